@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 #[allow(dead_code)]
-#[path = "src/tables/row.rs"]
+#[path = "src/machine/tables/row.rs"]
 mod row;
 
 use row::Row;
@@ -16,7 +16,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
-    for input in ["grammar", "pmu-events", "machines", "src/tables/row.rs"] {
+    for input in ["grammar", "pmu-events", "machines", "src/machine/tables/row.rs"] {
         println!("cargo::rerun-if-changed={input}");
     }
     lalrpop::Configuration::new().set_in_dir("grammar").set_out_dir(&out).process()?;
@@ -61,7 +61,7 @@ impl Pool {
     }
 }
 
-/// Writes the layout that `src/tables/packed.rs` reads.
+/// Writes the layout that `src/machine/tables/packed.rs` reads.
 fn pack_tables(out: &Path) -> Result<()> {
     let mut pool = Pool::default();
     let (mut slots, mut records, mut details) = (Vec::new(), Vec::<u32>::new(), Vec::new());

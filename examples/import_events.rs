@@ -13,12 +13,17 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-#[path = "../src/tables/row.rs"]
+#[path = "../src/machine/tables/row.rs"]
 mod row;
-#[path = "../src/text.rs"]
-mod text;
-#[path = "../src/tables/upstream.rs"]
+#[path = "../src/base/text.rs"]
+pub(crate) mod text;
+#[path = "../src/machine/tables/upstream.rs"]
 mod upstream;
+
+/// Where the library has `text`.
+mod base {
+    pub(crate) use super::text;
+}
 
 use row::Row;
 use upstream::{Fault, Standard};

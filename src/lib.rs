@@ -57,45 +57,27 @@
 //! The `docs` folder of the source has the syntax, and the `examples` folder has whole programs. The default
 //! feature `cli` is for the `evc` command only.
 
-mod attr;
-mod count;
-mod cpus;
-mod decode;
-mod diagnostic;
-mod emit;
-mod events;
-mod fit;
-mod generic;
-mod ir;
-mod limits;
-mod list;
-mod lower;
+mod backend;
+mod base;
+mod compile;
 mod machine;
-mod open;
-mod plan;
-mod probe;
-mod regroup;
-mod sample;
-mod syntax;
-mod sys;
-mod tables;
-mod text;
-mod workload;
+mod query;
 
-pub use attr::Attr;
-pub use count::{Counters, Counts, Part, Reading, State, Total};
-pub use cpus::CpuSet;
-pub use decode::Decoded;
-pub use diagnostic::{Diagnostic, Error, Kind, Severity};
-pub use events::{Event, EventList};
-pub use fit::{Fit, GroupFit, Verdict};
-pub use ir::CallGraph;
-pub use list::{Listed, ListedPmu, Listing, Source};
-pub use machine::{Location, Machine};
-pub use open::OpenRequest;
-pub use plan::{Call, Plan, Sampling, Target};
+pub use backend::count::{Counters, Counts, Part, Reading, State, Total};
+pub use backend::open::OpenRequest;
+pub use backend::plan::{Call, Plan, Sampling, Target};
 #[cfg(fuzzing)]
-pub use sample::record::fuzz_records;
-pub use sample::{IdEntry, Record, Sample, Sampler, Tally};
-pub use text::printable;
-pub use workload::Workload;
+pub use backend::sample::record::fuzz_records;
+pub use backend::sample::{IdEntry, Record, Sample, Sampler, Tally};
+pub use backend::workload::Workload;
+pub use base::attr::Attr;
+pub use base::cpus::CpuSet;
+pub use base::diagnostic::{Diagnostic, Error, Kind, Severity};
+pub use base::text::printable;
+pub use compile::events::{Event, EventList};
+pub use compile::ir::CallGraph;
+pub use machine::Machine;
+pub use machine::host::Location;
+pub use query::decode::Decoded;
+pub use query::fit::{Fit, GroupFit, Verdict};
+pub use query::list::{Listed, ListedPmu, Listing, Source};

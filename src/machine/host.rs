@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::source::{CPUS, Source};
-use crate::diagnostic::Result;
-use crate::tables::row::Row;
-use crate::tables::{Table, overlay, table_arch};
-use crate::{CpuSet, sys};
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::Result;
+use crate::machine::processor;
+use crate::machine::tables::row::Row;
+use crate::machine::tables::{Table, overlay, table_arch};
 
 pub(super) const BOOT_LINE: &str = "proc/cmdline";
 
@@ -115,7 +116,7 @@ impl Host {
                 &self.source.text("proc/service_levels")?,
             ),
             ("powerpc", _) => super::identity::powerpc(&self.source.text("proc/cpuinfo")?),
-            _ => sys::x86_cpuid(),
+            _ => processor::x86_cpuid(),
         };
         self.cpuid.get_or_init(identify).as_deref()
     }

@@ -41,7 +41,7 @@ pub(super) fn s390(sysinfo: &str, levels: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tables::cpuid::table_for;
+    use crate::machine::tables::cpuid::table_for;
 
     fn table(id: Option<String>) -> Option<&'static str> {
         table_for(&id?)

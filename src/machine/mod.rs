@@ -1,12 +1,14 @@
 //! PMUs, tracepoints and topology, read lazily from sysfs or from a snapshot by the same code.
 
 pub(crate) mod format;
-mod host;
+pub(crate) mod host;
 mod identity;
 pub(crate) mod names;
 pub(crate) mod pmu;
+pub(crate) mod processor;
 mod snapshot;
 pub(crate) mod source;
+pub(crate) mod tables;
 pub(crate) mod tracepoints;
 
 use std::collections::HashMap;
@@ -14,13 +16,12 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use host::Host;
-pub use host::Location;
+use host::{Host, Location};
 use pmu::{BUILT_IN, Pmu};
 use source::{DEVICES, Mounts, Source, pmu_path};
 
-use crate::diagnostic::{Result, words};
-use crate::{CpuSet, Error, Kind};
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::{Error, Kind, Result, words};
 
 /// A machine to compile for: the one that this runs on, a snapshot of another, or a built-in model.
 ///

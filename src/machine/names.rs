@@ -1,6 +1,6 @@
 //! How PMUs' names match what users and vendor tables call them.
 
-use crate::text::cut;
+use crate::base::text::cut;
 
 /// `name` without the suffix that tells its units apart: `uncore_imc` for `uncore_imc_3`.
 pub(crate) fn family(name: &str) -> &str {

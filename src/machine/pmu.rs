@@ -6,11 +6,11 @@ use super::Host;
 use super::format::Bits;
 use super::names;
 use super::source::pmu_path;
-use crate::CpuSet;
-use crate::attr::abi::kind;
-use crate::diagnostic::Result;
-use crate::tables::row::{ANY_CORE, number};
-use crate::tables::{Entry, Name, Table, cpuid};
+use crate::base::attr::abi::kind;
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::Result;
+use crate::machine::tables::row::{ANY_CORE, number};
+use crate::machine::tables::{Entry, Name, Table, cpuid};
 
 /// What a PMU's events may share a group with, and where they count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::source::{CPUS, DEVICES, Source, TRACING, Tree, pmu_path};
 use super::{Host, Machine, Origin};
-use crate::diagnostic::Result;
-use crate::diagnostic::words::{all, nearest, quote};
-use crate::{Error, Kind, text};
+use crate::base::diagnostic::words::{all, nearest, quote};
+use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::text;
 
 const VERSION: u32 = 1;
 
@@ -125,7 +125,7 @@ impl Machine {
     ///
     /// # Errors
     /// If the machine's CPUs or PMUs cannot be listed.
-    pub fn snapshot(&self) -> Result<(String, Vec<crate::Diagnostic>)> {
+    pub fn snapshot(&self) -> Result<(String, Vec<crate::base::diagnostic::Diagnostic>)> {
         let host = self.host();
         let mut left_out = Vec::new();
         let mut paths: Vec<String> = SYSTEM_FILES.iter().map(|file| format!("{CPUS}/{file}")).collect();
@@ -167,7 +167,9 @@ impl Machine {
         let json = serde_json::to_string_pretty(&snapshot)
             .map_err(|error| Error::system("write JSON", &error.into()))?;
         let warn = |error: Error| {
-            error.with_severity(crate::Severity::Warning).with_help("the snapshot leaves this out")
+            error
+                .with_severity(crate::base::diagnostic::Severity::Warning)
+                .with_help("the snapshot leaves this out")
         };
         Ok((json + "\n", left_out.into_iter().map(warn).collect()))
     }

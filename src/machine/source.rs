@@ -7,10 +7,9 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::diagnostic::Result;
-use crate::diagnostic::words::quote;
-use crate::text::{decode, decode_bytes};
-use crate::{Error, Kind};
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::text::{decode, decode_bytes};
 
 pub(crate) const DEVICES: &str = "sys/bus/event_source/devices";
 pub(crate) const CPUS: &str = "sys/devices/system/cpu";

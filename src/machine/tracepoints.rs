@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::Machine;
 use super::source::{Source, TRACING};
-use crate::diagnostic::Result;
-use crate::{Error, Kind};
+use crate::base::diagnostic::{Error, Kind, Result};
 
 /// Listings of tracefs. They belong to one compilation, because tracepoints come and go with modules and probes.
 #[derive(Default)]

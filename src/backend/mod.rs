@@ -1,0 +1,11 @@
+//! An event list to numbers from the kernel: `plan` → `open` → `count`, `sample` or `probe`.
+//!
+//! Nothing here lays out a result for people or for scripts.
+
+pub(crate) mod count;
+pub(crate) mod open;
+pub(crate) mod plan;
+pub(crate) mod probe;
+pub(crate) mod sample;
+pub(crate) mod sys;
+pub(crate) mod workload;

@@ -1,0 +1,148 @@
+//! Turns the errno of a refused open into its cause and the fix.
+
+use std::io;
+
+use crate::backend::plan::{Call, Plan};
+use crate::base::attr::Field;
+use crate::base::attr::abi::{access, kind};
+use crate::base::diagnostic::words::{counted, quote};
+use crate::base::diagnostic::{Error, Kind};
+use crate::machine::pmu::Role;
+
+/// How to get what `perf_event_paranoid` allows only at `level` or below.
+pub(super) fn permission_help(plan: &Plan, level: i64) -> String {
+    match plan.events.machine.host().setting("perf_event_paranoid") {
+        Some(now) if now > level => format!(
+            "kernel.perf_event_paranoid is {now}; run `sudo sysctl kernel.perf_event_paranoid={level}`, or give the program CAP_PERFMON"
+        ),
+        _ => "perf_event_paranoid allows it, so the cause is another: the task is another user's, the PMU needs \
+              CAP_PERFMON, or a container's seccomp profile or a security module forbids it"
+            .into(),
+    }
+}
+
+/// Whether `errno` means that the event cannot be had here, and not that something is wrong with the run.
+pub(super) fn is_unsupported(errno: i32) -> bool {
+    [libc::ENOENT, libc::EOPNOTSUPP, libc::EINVAL, libc::ENODEV, libc::ENXIO, libc::E2BIG].contains(&errno)
+}
+
+/// Whether `error`, for `call` in user space alone, says that no privilege would help.
+pub(super) fn is_lacking(plan: &Plan, call: &Call, error: &io::Error) -> bool {
+    let pmu = &plan.events.ir.events[call.event].pmu;
+    // Other PMUs may refuse just the restriction to user space.
+    let takes_levels = pmu.role == Role::Core || pmu.kind == kind::BREAKPOINT;
+    error.raw_os_error().is_some_and(|errno| errno == libc::ENOENT || takes_levels && is_unsupported(errno))
+}
+
+fn invalid(plan: &Plan, call: &Call) -> (String, &'static str) {
+    let (event, attr) = (&plan.events.ir.events[call.event], &call.attr);
+    let pmu = event.pmu.family();
+    let (cause, help) = match event.pmu.role {
+        Role::Uncore if call.thread.is_some() || call.cgroup.is_some() => (
+            format!("`{pmu}` counts for a whole package, not for a task or a cgroup"),
+            "count the whole system (`-a`)",
+        ),
+        Role::Uncore if plan.is_sampling => {
+            (format!("`{pmu}` cannot sample"), "count it, or read it in a group with `:S`")
+        }
+        _ if attr.type_() == kind::BREAKPOINT && attr.value(Field::BP_TYPE) == access::READ => {
+            ("this CPU may have no breakpoints for reads alone".into(), "use `:rw`")
+        }
+        _ if attr.type_() == kind::BREAKPOINT => (
+            "the CPU cannot watch this range in this way".into(),
+            "the length must be 1, 2, 4 or 8, the address a multiple of it, and `x` must stand alone",
+        ),
+        _ if attr.has(Field::PRECISE_IP) => {
+            (format!("`{pmu}` cannot sample it this precisely"), "use fewer `p`, or `:P`")
+        }
+        _ if attr.has(Field::BRANCH_SAMPLE_TYPE) => {
+            (format!("`{pmu}` cannot record these branches"), "drop `branch_type`, or use `fp` call graphs")
+        }
+        _ if attr.has(Field::FREQ) => (
+            format!("`{pmu}` cannot sample this event, or not at this frequency"),
+            "try a `period`, or `cpu-clock`; see kernel.perf_event_max_sample_rate",
+        ),
+        _ if plan.is_sampling => {
+            (format!("`{pmu}` cannot sample this event with these settings"), "try `cpu-clock`")
+        }
+        _ => (
+            format!("`{pmu}` does not accept this encoding"),
+            "compare its terms with `evc list`; `dmesg` may say more",
+        ),
+    };
+    (cause, help)
+}
+
+pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
+    let event = plan.events.event(call.event);
+    let (kind, cause, help): (Kind, String, String) = match error.raw_os_error().unwrap_or(0) {
+        libc::EACCES | libc::EPERM => {
+            let (what, level) = match call.thread {
+                None => ("measure whole CPUs", 0),
+                Some(_) if !call.attr.has(Field::EXCLUDE_KERNEL) && event.resolved().has(crate::compile::syntax::modifiers::Modifier::Kernel) => ("measure the kernel", 1),
+                Some(_) if plan.is_sampling && call.attr.type_() == kind::TRACEPOINT => ("sample tracepoints", -1),
+                Some(_) if plan.events.machine.host().setting("perf_event_paranoid") == Some(2) && !call.attr.has(Field::EXCLUDE_KERNEL) => {
+                    ("measure it", 1)
+                }
+                Some(_) => ("measure it", 2),
+            };
+            (Kind::Permission, format!("this user may not {what}"), permission_help(plan, level))
+        }
+        libc::ENOENT | libc::ENODEV | libc::ENXIO => (
+            Kind::Unsupported,
+            format!("`{}` does not have this event here", event.pmu()),
+            "the CPU may lack it, or a hypervisor may hide it; `evc list` shows others".into(),
+        ),
+        libc::EINVAL | libc::EOPNOTSUPP => {
+            let (cause, help) = invalid(plan, call);
+            (Kind::Unsupported, cause, help.into())
+        }
+        libc::E2BIG => {
+            // The struct's sizes in past kernels, newest first.
+            let newest = [136, 128, 112, 104, 80].into_iter().find_map(|size| call.attr.field_past(size));
+            let cause = newest.map_or("its group is too large to read".into(), |field| format!("this kernel is too old for `{}`", field.name));
+            (Kind::Unsupported, cause, "drop the term that needs it, or use a newer kernel".into())
+        }
+        libc::EMFILE | libc::ENFILE => (
+            Kind::Resources,
+            format!("there are too many open files: the plan needs {}", counted(plan.calls.len(), "descriptor")),
+            "raise the limit (`ulimit -n`), or measure fewer events, CPUs or threads".into(),
+        ),
+        libc::ENOSPC => (Kind::Resources, "all hardware breakpoint slots are taken".into(), "watch fewer addresses, and detach any debugger".into()),
+        libc::EBUSY => (Kind::Resources, format!("another user has `{}` to itself", event.pmu()), "stop the other profiler or tracer".into()),
+        libc::ENOMEM => (Kind::Resources, "the kernel is out of memory".into(), "measure fewer events".into()),
+        libc::ESRCH => (Kind::Target, "the task does not exist, or has ended".into(), "check its id".into()),
+        libc::EBADF if call.cgroup.is_some() => (
+            Kind::Target,
+            "the folder is no cgroup that perf events can use".into(),
+            "name one of the cgroup2 hierarchy, or of the `perf_event` controller if that is mounted on its own".into(),
+        ),
+        libc::EOVERFLOW => (Kind::Unsupported, "the call graph is deeper than the kernel allows".into(), "lower `max-stack`, or raise kernel.perf_event_max_stack".into()),
+        libc::ENODATA => (Kind::Unsupported, "load-latency sampling needs a helper event on this CPU".into(), "lead its group with `mem-loads-aux`".into()),
+        libc::ENOSYS => (Kind::System, "`perf_event_open` is not available here".into(), "the kernel may lack CONFIG_PERF_EVENTS, or a sandbox may hide the call".into()),
+        _ => (Kind::System, "the call failed".into(), "`dmesg` may say more".into()),
+    };
+    let thread = call
+        .thread
+        .filter(|_| plan.target.tasks().len() > 1 || kind == Kind::Target)
+        .map(|thread| format!(" for thread {thread}"));
+    let cpu = call.cpu.map(|cpu| format!(" on CPU {cpu}"));
+    let message = format!(
+        "cannot open {}{}{}: {cause} ({error})",
+        quote(&event.name()),
+        thread.unwrap_or_default(),
+        cpu.unwrap_or_default()
+    );
+    plan.events.point(Error::error(kind, message).with_help(help).caused_by(error), call.event)
+}
+
+/// For a member that opens alone, but not in its group.
+pub(super) fn group_refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
+    let name = quote(&plan.events.event(call.event).name());
+    let message = format!("{name} opens alone, but the kernel refuses it in its group ({error})");
+    let mut refusal = plan.events.point(Error::error(Kind::Counters, message).caused_by(error), call.event);
+    if let Some(reason) = crate::query::fit::why_not(&plan.events, call.event) {
+        refusal = refusal.with_help(reason.message());
+    }
+    refusal.with_help("`evc check --split` makes groups that fit; `:W` lets a group break up")
+}

@@ -1,0 +1,145 @@
+//! A group with the places where it opens, and the calls that follow from it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Target;
+use crate::base::attr::abi::{read, sample};
+use crate::base::attr::{Attr, Field};
+use crate::base::cpus::CpuSet;
+use crate::compile::events::EventList;
+use crate::compile::ir::Rate;
+
+/// One call of `perf_event_open`.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub(crate) event: usize,
+    pub(crate) attr: Arc<Attr>,
+    pub(crate) thread: Option<u32>,
+    pub(crate) cpu: Option<u32>,
+    pub(crate) cgroup: Option<Arc<Path>>,
+    pub(crate) leader: Option<usize>,
+}
+
+impl Call {
+    /// The position of its event in [`Plan::events`](crate::Plan::events).
+    pub fn event(&self) -> usize {
+        self.event
+    }
+
+    /// The whole attr.
+    pub fn attr(&self) -> &Attr {
+        &self.attr
+    }
+
+    /// The thread that it follows, or `None` for all that run on its CPU.
+    pub fn thread(&self) -> Option<u32> {
+        self.thread
+    }
+
+    /// Its CPU, or `None` for wherever its thread runs.
+    pub fn cpu(&self) -> Option<u32> {
+        self.cpu
+    }
+
+    /// The cgroup that it is limited to, as the target named it.
+    pub fn cgroup(&self) -> Option<&Path> {
+        self.cgroup.as_deref()
+    }
+
+    /// The position of the earlier call whose descriptor is its `group_fd`. That has the same thread and CPU.
+    pub fn leader(&self) -> Option<usize> {
+        self.leader
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Member {
+    pub event: usize,
+    /// Without what depends on whether it leads.
+    pub attr: Attr,
+    /// If another member takes the samples for it: the rate at which it takes its own where it stands alone.
+    pub rate_alone: Option<Rate>,
+    /// `None` follows a task to any CPU.
+    pub cpus: Option<CpuSet>,
+}
+
+/// A group. Its first member leads, on the CPUs that it is on.
+#[derive(Clone)]
+pub(crate) struct Batch {
+    pub members: Vec<Member>,
+    pub cgroup: Option<Arc<Path>>,
+}
+
+impl Member {
+    fn is_on(&self, cpu: Option<u32>) -> bool {
+        cpu.zip(self.cpus.as_ref()).is_none_or(|(cpu, cpus)| cpus.contains(cpu))
+    }
+
+    /// `attr` for this member when it leads others, or stands alone.
+    pub(crate) fn at_front(
+        &self,
+        attr: &Attr,
+        has_members: bool,
+        events: &EventList,
+        target: &Target,
+    ) -> Attr {
+        let mut attr = attr.clone();
+        events.ir.events[self.event].set_leading(&mut attr, true);
+        attr.set(Field::DISABLED, true);
+        attr.set(Field::ENABLE_ON_EXEC, target.is_command());
+        if has_members {
+            attr.add_bits(Field::READ_FORMAT, read::GROUP);
+        }
+        if let Some(rate) = self.rate_alone {
+            super::sampling::set_rate(&mut attr, rate);
+        }
+        // These need a tracer to lead them.
+        attr.clear_bits(Field::SAMPLE_TYPE, sample::AUX);
+        attr.set(Field::AUX_SAMPLE_SIZE, 0u32);
+        attr.set(Field::AUX_OUTPUT, false);
+        attr.set(Field::AUX_ACTION, attr.value(Field::AUX_ACTION) & 1);
+        attr
+    }
+}
+
+impl Batch {
+    pub(crate) fn call_count(&self, target: &Target) -> usize {
+        let on_one_thread: usize =
+            self.members.iter().map(|member| member.cpus.as_ref().map_or(1, CpuSet::len)).sum();
+        on_one_thread.saturating_mul(target.tasks().len().max(1))
+    }
+
+    /// Its calls, place by place, each leader followed by its members. `first` is the position of the first.
+    pub(crate) fn calls(&self, events: &EventList, target: &Target, first: usize) -> Vec<Call> {
+        let attrs_of = |(index, member): (usize, &Member)| {
+            let in_front =
+                member.at_front(&member.attr, index == 0 && self.members.len() > 1, events, target);
+            [Arc::new(in_front), Arc::new(member.attr.clone())]
+        };
+        let attrs: Vec<[Arc<Attr>; 2]> = self.members.iter().enumerate().map(attrs_of).collect();
+        let cpus =
+            self.members.iter().filter_map(|member| member.cpus.clone()).reduce(|all, cpus| all.union(&cpus));
+        let cpus: Vec<Option<u32>> = cpus.map_or(vec![None], |cpus| cpus.iter().map(Some).collect());
+        let threads = target.tasks().iter().copied().map(Some).chain(target.is_system().then_some(None));
+
+        let mut calls = Vec::new();
+        for (thread, &cpu) in threads.flat_map(|thread| cpus.iter().map(move |cpu| (thread, cpu))) {
+            // The leader is found by what it is on, never by a position in anyone's list of CPUs.
+            let leader_here = self.members[0].is_on(cpu).then_some(first + calls.len());
+            for (index, member) in self.members.iter().enumerate().filter(|(_, member)| member.is_on(cpu)) {
+                let leader = leader_here.filter(|_| index > 0);
+                let attr = Arc::clone(&attrs[index][usize::from(leader.is_some())]);
+                calls.push(Call {
+                    event: member.event,
+                    attr,
+                    thread,
+                    cpu,
+                    cgroup: self.cgroup.clone(),
+                    leader,
+                });
+            }
+        }
+        calls
+    }
+}

@@ -1,0 +1,239 @@
+//! An event list and a target to a list of opens, as data.
+
+pub(crate) mod batch;
+mod placing;
+mod sampling;
+pub(crate) mod target;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use batch::Call;
+use batch::{Batch, Member};
+use placing::Placing;
+use sampling::Filling;
+pub use sampling::Sampling;
+pub use target::Target;
+
+use crate::base::attr::Field;
+use crate::base::attr::abi::{read, sample};
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Span};
+use crate::base::limits;
+use crate::compile::events::EventList;
+use crate::compile::ir::{Form, Mention, Resolved};
+use crate::machine::BuiltIn;
+use crate::machine::pmu::Role;
+
+/// Every call of `perf_event_open` that measuring a target takes. Making one opens nothing.
+#[derive(Clone)]
+pub struct Plan {
+    pub(crate) events: Arc<EventList>,
+    pub(crate) target: Target,
+    pub(crate) batches: Vec<Batch>,
+    pub(crate) calls: Vec<Call>,
+    pub(crate) notes: Vec<Diagnostic>,
+    pub(crate) is_sampling: bool,
+    pub(crate) is_strict: bool,
+}
+
+impl Plan {
+    /// A plan to count `events`.
+    ///
+    /// Events go only to online CPUs that their PMU covers. An expansion with no CPU in the target is dropped.
+    ///
+    /// # Errors
+    /// If nothing of a written event is left.
+    pub fn counting(events: &EventList, target: &Target) -> Result<Plan> {
+        let mut notes = Notes::default();
+        let placing = Placing::new(events, target, &mut notes)?;
+        let mut batches = Batches::default();
+        for family in
+            events.families().map(|family| placing.present(family)).filter(|family| !family.is_empty())
+        {
+            for batch in placing.for_counting(&family, &mut notes)? {
+                batches.push(batch, target)?;
+            }
+        }
+        for member in batches.all.iter_mut().flat_map(|batch| &mut batch.members) {
+            member.attr.set(Field::PERIOD, 0u64);
+            member.attr.set(Field::FREQ, false);
+            member.attr.set(Field::READ_FORMAT, read::TIMES);
+        }
+        Ok(Plan::new(events.clone(), target, batches, notes, false))
+    }
+
+    /// A plan to sample `events`, with every sampling term applied.
+    ///
+    /// Each event opens on each of its CPUs, also for a task, so that one ring buffer serves each CPU. A member joins
+    /// its leader on the same CPU number, and stands alone where there is none.
+    ///
+    /// # Errors
+    /// If nothing of a written event is left, or terms and options contradict each other.
+    pub fn sampling(events: &EventList, target: &Target, options: &Sampling) -> Result<Plan> {
+        if let Some(figure) = events.events().find(|event| event.attr().is_none()) {
+            let error =
+                Error::error(Kind::Unsupported, "this is a figure that evc works out, and cannot be sampled");
+            return Err(events.point(error.with_help("count it instead"), figure.index()));
+        }
+        let mut notes = Notes::default();
+        let placing = Placing::new(events, target, &mut notes)?;
+        let mut filling = Filling { list: events, options, notes: &mut notes };
+        let families = join_tracers(events, &mut filling)?.into_iter().map(|family| placing.present(family));
+        let mut batches = Batches::default();
+        for family in families.filter(|family| !family.is_empty()) {
+            let mut batch = placing.batch(&family, true)?;
+            filling.fill(&mut batch)?;
+            batches.push(batch, target)?;
+        }
+        let mut events = events.clone();
+        if options.side_band {
+            batches.push(add_side_band(&mut events, target, &batches.all)?, target)?;
+        }
+        Ok(Plan::new(events, target, batches, notes, true))
+    }
+
+    fn new(events: EventList, target: &Target, batches: Batches, notes: Notes, is_sampling: bool) -> Plan {
+        let mut calls = Vec::with_capacity(batches.call_count);
+        for batch in &batches.all {
+            calls.extend(batch.calls(&events, target, calls.len()));
+        }
+        let notes = notes.in_expression(&events.text);
+        Plan {
+            events: Arc::new(events),
+            target: target.clone(),
+            batches: batches.all,
+            calls,
+            notes,
+            is_sampling,
+            is_strict: false,
+        }
+    }
+
+    /// The same plan, which refuses to fall back when it is opened, and to give a count that was multiplexed.
+    #[must_use]
+    pub fn strict(self) -> Plan {
+        Plan { is_strict: true, ..self }
+    }
+
+    /// The events that [`Call::event`] counts in: those given, and then the side-band event if there is one.
+    pub fn events(&self) -> &EventList {
+        &self.events
+    }
+
+    /// What is measured.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// The calls, in order. Each gives one descriptor.
+    pub fn calls(&self) -> &[Call] {
+        &self.calls
+    }
+
+    /// What the target changed, and after opening each fallback that was taken. The notes of
+    /// [`events`](Self::events) are not repeated.
+    pub fn notes(&self) -> &[Diagnostic] {
+        &self.notes
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan")
+            .field("target", &self.target)
+            .field("calls", &self.calls)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The groups of a plan in the making, which is refused as soon as it is too large.
+#[derive(Default)]
+struct Batches {
+    all: Vec<Batch>,
+    call_count: usize,
+}
+
+impl Batches {
+    fn push(&mut self, batch: Batch, target: &Target) -> Result<()> {
+        self.call_count = self.call_count.saturating_add(batch.call_count(target));
+        if self.call_count > limits::OPENS {
+            let message = format!("the plan has more opens than the limit of {}", limits::OPENS);
+            return Err(Error::error(Kind::Limit, message).with_help("use fewer events, CPUs or threads"));
+        }
+        self.all.push(batch);
+        Ok(())
+    }
+}
+
+/// The families, with each lone event that needs a tracer moved into the group of the last one before it.
+fn join_tracers(events: &EventList, filling: &mut Filling<'_>) -> Result<Vec<Vec<usize>>> {
+    let all = &events.ir.events;
+    let mut families: Vec<Vec<usize>> = Vec::new();
+    let mut tracer: Option<usize> = None;
+    for family in events.families() {
+        match (tracer, &family[..]) {
+            (Some(tracer), &[lone]) if sampling::needs_tracer(&all[lone]) => {
+                let note = Diagnostic::note(
+                    Kind::Regrouped,
+                    "this joins the group of the tracer before it, as its `aux-` term needs",
+                );
+                filling.notes.merge(events.point(note, lone));
+                families[tracer].push(lone);
+            }
+            _ => {
+                tracer = (all[family[0]].pmu.role == Role::Trace).then_some(families.len()).or(tracer);
+                families.push(family);
+            }
+        }
+    }
+    if filling.samples_trace()
+        && !families.iter().any(|family| family.len() > 1 && all[family[0]].pmu.role == Role::Trace)
+    {
+        return Err(Error::error(Kind::Term, "AUX sampling needs a group that a hardware tracer leads")
+            .with_help("write a group such as `{intel_pt//,cycles}:u`"));
+    }
+    Ok(families)
+}
+
+/// It is on all CPUs, because a task can map its code on one and be sampled on another.
+fn add_side_band(events: &mut EventList, target: &Target, batches: &[Batch]) -> Result<Batch> {
+    let position = events.ir.events.len();
+    let end = Span::new(events.text.len(), events.text.len());
+    let event = Resolved {
+        attr: sampling::dummy(),
+        pmu: Arc::clone(events.machine.built_in(BuiltIn::Software)?),
+        own_cpus: None,
+        settings: None,
+        measure: None,
+        tool: None,
+        modifiers: Default::default(),
+        default_period: 0,
+        mention: events.ir.mentions.len() as u32,
+        leader: position as u32,
+        family: position as u32,
+        rank: 0,
+    };
+    let any_has =
+        |field| batches.iter().flat_map(|batch| &batch.members).any(|member| member.attr.has(field));
+    let mut attr = event.attr.clone();
+    sampling::side_band(&mut attr);
+    attr.set(Field::INHERIT, any_has(Field::INHERIT) && !target.is_system());
+    attr.set(Field::MMAP_DATA, any_has(Field::MMAP_DATA));
+    // A reader puts records with a time in order, and would hold these back behind samples that have none.
+    let has_time = |member: &Member| member.attr.value(Field::SAMPLE_TYPE) & sample::TIME != 0;
+    if !batches.iter().flat_map(|batch| &batch.members).all(has_time) {
+        attr.clear_bits(Field::SAMPLE_TYPE, sample::TIME);
+    }
+    let member = Member { event: position, attr, rate_alone: None, cpus: Some(event.cpus().clone()) };
+    let ir = Arc::make_mut(&mut events.ir);
+    ir.events.push(event);
+    ir.mentions.push(Mention {
+        span: end,
+        form: Form::Added("dummy:u"),
+        slashes: None,
+        modifiers: end,
+        group: None,
+        parts: 1,
+    });
+    Ok(Batch { members: vec![member], cgroup: None })
+}

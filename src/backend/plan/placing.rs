@@ -1,0 +1,188 @@
+//! Decides on which CPUs, and in which cgroup, each event opens for a target.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Target;
+use super::batch::{Batch, Member};
+use super::target::Scope;
+use crate::base::attr::Field;
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::words::{counted, quote};
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
+use crate::compile::events::EventList;
+use crate::compile::regroup;
+use crate::machine::pmu::Role;
+
+pub(super) struct Placing<'a> {
+    events: &'a EventList,
+    target: &'a Target,
+    /// For each event, its CPUs within the target's.
+    cpus: Vec<CpuSet>,
+    /// For each mention.
+    cgroups: Vec<Option<Arc<Path>>>,
+}
+
+impl<'a> Placing<'a> {
+    pub(super) fn new(events: &'a EventList, target: &'a Target, notes: &mut Notes) -> Result<Self> {
+        let online = events.machine.online_cpus()?;
+        if !target.is_system() && target.tasks().is_empty() {
+            return Err(Error::error(Kind::Target, "the target has no thread"));
+        }
+        let wanted = target.cpus.as_ref().unwrap_or(online);
+        let absent = wanted.without(online);
+        if absent == *wanted {
+            let message = format!(
+                "none of the CPUs {} is online: this machine has {online}",
+                quote(&wanted.to_string())
+            );
+            return Err(Error::error(Kind::Target, message));
+        } else if !absent.is_empty() {
+            notes.add(|| {
+                Diagnostic::warning(Kind::Partial, format!("CPUs {absent} are not online, and are left out"))
+            });
+        }
+
+        let cpus: Vec<CpuSet> = events.events().map(|event| event.cpus().intersection(wanted)).collect();
+        for event in events.events().filter(|event| event.is_uncore() && !target.is_system()) {
+            let note = Diagnostic::warning(
+                Kind::Target,
+                "uncore events count for a whole package, and the kernel will not open them for a task",
+            );
+            notes.merge(events.point(note.with_help("count the whole system (`-a`)"), event.index()));
+        }
+        let placing = Placing { events, target, cpus, cgroups: cgroups(events, target)? };
+        placing.report_unplaced(notes)?;
+        Ok(placing)
+    }
+
+    /// A written event with no CPU in the target is an error. It is only a warning in a list that is spelled out for
+    /// each core type, if the target covers another of those.
+    fn report_unplaced(&self, notes: &mut Notes) -> Result<()> {
+        let list = self.events;
+        // For each mention, the CPUs of all its expansions. `None` once one of them is in the target.
+        let mut elsewhere = vec![Some(CpuSet::default()); list.ir.mentions.len()];
+        let mut covered_cores = BTreeSet::new();
+        for (event, cpus) in list.events().zip(&self.cpus) {
+            let own = &mut elsewhere[event.written_index()];
+            let is_unplaced = cpus.is_empty() && event.attr().is_some() && !event.is_added();
+            *own = own.take().filter(|_| is_unplaced).map(|own| own.union(event.cpus()));
+            if !cpus.is_empty() && event.resolved().pmu.role == Role::Core {
+                covered_cores.insert(event.pmu());
+            }
+        }
+        for event in list.events() {
+            let Some(own) = elsewhere[event.written_index()].take() else { continue };
+            let problem = || {
+                let (name, pmu) = (quote(&event.written_name()), event.pmu());
+                format!("{name} has no CPU in the target: its PMU `{pmu}` counts it on CPUs {own}")
+            };
+            if event.resolved().pmu.role != Role::Core
+                || covered_cores.iter().all(|&core| core == event.pmu())
+            {
+                let error = Error::error(Kind::Target, problem()).with_help("add one of those CPUs");
+                return Err(list.point(error, event.index()));
+            }
+            let warning = || Diagnostic::warning(Kind::Partial, problem()).with_help("it is left out");
+            notes.add(|| list.point(warning(), event.index()));
+        }
+        Ok(())
+    }
+
+    /// The members of `family` that are opened somewhere.
+    pub(super) fn present(&self, family: Vec<usize>) -> Vec<usize> {
+        let is_present =
+            |&index: &usize| self.events.ir.events[index].tool.is_none() && !self.cpus[index].is_empty();
+        family.into_iter().filter(is_present).collect()
+    }
+
+    /// `group` for these members. Unless `on_cpus`, they follow a task to any CPU.
+    pub(super) fn batch(&self, group: &[usize], on_cpus: bool) -> Result<Batch> {
+        let cgroup_of = |index: usize| &self.cgroups[self.events.event(index).written_index()];
+        if let Some(&other) = group.iter().find(|&&index| cgroup_of(index) != cgroup_of(group[0])) {
+            let error =
+                Error::error(Kind::Target, "the members of a group cannot count for different cgroups");
+            return Err(self.events.point(error.with_help("name the same cgroup for each of them"), other));
+        }
+        // The kernel passes a group on to children as its leader says.
+        let inherit = self.events.ir.events[group[0]]
+            .setting(|settings| settings.inherit)
+            .unwrap_or(self.target.inherit);
+        let member = |&index: &usize| {
+            let event = &self.events.ir.events[index];
+            let mut attr = event.attr.clone();
+            event.set_leading(&mut attr, false);
+            attr.set(Field::INHERIT, inherit && !self.target.is_system());
+            Member { event: index, attr, rate_alone: None, cpus: on_cpus.then(|| self.cpus[index].clone()) }
+        };
+        Ok(Batch { members: group.iter().map(member).collect(), cgroup: cgroup_of(group[0]).clone() })
+    }
+
+    /// The groups that `family` is counted in.
+    pub(super) fn for_counting(&self, family: &[usize], notes: &mut Notes) -> Result<Vec<Batch>> {
+        let (list, all) = (self.events, &self.events.ir.events);
+        // Under a tracer there may be events of both core types, which one descriptor's group cannot hold.
+        let is_mixed =
+            |index: usize| all[family[0]].pmu.role == Role::Trace && self.cpus[index] != self.cpus[family[0]];
+        let needs_cpu = |&index: &usize| {
+            all[index].pmu.role == Role::Uncore || all[index].own_cpus.is_some() || is_mixed(index)
+        };
+        if !self.target.is_system() && self.target.cpus.is_none() && !family.iter().any(needs_cpu) {
+            if let Some(&narrow) =
+                family.iter().find(|&&index| all[index].pmu.role == Role::Core && list.machine.is_hybrid())
+            {
+                for &guest in family.iter().filter(|&&index| all[index].pmu.role == Role::Software) {
+                    let message = format!(
+                        "in this group, this counts only while the task is on `{}`",
+                        all[narrow].pmu.name
+                    );
+                    notes.merge(list.point(
+                        Diagnostic::warning(Kind::Partial, message).with_help("take it out of the group"),
+                        guest,
+                    ));
+                }
+            }
+            return Ok(vec![self.batch(family, false)?]);
+        }
+        let parts = regroup::split_by_cpus(all, family, |index| &self.cpus[index]);
+        // Compiling has reported those that leave whatever the target.
+        for &index in
+            parts.iter().skip(1).flatten().filter(|&&index| all[index].leader == all[family[0]].leader)
+        {
+            let note = regroup::left_for_its_cpus(
+                &list.ir,
+                &list.text,
+                &all[index],
+                &self.cpus[index],
+                &self.cpus[family[0]],
+            );
+            notes.add(|| note);
+        }
+        parts.iter().map(|part| self.batch(part, true)).collect()
+    }
+}
+
+/// The cgroup of each mention. An added `slots` has that of its metric, which is the next.
+fn cgroups(events: &EventList, target: &Target) -> Result<Vec<Option<Arc<Path>>>> {
+    let given = match &target.scope {
+        Scope::System(given) => &given[..],
+        _ => &[],
+    };
+    let (mut cgroups, mut turn) = (Vec::new(), 0);
+    for mentions in events.ir.mentions.chunk_by(|a, b| a.span == b.span) {
+        let cgroup = given.get(if given.len() == 1 { 0 } else { turn }).cloned().flatten();
+        cgroups.extend(std::iter::repeat_n(cgroup, mentions.len()));
+        turn += 1;
+    }
+    if given.len() > turn {
+        return Err(Error::error(
+            Kind::Target,
+            format!("there are {} cgroups for {}", given.len(), counted(turn, "event")),
+        )
+        .with_help(
+            "give one cgroup for all events, or one for each; write an event again to count it in another",
+        ));
+    }
+    Ok(cgroups)
+}

@@ -1,0 +1,119 @@
+//! What is to be measured.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::backend::sys;
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::{Error, Kind, Result};
+
+/// What events are opened for: tasks, CPUs, or the tasks of a cgroup.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub(crate) scope: Scope,
+    pub(crate) cpus: Option<CpuSet>,
+    pub(crate) inherit: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Scope {
+    /// `processes` are those whose threads these are, if it was they that were named.
+    Threads { ids: Vec<u32>, processes: Vec<u32> },
+    /// A process, from its next exec.
+    Command(u32),
+    /// Everything on the CPUs; or for some written events, a cgroup there. A single cgroup is for all of them.
+    System(Vec<Option<Arc<Path>>>),
+}
+
+fn distinct(ids: impl IntoIterator<Item = u32>) -> Vec<u32> {
+    let mut ids = Vec::from_iter(ids);
+    ids.sort_unstable();
+    ids.dedup();
+    ids
+}
+
+impl Target {
+    fn new(scope: Scope, inherit: bool) -> Self {
+        Target { scope, cpus: None, inherit }
+    }
+
+    /// The thread that calls this, without its children.
+    pub fn this_thread() -> Self {
+        Self::threads([sys::thread_id()]).with_children(false)
+    }
+
+    /// The process `id` and its children, from its next exec, which enables the events. See
+    /// [`Workload`](crate::Workload).
+    pub fn command(id: u32) -> Self {
+        Self::new(Scope::Command(id), true)
+    }
+
+    /// These threads, and the children that they make from now on.
+    pub fn threads(ids: impl IntoIterator<Item = u32>) -> Self {
+        Self::new(Scope::Threads { ids: distinct(ids), processes: Vec::new() }, true)
+    }
+
+    /// The threads that these processes have now, and the children that they make once the events are open.
+    ///
+    /// # Errors
+    /// If one of them does not exist.
+    pub fn processes(ids: impl IntoIterator<Item = u32>) -> Result<Self> {
+        let (processes, mut threads) = (distinct(ids), Vec::new());
+        for id in &processes {
+            let entries =
+                std::fs::read_dir(format!("/proc/{id}/task")).map_err(|error| match error.kind() {
+                    std::io::ErrorKind::NotFound => {
+                        Error::error(Kind::Target, format!("there is no process {id}"))
+                    }
+                    _ => Error::system(format_args!("list the threads of process {id}"), &error),
+                })?;
+            threads.extend(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u32>().ok()));
+        }
+        Ok(Self::new(Scope::Threads { ids: distinct(threads), processes }, true))
+    }
+
+    /// Everything that runs, on all CPUs.
+    pub fn system() -> Self {
+        Self::new(Scope::System(Vec::new()), false)
+    }
+
+    /// The tasks of a cgroup: its folder, or its path below the cgroup file system.
+    pub fn cgroup(path: impl Into<PathBuf>) -> Self {
+        Self::cgroups([Some(path.into())])
+    }
+
+    /// A cgroup for each written event in turn, as perf's `-G` gives them. An event with `None`, or past the end of
+    /// the list, counts everything. A list of one is for all events.
+    pub fn cgroups(paths: impl IntoIterator<Item = Option<PathBuf>>) -> Self {
+        Self::new(Scope::System(paths.into_iter().map(|path| path.map(Arc::from)).collect()), false)
+    }
+
+    /// The same, but only on these CPUs.
+    #[must_use]
+    pub fn on_cpus(self, cpus: CpuSet) -> Self {
+        Target { cpus: Some(cpus), ..self }
+    }
+
+    /// Whether the threads and processes that a task makes are measured too.
+    #[must_use]
+    pub fn with_children(self, inherit: bool) -> Self {
+        Target { inherit, ..self }
+    }
+
+    /// The ids of its tasks. None if it is the system or a cgroup.
+    pub fn tasks(&self) -> &[u32] {
+        match &self.scope {
+            Scope::Threads { ids, .. } => ids,
+            Scope::Command(id) => std::slice::from_ref(id),
+            Scope::System(_) => &[],
+        }
+    }
+
+    pub(crate) fn is_system(&self) -> bool {
+        matches!(self.scope, Scope::System(_))
+    }
+
+    pub(crate) fn is_command(&self) -> bool {
+        matches!(self.scope, Scope::Command(_))
+    }
+}

@@ -1,0 +1,102 @@
+//! One ring buffer, and the AUX area behind it.
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+
+use crate::backend::sys::{self, Mapping};
+
+/// Offsets in `struct perf_event_mmap_page`, the first page of a ring.
+const DATA_HEAD: usize = 1024;
+const DATA_TAIL: usize = 1032;
+const AUX_HEAD: usize = 1056;
+const AUX_TAIL: usize = 1064;
+const AUX_OFFSET: usize = 1072;
+const AUX_SIZE: usize = 1080;
+
+pub(super) struct Ring {
+    mapping: Mapping,
+    /// Where the data is in the mapping.
+    data: Range<usize>,
+    /// The kernel writes it backwards and over its oldest records, and nothing holds it up.
+    pub is_overwritten: bool,
+    /// How far it has been read.
+    tail: u64,
+    trace: Option<Trace>,
+}
+
+struct Trace {
+    mapping: Mapping,
+    size: usize,
+    /// How far it has been read, unless only samples take from it.
+    tail: Option<u64>,
+}
+
+/// Appends `length` bytes from position `from` of the ring that lies at `area` of `mapping`.
+fn copy_round(mapping: &Mapping, area: Range<usize>, from: u64, length: u64, out: &mut Vec<u8>) {
+    let length = length.min(area.len() as u64) as usize;
+    let start = area.start + (from % area.len() as u64) as usize;
+    let straight = length.min(area.end - start);
+    mapping.copy(start..start + straight, out);
+    mapping.copy(area.start..area.start + length - straight, out);
+}
+
+impl Ring {
+    /// `size` is a power of two, and whole pages.
+    pub(super) fn new(event: BorrowedFd<'_>, size: usize, is_overwritten: bool) -> io::Result<Self> {
+        let data = sys::page_size()..sys::page_size() + size;
+        Ok(Ring {
+            mapping: Mapping::new(event, 0, data.end, !is_overwritten)?,
+            data,
+            is_overwritten,
+            tail: 0,
+            trace: None,
+        })
+    }
+
+    /// A trace that only samples take from is written over for ever, and is not read here.
+    pub(super) fn map_trace(
+        &mut self,
+        event: BorrowedFd<'_>,
+        size: usize,
+        is_sampled: bool,
+    ) -> io::Result<()> {
+        if self.is_overwritten {
+            return Err(io::Error::new(
+                io::ErrorKind::Unsupported,
+                "a tracer cannot have the `overwrite` term",
+            ));
+        }
+        self.mapping.store(AUX_OFFSET, self.data.end as u64);
+        self.mapping.store(AUX_SIZE, size as u64);
+        let mapping = Mapping::new(event, self.data.end, size, !is_sampled)?;
+        self.trace = Some(Trace { mapping, size, tail: (!is_sampled).then_some(0) });
+        Ok(())
+    }
+
+    /// Appends what is new, and gives its room back. Says whether older data was written over. An overwritten
+    /// ring gives its newest record first, and must be paused.
+    pub(super) fn take(&mut self, out: &mut Vec<u8>) -> bool {
+        let head = self.mapping.load(DATA_HEAD);
+        let tail = std::mem::replace(&mut self.tail, head);
+        let (from, length) = if self.is_overwritten {
+            (head, tail.wrapping_sub(head))
+        } else {
+            (tail, head.wrapping_sub(tail))
+        };
+        copy_round(&self.mapping, self.data.clone(), from, length, out);
+        if !self.is_overwritten {
+            self.mapping.store(DATA_TAIL, head);
+        }
+        length > self.data.len() as u64
+    }
+
+    /// Appends the trace data that is new, and gives its room back.
+    pub(super) fn take_trace(&mut self, out: &mut Vec<u8>) {
+        let Some(Trace { mapping, size, tail: Some(tail) }) = &mut self.trace else { return };
+        let head = self.mapping.load(AUX_HEAD);
+        copy_round(mapping, 0..*size, *tail, head.wrapping_sub(*tail), out);
+        self.mapping.store(AUX_TAIL, head);
+        *tail = head;
+    }
+}

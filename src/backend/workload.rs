@@ -1,0 +1,93 @@
+//! A command that waits before its exec, so that events can be opened on it first.
+
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::process::{Child, Command, ExitStatus};
+use std::thread::JoinHandle;
+
+use crate::backend::sys;
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Error, Result};
+
+/// A command that has been forked, and is held before its exec until [`start`](Self::start).
+///
+/// If it is dropped before that, it never runs. Once started it is as a [`Child`], and runs on when dropped.
+#[derive(Debug)]
+pub struct Workload {
+    program: String,
+    id: u32,
+    /// `Command::spawn` returns only after the exec, so a thread waits in it.
+    held: Option<(PipeWriter, JoinHandle<io::Result<Child>>)>,
+    child: Option<Child>,
+}
+
+impl Workload {
+    /// Forks `command`.
+    ///
+    /// # Errors
+    /// If no process can be made.
+    pub fn new(mut command: Command) -> Result<Workload> {
+        let program = quote(&command.get_program().to_string_lossy());
+        let failure = |error: io::Error| Error::system(format_args!("start {program}"), &error);
+        let ((mut ids, report), (gate, opener)) =
+            (io::pipe().map_err(failure)?, io::pipe().map_err(failure)?);
+        sys::hold_before_exec(&mut command, report, gate, opener.as_raw_fd());
+        let spawner = std::thread::Builder::new().spawn(move || command.spawn()).map_err(failure)?;
+        let mut id = [0; 4];
+        if let Err(silence) = ids.read_exact(&mut id) {
+            return Err(failure(spawner.join().ok().and_then(io::Result::err).unwrap_or(silence)));
+        }
+        Ok(Workload { program, id: u32::from_ne_bytes(id), held: Some((opener, spawner)), child: None })
+    }
+
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    fn release(&mut self, byte: u8) -> io::Result<()> {
+        let Some((mut opener, spawner)) = self.held.take() else { return Ok(()) };
+        // If the child is gone, the spawner says why.
+        let _ = opener.write_all(&[byte]);
+        self.child =
+            Some(spawner.join().map_err(|_| io::Error::other("the thread that spawned it panicked"))??);
+        Ok(())
+    }
+
+    /// Lets it exec, and returns when it has.
+    ///
+    /// # Errors
+    /// If the program cannot be run. [`Error::raw_os_error`] says why.
+    pub fn start(&mut self) -> Result<()> {
+        self.release(sys::GO).map_err(|error| Error::system(format_args!("run {}", self.program), &error))
+    }
+
+    /// Whether it has ended. Unlike [`wait`](Self::wait), this leaves its `user_time` and `system_time` to be read.
+    pub fn has_ended(&self) -> bool {
+        !matches!(sys::ended_child(self.id), Ok(None))
+    }
+
+    /// Starts it if need be, and waits for its end.
+    ///
+    /// # Errors
+    /// If it could not be started.
+    pub fn wait(&mut self) -> Result<ExitStatus> {
+        self.start()?;
+        let child = self.child.as_mut().ok_or_else(|| io::Error::from_raw_os_error(libc::ECHILD));
+        child
+            .and_then(Child::wait)
+            .map_err(|error| Error::system(format_args!("wait for {}", self.program), &error))
+    }
+
+    /// The running process, with its pipes. `None` until it has started.
+    pub fn child(&mut self) -> Option<&mut Child> {
+        self.child.as_mut()
+    }
+}
+
+impl Drop for Workload {
+    fn drop(&mut self) {
+        // The error is the one that the child was told to end with.
+        let _ = self.release(!sys::GO);
+    }
+}

@@ -1,0 +1,333 @@
+//! Errors, warnings and notes, as data and as text.
+
+mod render;
+pub(crate) mod words;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::base::limits;
+
+/// A byte range of an expression.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    /// Offsets fit, because longer expressions are refused before they are read.
+    pub(crate) fn new(start: usize, end: usize) -> Self {
+        Span { start: start as u32, end: end as u32 }
+    }
+
+    pub(crate) fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    pub(crate) fn of(self, text: &str) -> &str {
+        &text[self.range()]
+    }
+
+    pub(crate) fn to(self, last: Span) -> Span {
+        Span { start: self.start, end: last.end }
+    }
+}
+
+/// How much a [`Diagnostic`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Severity {
+    /// evc changed something, and the result still means what was written.
+    Note,
+    /// The result may not be what the writer expects.
+    Warning,
+    /// There is no result.
+    Error,
+}
+
+impl Severity {
+    /// `note`, `warning` or `error`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Severity::Note => "note",
+            Severity::Warning => "warning",
+            Severity::Error => "error",
+        }
+    }
+}
+
+/// What a [`Diagnostic`] is about. Match on this: the wording of messages may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// The text is not an event expression.
+    Syntax,
+    /// A modifier is unknown, repeated or out of place.
+    Modifier,
+    /// A term is unknown, or its value is wrong.
+    Term,
+    /// The machine has no such event or tracepoint.
+    UnknownEvent,
+    /// The machine has no such PMU.
+    UnknownPmu,
+    /// An event went to fewer PMUs or CPUs than one might expect.
+    Partial,
+    /// An event was moved or added, or a group was split.
+    Regrouped,
+    /// A member is on other CPUs than its leader, and leaves its group when counting. When sampling it stays.
+    OtherCpus,
+    /// The input is past one of evc's limits.
+    Limit,
+    /// A file of sysfs, a snapshot or an events directory cannot be used.
+    File,
+    /// The events cannot be opened for this target, or the target does not exist.
+    Target,
+    /// The kernel denies this user the event.
+    Permission,
+    /// The kernel, the hardware or evc cannot do what the event asks.
+    Unsupported,
+    /// The process is out of descriptors or locked memory, or a PMU is busy.
+    Resources,
+    /// Something weaker than what was asked for was opened.
+    Fallback,
+    /// Events compete for counters.
+    Counters,
+    /// Another system call failed.
+    System,
+}
+
+impl Kind {
+    /// The name in JSON output, such as `unknown-event`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Kind::Syntax => "syntax",
+            Kind::Modifier => "modifier",
+            Kind::Term => "term",
+            Kind::UnknownEvent => "unknown-event",
+            Kind::UnknownPmu => "unknown-pmu",
+            Kind::Partial => "partial",
+            Kind::Regrouped => "regrouped",
+            Kind::OtherCpus => "other-cpus",
+            Kind::Limit => "limit",
+            Kind::File => "file",
+            Kind::Target => "target",
+            Kind::Permission => "permission",
+            Kind::Unsupported => "unsupported",
+            Kind::Resources => "resources",
+            Kind::Fallback => "fallback",
+            Kind::Counters => "counters",
+            Kind::System => "system",
+        }
+    }
+}
+
+/// An error, a warning or a note: its cause, its place in the expression, and what to do.
+///
+/// `Display` gives all of it, with an excerpt of the expression, on several lines. [`message`](Self::message)
+/// is one line. Neither holds raw control characters.
+#[derive(Clone)]
+pub struct Diagnostic(Box<Parts>);
+
+/// Every failure in this crate is a [`Diagnostic`] of [`Severity::Error`].
+pub type Error = Diagnostic;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone)]
+struct Parts {
+    severity: Severity,
+    kind: Kind,
+    message: String,
+    /// The first is the place of the cause.
+    spans: Vec<Span>,
+    help: Vec<String>,
+    suggestions: Vec<String>,
+    os_error: Option<i32>,
+    expression: Option<Arc<str>>,
+}
+
+impl Diagnostic {
+    #[cold]
+    fn new(severity: Severity, kind: Kind, message: &str) -> Self {
+        Diagnostic(Box::new(Parts {
+            severity,
+            kind,
+            message: crate::base::text::printable(message).into_owned(),
+            spans: Vec::new(),
+            help: Vec::new(),
+            suggestions: Vec::new(),
+            os_error: None,
+            expression: None,
+        }))
+    }
+
+    pub(crate) fn error(kind: Kind, message: impl AsRef<str>) -> Self {
+        Self::new(Severity::Error, kind, message.as_ref())
+    }
+
+    pub(crate) fn warning(kind: Kind, message: impl AsRef<str>) -> Self {
+        Self::new(Severity::Warning, kind, message.as_ref())
+    }
+
+    pub(crate) fn note(kind: Kind, message: impl AsRef<str>) -> Self {
+        Self::new(Severity::Note, kind, message.as_ref())
+    }
+
+    /// A failed system call: `cannot {action}: {cause}`.
+    pub(crate) fn system(action: impl fmt::Display, cause: &std::io::Error) -> Self {
+        Self::error(Kind::System, format!("cannot {action}: {cause}")).caused_by(cause)
+    }
+
+    pub(crate) fn at(mut self, span: Span) -> Self {
+        if !self.0.spans.contains(&span) {
+            self.0.spans.push(span);
+        }
+        self
+    }
+
+    /// Gives a place to a diagnostic that was made where none was known.
+    pub(crate) fn or_at(self, span: Span) -> Self {
+        if self.0.spans.is_empty() { self.at(span) } else { self }
+    }
+
+    pub(crate) fn with_help(mut self, help: impl AsRef<str>) -> Self {
+        self.0.help.push(crate::base::text::printable(help.as_ref()).into_owned());
+        self
+    }
+
+    /// Offers `candidates` in place of the text under the span.
+    pub(crate) fn suggesting<S: AsRef<str>>(mut self, candidates: impl IntoIterator<Item = S>) -> Self {
+        let names: Vec<String> = candidates.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        if names.is_empty() {
+            return self;
+        }
+        let help = format!("did you mean {}?", words::either(names.iter().map(|name| words::quote(name))));
+        self.0.suggestions.extend(names);
+        self.with_help(help)
+    }
+
+    pub(crate) fn caused_by(mut self, cause: &std::io::Error) -> Self {
+        self.0.os_error = cause.raw_os_error();
+        self
+    }
+
+    pub(crate) fn with_severity(mut self, severity: Severity) -> Self {
+        self.0.severity = severity;
+        self
+    }
+
+    pub(crate) fn in_expression(mut self, expression: &Arc<str>) -> Self {
+        self.0.expression = Some(Arc::clone(expression));
+        self
+    }
+
+    /// Whether this is an error, a warning or a note.
+    pub fn severity(&self) -> Severity {
+        self.0.severity
+    }
+
+    /// What it is about.
+    pub fn kind(&self) -> Kind {
+        self.0.kind
+    }
+
+    /// The cause, in one line.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The bytes of the expression that it is about.
+    pub fn span(&self) -> Option<Range<usize>> {
+        self.spans().next()
+    }
+
+    /// [`span`](Self::span), and then the other places concerned, such as events that compete for a counter.
+    pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.0.spans.iter().map(|span| span.range())
+    }
+
+    /// What to do about it, one line each.
+    pub fn help(&self) -> impl Iterator<Item = &str> {
+        self.0.help.iter().map(String::as_str)
+    }
+
+    /// Likely replacements for the text under [`span`](Self::span), best first.
+    pub fn suggestions(&self) -> impl Iterator<Item = &str> {
+        self.0.suggestions.iter().map(String::as_str)
+    }
+
+    /// The `errno` behind it, if a system call failed.
+    pub fn raw_os_error(&self) -> Option<i32> {
+        self.0.os_error
+    }
+
+    /// What `Display` gives, with ANSI colours.
+    pub fn to_ansi(&self) -> String {
+        render::render(&self.0, true)
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&render::render(&self.0, false))
+    }
+}
+
+/// The same as `Display`, so that `unwrap` and a `main` that returns an error explain it too.
+impl fmt::Debug for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Diagnostic {}
+
+impl From<Diagnostic> for std::io::Error {
+    fn from(error: Diagnostic) -> Self {
+        let errno = error.raw_os_error().map(std::io::Error::from_raw_os_error);
+        std::io::Error::new(errno.map_or(std::io::ErrorKind::Other, |errno| errno.kind()), error)
+    }
+}
+
+/// The warnings and notes of one run, up to a limit.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Notes(pub Vec<Diagnostic>);
+
+impl Notes {
+    pub(crate) fn add(&mut self, note: impl FnOnce() -> Diagnostic) {
+        if self.0.len() < limits::NOTES {
+            self.0.push(note());
+        } else if self.0.len() == limits::NOTES {
+            let message = format!("notes and warnings after the first {} are left out", limits::NOTES);
+            self.0.push(Diagnostic::warning(Kind::Limit, message));
+        }
+    }
+
+    /// Adds `note` unless it repeats a recent one, as the expansions of one written event would.
+    pub(crate) fn add_once(&mut self, note: Diagnostic) {
+        let same = |old: &Diagnostic| old.0.spans == note.0.spans && old.0.message == note.0.message;
+        if !self.0.iter().rev().take(16).any(same) {
+            self.add(|| note);
+        }
+    }
+
+    /// Adds `note`, or only its place if a recent one says the same.
+    pub(crate) fn merge(&mut self, note: Diagnostic) {
+        match self.0.iter_mut().rev().take(16).find(|old| old.0.message == note.0.message) {
+            Some(old) if old.0.spans.len() < 64 => {
+                *old = note.0.spans.iter().fold(old.clone(), |old, &span| old.at(span))
+            }
+            Some(_) => {}
+            None => self.add(|| note),
+        }
+    }
+
+    pub(crate) fn in_expression(mut self, expression: &Arc<str>) -> Vec<Diagnostic> {
+        for note in &mut self.0 {
+            note.0.expression = Some(Arc::clone(expression));
+        }
+        self.0
+    }
+}

@@ -1,0 +1,207 @@
+//! The event names that need no PMU's own list: hardware, cache and software events, and the tool's own.
+
+use crate::base::attr::abi::kind;
+
+/// Spellings by config number. The first is the one that evc prints.
+const HARDWARE: &[&[&str]] = &[
+    &["cycles", "cpu-cycles"],
+    &["instructions"],
+    &["cache-references"],
+    &["cache-misses"],
+    &["branches", "branch-instructions"],
+    &["branch-misses"],
+    &["bus-cycles"],
+    &["stalled-cycles-frontend", "idle-cycles-frontend"],
+    &["stalled-cycles-backend", "idle-cycles-backend"],
+    &["ref-cycles"],
+];
+
+const SOFTWARE: &[&[&str]] = &[
+    &["cpu-clock"],
+    &["task-clock"],
+    &["page-faults", "faults"],
+    &["context-switches", "cs"],
+    &["cpu-migrations", "migrations"],
+    &["minor-faults"],
+    &["major-faults"],
+    &["alignment-faults"],
+    &["emulation-faults"],
+    &["dummy"],
+    &["bpf-output"],
+    &["cgroup-switches"],
+];
+
+const CACHES: &[&[&str]] = &[
+    &["L1-dcache", "l1-d", "l1d", "l1-data"],
+    &["L1-icache", "l1-i", "l1i", "l1-instruction"],
+    &["LLC", "l2"],
+    &["dTLB", "d-tlb", "data-tlb"],
+    &["iTLB", "i-tlb", "instruction-tlb"],
+    &["branch", "branches", "bpu", "btb", "bpc"],
+    &["node"],
+];
+
+const OPERATIONS: &[&[&str]] = &[
+    &["load", "loads", "read"],
+    &["store", "stores", "write"],
+    &["prefetch", "prefetches", "speculative-read", "speculative-load"],
+];
+
+const RESULTS: &[&[&str]] = &[&["refs", "reference", "ops", "access"], &["misses", "miss"]];
+
+/// For each cache, a bit for each operation that it has.
+const CACHE_OPERATIONS: [u8; 7] = [0b111, 0b101, 0b111, 0b111, 0b001, 0b001, 0b111];
+
+/// An event that the kernel encodes the same way on every machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Generic {
+    pub kind: u32,
+    pub config: u64,
+}
+
+fn position(table: &[&[&str]], name: &str) -> Option<u64> {
+    table.iter().position(|spellings| spellings.contains(&name)).map(|index| index as u64)
+}
+
+/// Each way that `text` starts with a whole word of `table`: the word's number, and what follows its hyphen.
+fn prefixes<'a>(table: &'static [&[&str]], text: &'a str) -> impl Iterator<Item = (u64, Option<&'a str>)> {
+    (0..).zip(table).flat_map(move |(number, spellings)| {
+        spellings.iter().filter_map(move |word| {
+            let (head, rest) = text.split_at_checked(word.len())?;
+            let rest = if rest.is_empty() { None } else { Some(rest.strip_prefix('-')?) };
+            head.eq_ignore_ascii_case(word).then_some((number, rest))
+        })
+    })
+}
+
+impl Generic {
+    /// `name` is in lower case, here and in `on_core`.
+    pub(crate) fn software(name: &str) -> Option<Self> {
+        position(SOFTWARE, name).map(|config| Generic { kind: kind::SOFTWARE, config })
+    }
+
+    /// A hardware or cache event.
+    pub(crate) fn on_core(name: &str) -> Option<Self> {
+        position(HARDWARE, name)
+            .map(|config| Generic { kind: kind::HARDWARE, config })
+            .or_else(|| Self::cache(name))
+    }
+
+    /// `cache[-operation][-result]`
+    fn cache(name: &str) -> Option<Self> {
+        let result = |rest: Option<&str>| rest.map_or(Some(0), |word| position(RESULTS, word));
+        prefixes(CACHES, name).find_map(|(cache, rest)| {
+            let with_operation =
+                || prefixes(OPERATIONS, rest?).find_map(|(operation, rest)| Some((operation, result(rest)?)));
+            let (operation, result) = result(rest).map(|result| (0, result)).or_else(with_operation)?;
+            Self::from_encoding(kind::CACHE, cache | operation << 8 | result << 16)
+        })
+    }
+
+    /// The event with this encoding. A PMU type in the top half of a hardware or cache config is ignored.
+    pub(crate) fn from_encoding(kind: u32, config: u64) -> Option<Self> {
+        let config = if kind == kind::SOFTWARE { config } else { config & 0xffff_ffff };
+        let exists = match (kind, config.to_le_bytes()) {
+            (kind::HARDWARE, _) => config < HARDWARE.len() as u64,
+            (kind::SOFTWARE, _) => config < SOFTWARE.len() as u64,
+            (kind::CACHE, [cache @ 0..7, operation @ 0..3, 0..2, 0, ..]) => {
+                CACHE_OPERATIONS[usize::from(cache)] >> operation & 1 == 1
+            }
+            _ => false,
+        };
+        exists.then_some(Generic { kind, config })
+    }
+
+    /// Every software event, then every hardware and cache event.
+    pub(crate) fn all() -> impl Iterator<Item = Generic> {
+        let caches = (0..7 * 3 * 2).map(|n| (kind::CACHE, (n / 6) | (n / 2 % 3) << 8 | (n % 2) << 16));
+        let plain =
+            [kind::SOFTWARE, kind::HARDWARE].into_iter().flat_map(|kind| (0..16).map(move |n| (kind, n)));
+        plain.chain(caches).filter_map(|(kind, config)| Self::from_encoding(kind, config))
+    }
+
+    /// Every spelling of a hardware or software event, and none of a cache event, which has hundreds.
+    pub(crate) fn spellings(self) -> &'static [&'static str] {
+        match self.kind {
+            kind::HARDWARE => HARDWARE[self.config as usize],
+            kind::SOFTWARE => SOFTWARE[self.config as usize],
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn name(self) -> String {
+        if let Some(name) = self.spellings().first() {
+            return (*name).to_owned();
+        }
+        let [cache, operation, result, ..] = self.config.to_le_bytes().map(usize::from);
+        match result {
+            0 => format!("{}-{}", CACHES[cache][0], OPERATIONS[operation][1]),
+            _ => format!("{}-{}-misses", CACHES[cache][0], OPERATIONS[operation][0]),
+        }
+    }
+
+    /// Whether it counts nanoseconds, which are reported as milliseconds.
+    pub(crate) fn is_clock(self) -> bool {
+        self.kind == kind::SOFTWARE && self.config < 2
+    }
+}
+
+/// A figure that evc supplies itself, without opening an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tool {
+    Duration,
+    UserTime,
+    SystemTime,
+    HasPmem,
+    Cores,
+    Cpus,
+    CpusOnline,
+    Dies,
+    Packages,
+    SmtOn,
+    TscFrequency,
+    CoreWide,
+    TargetCpu,
+    /// The width of an Arm core. On x86 `slots` is an event.
+    Slots,
+}
+
+impl Tool {
+    const ALL: [(&str, Tool); 14] = [
+        ("duration_time", Tool::Duration),
+        ("user_time", Tool::UserTime),
+        ("system_time", Tool::SystemTime),
+        ("has_pmem", Tool::HasPmem),
+        ("num_cores", Tool::Cores),
+        ("num_cpus", Tool::Cpus),
+        ("num_cpus_online", Tool::CpusOnline),
+        ("num_dies", Tool::Dies),
+        ("num_packages", Tool::Packages),
+        ("smt_on", Tool::SmtOn),
+        ("system_tsc_freq", Tool::TscFrequency),
+        ("core_wide", Tool::CoreWide),
+        ("target_cpu", Tool::TargetCpu),
+        ("slots", Tool::Slots),
+    ];
+
+    pub(crate) fn all(arch: &str) -> impl Iterator<Item = Tool> {
+        Self::ALL.into_iter().map(|(_, tool)| tool).filter(move |tool| tool.exists_on(|| arch))
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Tool> {
+        Self::ALL.iter().find(|(known, _)| *known == name).map(|&(_, tool)| tool)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        Self::ALL[self as usize].0
+    }
+
+    /// Whether a machine of the architecture that `arch` gives has it.
+    pub(crate) fn exists_on<'a>(self, arch: impl FnOnce() -> &'a str) -> bool {
+        self != Tool::Slots || arch() == "aarch64"
+    }
+
+    pub(crate) fn is_time(self) -> bool {
+        matches!(self, Tool::Duration | Tool::UserTime | Tool::SystemTime)
+    }
+}

@@ -1,0 +1,8 @@
+//! Plain values that every layer uses. Nothing here knows a machine.
+
+pub(crate) mod attr;
+pub(crate) mod cpus;
+pub(crate) mod diagnostic;
+pub(crate) mod generic;
+pub(crate) mod limits;
+pub(crate) mod text;

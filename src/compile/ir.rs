@@ -1,0 +1,219 @@
+//! The intermediate representation: what lowering makes, regrouping orders, and every later stage reads.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::base::attr::abi::kind;
+use crate::base::attr::{Attr, Field};
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::Span;
+use crate::base::generic::Tool;
+use crate::compile::syntax::lexer::is_blank;
+use crate::compile::syntax::modifiers::{Modifier, Modifiers};
+use crate::machine::pmu::{Measure, Pmu, Role};
+
+/// A single event, which is the usual case, needs no allocation besides this one.
+#[derive(Clone, Default)]
+pub(crate) struct Ir {
+    pub events: SmallVec<[Resolved; 1]>,
+    pub mentions: SmallVec<[Mention; 1]>,
+}
+
+/// One event as the user thinks of it, which gets one total. Each match of a tracepoint glob is one.
+#[derive(Clone, Debug)]
+pub(crate) struct Mention {
+    pub span: Span,
+    pub form: Form,
+    /// The term list with its slashes.
+    pub slashes: Option<Span>,
+    /// Its own, without its group's.
+    pub modifiers: Span,
+    /// The position of its group among those written.
+    pub group: Option<u32>,
+    /// How many events it became.
+    pub parts: u32,
+}
+
+/// How a mention names its event.
+#[derive(Clone, Debug)]
+pub(crate) enum Form {
+    /// By this name, with no PMU.
+    Event(Span),
+    /// By a term list, for the PMUs that this name stands for.
+    Pmu(Span),
+    /// By a raw code, numbers or an address.
+    Code,
+    Tracepoint(Box<str>),
+    /// Not at all: evc added it under this name, for the event at the mention's span.
+    Added(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rate {
+    Period(u64),
+    Frequency(u64),
+}
+
+/// How a sample's call graph is found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallGraph {
+    /// The kernel follows frame pointers.
+    FramePointer,
+    /// The kernel copies the user's registers and stack, for a reader to unwind with DWARF.
+    Dwarf,
+    /// The CPU's last branch records hold the calls.
+    Lbr,
+}
+
+/// What an event's built-in terms say, apart from its config words. Shared by its expansions.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub name: Option<String>,
+    pub cpus: Option<CpuSet>,
+    pub rate: Option<Rate>,
+    /// `Some(0)` turns branch sampling off.
+    pub branches: Option<u64>,
+    pub time: Option<bool>,
+    /// `Some(None)` turns call graphs off.
+    pub call_graph: Option<Option<CallGraph>>,
+    pub stack_size: Option<u32>,
+    pub max_stack: Option<u16>,
+    pub max_samples: Option<u64>,
+    pub inherit: Option<bool>,
+    pub overwrite: Option<bool>,
+    pub per_core: bool,
+    pub aux_output: bool,
+    pub aux_action: u32,
+    pub aux_sample_size: Option<u32>,
+    pub ratio_to_previous: Option<f64>,
+    /// These terms as written, but for `name` and `cpu`. A driver's is all name.
+    pub kept: Vec<(String, Option<String>)>,
+}
+
+/// One event on one PMU.
+#[derive(Clone)]
+pub(crate) struct Resolved {
+    pub attr: Attr,
+    pub pmu: Arc<Pmu>,
+    /// Where a `cpu` term puts it, in place of the PMU's CPUs.
+    pub own_cpus: Option<CpuSet>,
+    pub settings: Option<Arc<Settings>>,
+    pub measure: Option<Arc<Measure>>,
+    /// Set if nothing is opened for it.
+    pub tool: Option<Tool>,
+    /// With its group's. After regrouping, all of a family agree on `D`, `e` and `W`.
+    pub modifiers: Modifiers,
+    /// The vendor's sampling period, or 0.
+    pub default_period: u32,
+    pub mention: u32,
+    /// The position of its leader when counting on CPUs.
+    pub leader: u32,
+    /// The position of its leader otherwise. A family is a group before it is split by CPU sets.
+    pub family: u32,
+    /// Its place in its family.
+    pub rank: u32,
+}
+
+/// The part that an event has in Intel's topdown analysis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Topdown {
+    Slots,
+    /// One of eight.
+    Metric(u8),
+}
+
+impl Topdown {
+    pub(crate) const SLOTS: u64 = 0x400;
+}
+
+impl Resolved {
+    pub(crate) fn cpus(&self) -> &CpuSet {
+        self.own_cpus.as_ref().unwrap_or(&self.pmu.cpus)
+    }
+
+    pub(crate) fn has(&self, modifier: Modifier) -> bool {
+        self.modifiers.has(modifier)
+    }
+
+    pub(crate) fn setting<T>(&self, get: impl FnOnce(&Settings) -> Option<T>) -> Option<T> {
+        self.settings.as_deref().and_then(get)
+    }
+
+    /// It is recognised by its encoding, whatever it was called.
+    #[inline]
+    pub(crate) fn topdown(&self) -> Option<Topdown> {
+        let part = match self.attr.config() {
+            Topdown::SLOTS => Topdown::Slots,
+            config if config & !0x700 == 0x8000 => Topdown::Metric((config >> 8 & 7) as u8),
+            _ => return None,
+        };
+        let is_raw =
+            self.pmu.role == Role::Core && ![kind::HARDWARE, kind::CACHE].contains(&self.attr.type_());
+        (is_raw && !self.attr.has(Field::CONFIG1) && matches!(self.pmu.alias("slots"), Ok(Some(_))))
+            .then_some(part)
+    }
+
+    /// Only a leader may be pinned or exclusive, and it is so for its whole group.
+    #[inline]
+    pub(crate) fn set_leading(&self, attr: &mut Attr, leads: bool) {
+        attr.set(Field::PINNED, leads && self.has(Modifier::Pinned));
+        attr.set(Field::EXCLUSIVE, leads && self.has(Modifier::Exclusive));
+    }
+}
+
+/// `text` without the blanks that the lexer skipped.
+pub(crate) fn compact(text: &str) -> String {
+    let mut is_quoted = false;
+    let kept = text.chars().filter(|&c| {
+        is_quoted ^= c == '\'' || c == '"';
+        is_quoted || !is_blank(c)
+    });
+    kept.collect()
+}
+
+impl Ir {
+    pub(crate) fn mention_of(&self, event: &Resolved) -> &Mention {
+        &self.mentions[event.mention as usize]
+    }
+
+    /// The name of `event` and all other expansions of its mention.
+    pub(crate) fn written_name(&self, event: &Resolved, text: &str) -> String {
+        let mention = self.mention_of(event);
+        event.setting(|settings| settings.name.clone()).unwrap_or_else(|| match &mention.form {
+            Form::Tracepoint(name) => name.to_string(),
+            Form::Added(name) => (*name).into(),
+            _ => {
+                let name = compact(mention.span.of(text));
+                let quotes = if name.starts_with(['\'', '"']) { 2 } else { 0 };
+                name.replacen(['\'', '"'], "", quotes).trim_end_matches(':').to_owned()
+            }
+        })
+    }
+
+    /// The name of `event` alone: it says the PMU where that is not plain.
+    pub(crate) fn name(&self, event: &Resolved, text: &str, is_hybrid: impl FnOnce() -> bool) -> String {
+        let mention = self.mention_of(event);
+        let is_named = event.settings.as_ref().is_some_and(|settings| settings.name.is_some());
+        let is_one_of_many = mention.parts > 1 || event.pmu.role == Role::Core && is_hybrid();
+        match self.with_pmu(event, text).filter(|_| is_one_of_many && !is_named) {
+            Some(body) => body + &compact(mention.modifiers.of(text)).replace(':', ""),
+            None => self.written_name(event, text),
+        }
+    }
+
+    /// `event` as written, but for its one PMU and without modifiers. `None` if it could only have had that PMU.
+    pub(crate) fn with_pmu(&self, event: &Resolved, text: &str) -> Option<String> {
+        let mention = self.mention_of(event);
+        let terms = mention.slashes.map_or("", |span| span.of(text).trim_matches('/').trim());
+        let inside = match &mention.form {
+            Form::Event(name) if terms.is_empty() => name.of(text).to_owned(),
+            Form::Event(name) => format!("{},{terms}", name.of(text)),
+            Form::Pmu(name) if name.of(text) != event.pmu.name => terms.to_owned(),
+            Form::Added(name) => (*name).into(),
+            _ => return None,
+        };
+        Some(compact(&format!("{}/{inside}/", event.pmu.name)))
+    }
+}

@@ -1,0 +1,273 @@
+//! Says why a name is unknown here, and what was probably meant.
+
+use super::terms::BUILT_IN;
+use super::{encode, raw_code};
+use crate::base::diagnostic::words::{all, nearest, quote};
+use crate::base::diagnostic::{Error, Kind, Span};
+use crate::base::generic::{Generic, Tool};
+use crate::compile::syntax::modifiers;
+use crate::machine::Machine;
+use crate::machine::format::WORDS;
+use crate::machine::names::{family, is_glob};
+use crate::machine::pmu::{Pmu, Role};
+use crate::machine::tables::packed::Packed;
+use crate::machine::tables::row::{ANY_CORE, number};
+use crate::machine::tables::{Entry, Table, cpuid};
+use crate::machine::tracepoints::Listings;
+
+const NO_CORE: &str = "this machine exposes no core PMU";
+const WHY_NO_CORE: &str =
+    "most virtual machines hide the hardware counters; software events such as `task-clock` still work";
+
+fn generic_names(wanted: impl Fn(&Generic) -> bool) -> impl Iterator<Item = String> {
+    Generic::all().filter(wanted).flat_map(|generic| {
+        generic.spellings().iter().skip(1).map(|&name| name.to_owned()).chain([generic.name()])
+    })
+}
+
+/// One PMU of each family, since the units of a family have the same events.
+fn families(machine: &Machine) -> Vec<&Pmu> {
+    let mut pmus: Vec<&Pmu> = machine.pmus().map(|pmu| &**pmu).collect();
+    pmus.dedup_by(|next, kept| next.family() == kept.family() && next.role != Role::Core);
+    pmus
+}
+
+fn pmu_list(machine: &Machine) -> String {
+    let mut names: Vec<&str> =
+        machine.devices().unwrap_or_default().iter().map(|device| family(&device.name)).collect();
+    names.dedup();
+    format!("this machine has {}", names.join(", "))
+}
+
+fn nearest_events(machine: &Machine, name: &str) -> Vec<String> {
+    let fixed = generic_names(|_| true).chain(Tool::all(machine.arch()).map(|tool| tool.name().to_owned()));
+    let mut tables: Vec<&Table> = families(machine).into_iter().map(Pmu::table).collect();
+    tables.dedup_by_key(|table| table.model.name);
+    let is_here =
+        |list: &Vec<Entry<'_>>| machine.pmus().any(|pmu| pmu.suits(list[0].unit().0, list[0].unit().1));
+    let vendors: Vec<&str> =
+        tables.into_iter().flat_map(Table::by_unit).filter(is_here).flatten().map(Entry::name).collect();
+    let own = || vendors.iter().copied().chain(families(machine).into_iter().flat_map(Pmu::alias_names));
+    let near = nearest(name, fixed.chain(own().map(str::to_owned)));
+    if !near.is_empty() {
+        return near;
+    }
+    // An event without its unit mask.
+    let prefix = format!("{}.", name.to_ascii_lowercase());
+    let mut longer: Vec<String> =
+        own().filter(|known| known.starts_with(&prefix)).map(str::to_owned).collect();
+    longer.sort_unstable();
+    longer.dedup();
+    longer.truncate(6);
+    longer
+}
+
+pub(super) fn no_core_pmu(machine: &Machine, name: &str) -> Error {
+    Error::error(Kind::UnknownPmu, format!("{} is a hardware event, and {NO_CORE}", quote(name)))
+        .with_help(WHY_NO_CORE)
+        .with_help(pmu_list(machine))
+}
+
+/// If the tables know `name` for a PMU that is absent here, or for other CPUs, words that say so.
+fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
+    let lower = name.to_ascii_lowercase();
+    let own = machine.host().table();
+    if let Some(row) = own.find(lower.as_str().into(), |_, compat| compat.is_empty()).map(Entry::row) {
+        if (row.pmu == ANY_CORE || row.pmu.starts_with("cpu_")) && machine.cores().len() == 0 {
+            return Some(no_core_pmu(machine, name));
+        }
+        let message = format!(
+            "{} is an event of the PMU `{}`, which this machine does not expose",
+            quote(name),
+            row.pmu
+        );
+        return Some(
+            Error::error(Kind::UnknownPmu, message)
+                .with_help("its driver may not be loaded")
+                .with_help(pmu_list(machine)),
+        );
+    }
+    let has_it = |table: &Packed| {
+        !table.name.ends_with("/standard") && table.find(lower.as_str().into(), |_| true).is_some()
+    };
+    let mut tables: Vec<&str> = Packed::all().filter(has_it).map(|table| table.name).collect();
+    tables.sort_unstable_by_key(|&table| (cpuid::maker(table) != cpuid::maker(own.model.name), table));
+    let maker = cpuid::maker(tables.first()?);
+    let this = match (own.model.name, machine.cpuid()) {
+        ("", Some(id)) => format!("evc has no table for this CPU ({id})"),
+        ("", None) => "this CPU is unknown".into(),
+        (table, _) => format!("this is {}", cpuid::describe(table)),
+    };
+    let models = all(tables.iter().filter_map(|table| table.rsplit('/').next()));
+    let error = Error::error(Kind::UnknownEvent, format!("{} is {maker} name, and {this}", quote(name)))
+        .with_help(format!("it exists on {models}"));
+    Some(match own.model.name {
+        "" => error
+            .with_help("an events directory (`--events-dir`, EVC_EVENTS_DIR) can supply a newer CPU's names"),
+        _ => error,
+    })
+}
+
+pub(super) fn unknown_event(machine: &Machine, name: &str) -> Error {
+    let lower = name.to_ascii_lowercase();
+    if let Some(pmu) =
+        machine.pmus().find(|pmu| pmu.role == Role::Core && matches!(pmu.event(&*lower), Ok(Some(_))))
+    {
+        let message =
+            format!("{} is an event of `{}`, which is not the chosen core type", quote(name), pmu.name);
+        return Error::error(Kind::UnknownEvent, message).suggesting([format!("{}/{name}/", pmu.name)]);
+    }
+    if Generic::on_core(&lower).is_some() {
+        return no_core_pmu(machine, name);
+    }
+    let unknown =
+        || Error::error(Kind::UnknownEvent, format!("there is no event {} on this machine", quote(name)));
+    if machine
+        .devices()
+        .unwrap_or_default()
+        .iter()
+        .any(|device| device.name == name || family(&device.name) == name)
+    {
+        return unknown()
+            .with_help(format!("that is a PMU, which takes terms between slashes: `{name}/.../`"));
+    }
+    if let Some(code) =
+        number(name).or(raw_code(&name.to_ascii_lowercase(), Span::default()).and_then(Result::ok))
+    {
+        return unknown()
+            .suggesting([format!("r{code:x}")])
+            .with_help("a raw code is `r` and hexadecimal digits");
+    }
+    if is_glob(name) {
+        return unknown()
+            .with_help("globs match PMUs and tracepoints, not events; `evc list PATTERN` finds names");
+    }
+    let error =
+        known_elsewhere(machine, name).unwrap_or_else(unknown).suggesting(nearest_events(machine, name));
+    error.with_help(
+        machine.host().unserved_cpu().unwrap_or("`evc list` shows what this machine can count".into()),
+    )
+}
+
+pub(crate) fn unknown_pmu(machine: &Machine, name: &str) -> Error {
+    let error = Error::error(Kind::UnknownPmu, format!("there is no PMU {} on this machine", quote(name)));
+    let cores: Vec<&str> = machine.core_pmus().collect();
+    let error = match (name, cores.len()) {
+        ("cpu" | "cpu_core" | "cpu_atom" | "cpu_lowpower", 0) => {
+            error.with_help(NO_CORE).with_help(WHY_NO_CORE)
+        }
+        ("cpu_core" | "cpu_atom" | "cpu_lowpower", 1) => {
+            error.with_help("this machine is not hybrid: it has one core PMU").suggesting(cores)
+        }
+        ("cpu" | "cpu_core" | "cpu_atom" | "cpu_lowpower", _) => error.suggesting(cores),
+        _ => {
+            let names = machine.devices().unwrap_or_default().iter().map(|device| family(&device.name));
+            error.suggesting(nearest(name, names.flat_map(|name| [name, name.trim_start_matches("uncore_")])))
+        }
+    };
+    error.with_help(pmu_list(machine))
+}
+
+/// For a name before a term list, which could be either.
+pub(super) fn unknown_pmu_or_event(machine: &Machine, name: &str) -> Error {
+    let (as_pmu, as_event) = (unknown_pmu(machine, name), unknown_event(machine, name));
+    let is_like_event =
+        as_event.suggestions().next().is_some() || as_event.kind() == Kind::UnknownPmu || name.contains('.');
+    if is_like_event && as_pmu.suggestions().next().is_none() && !name.starts_with("cpu_") && name != "cpu" {
+        as_event
+    } else {
+        as_pmu
+    }
+}
+
+/// `has_value` tells a field from what could also be an event's name.
+pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: bool) -> Error {
+    let lower = name.to_ascii_lowercase();
+    let fields: Vec<&str> = pmu.fields().into_iter().map(|(name, _)| name).collect();
+    let terms = fields.iter().copied().chain(BUILT_IN).chain(WORDS);
+    let field_list = match fields.is_empty() {
+        true => format!("`{}` has no format fields; set `config` itself", pmu.name),
+        false => format!("the fields of `{}` are {}", pmu.name, fields.join(", ")),
+    };
+    if has_value {
+        let error = Error::error(Kind::Term, format!("`{}` has no term {}", pmu.name, quote(name)));
+        return error.suggesting(nearest(name, terms)).with_help(field_list);
+    }
+    let error =
+        Error::error(Kind::UnknownEvent, format!("`{}` has no event or term {}", pmu.name, quote(name)));
+    let has_it = |other: &&Pmu| matches!(encode::base(other, lower.as_str().into()), Ok(Some(_)));
+    let owners: Vec<_> =
+        families(machine).into_iter().filter(has_it).map(|other| quote(other.family())).collect();
+    if !owners.is_empty() {
+        return error.with_help(format!("that is an event of {}", all(owners)));
+    }
+    if name.bytes().all(|byte| byte.is_ascii_digit()) {
+        return error.with_help("a number has no commas in it, and a value follows its term: `term=1000`");
+    }
+    let generic = generic_names(|_| pmu.role == Role::Core);
+    let near = nearest(name, terms.chain(pmu.event_names()).map(str::to_owned).chain(generic));
+    let error = if near.is_empty() { known_elsewhere(machine, name).unwrap_or(error) } else { error };
+    error.suggesting(near).with_help(field_list)
+}
+
+pub(super) fn term_without_pmu(name: &str, what: &str) -> Error {
+    Error::error(Kind::Term, format!("{what} takes no term {}", quote(name)))
+        .suggesting(nearest(name, BUILT_IN.into_iter().chain(WORDS)))
+        .with_help("a PMU's own fields need its name, as in `cpu/r3c,cmask=1/`")
+}
+
+/// For `first:second`, which is no tracepoint here. `cause` is why tracefs could not say.
+pub(super) fn unknown_tracepoint(
+    machine: &Machine,
+    text: &str,
+    first: Span,
+    second: Span,
+    cause: Option<Error>,
+) -> Error {
+    let (system, name, span) = (first.of(text), second.of(text), first.to(second));
+    let is_event = |name: &str| {
+        let lower = name.to_ascii_lowercase();
+        Generic::on_core(&lower).is_some()
+            || families(machine)
+                .into_iter()
+                .any(|pmu| matches!(encode::base(pmu, lower.as_str().into()), Ok(Some(_))))
+    };
+    let dotted = format!("{system}.{name}").to_ascii_lowercase();
+    if is_event(&dotted) {
+        let message = format!(
+            "{} is libpfm's spelling; perf joins an event and its unit mask with a dot",
+            quote(span.of(text))
+        );
+        return Error::error(Kind::UnknownEvent, message).at(span).suggesting([dotted]);
+    }
+    let mut listings = Listings::default();
+    let systems = machine.tracing_names(&mut listings, None);
+    let is_system = systems.as_ref().is_ok_and(|systems| systems.iter().any(|known| known == system));
+    if !is_system && (is_event(system) || raw_code(system, first).is_some()) {
+        return modifiers::unknown(text, second);
+    }
+    if let Some(error) = known_elsewhere(machine, &dotted).filter(|_| !is_system) {
+        return error
+            .at(span)
+            .with_help("perf joins an event and its unit mask with a dot, where libpfm has a colon");
+    }
+    if let Some(error) = cause.or(systems.err()) {
+        return error.at(span);
+    }
+    let message = match is_glob(span.of(text)) {
+        true => format!("no tracepoint matches {}", quote(span.of(text))),
+        false => format!("there is no tracepoint {}", quote(span.of(text))),
+    };
+    let known = machine.tracepoint_names().unwrap_or_default();
+    let full = |(system, name): &(String, String)| format!("{system}:{name}");
+    let mut near = nearest(&format!("{system}:{name}"), known.iter().map(full));
+    if near.is_empty() {
+        near.extend(known.iter().filter(|(_, known)| known == name).map(full).take(3));
+    }
+    near.retain(|known| *known != format!("{system}:{name}"));
+    let pattern = if is_system { system } else { "*" };
+    Error::error(Kind::UnknownEvent, message)
+        .at(span)
+        .suggesting(near)
+        .with_help(format!("`evc list '{pattern}:*'` shows those that exist"))
+}

@@ -1,0 +1,425 @@
+//! Names, terms and modifiers to a flat list of resolved events, in the order written.
+
+mod codes;
+pub(crate) mod encode;
+pub(crate) mod explain;
+pub(crate) mod terms;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use encode::{Base, Encoded};
+use smallvec::SmallVec;
+use terms::Terms;
+
+use crate::base::attr::{Attr, Field};
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity, Span};
+use crate::base::generic::{Generic, Tool};
+use crate::base::limits;
+use crate::compile::ir::{Form, Ir, Mention, Rate, Resolved};
+use crate::compile::syntax::ast::{self, Ast, Head};
+use crate::compile::syntax::modifiers::{Modifier, Modifiers};
+use crate::machine::names::{self, Pattern};
+use crate::machine::pmu::{Pmu, Role};
+use crate::machine::tables::Name;
+use crate::machine::tables::row::{ANY_CORE, number};
+use crate::machine::tracepoints::Listings;
+use crate::machine::{BuiltIn, Device, Machine};
+
+struct Lowering<'a> {
+    machine: &'a Machine,
+    text: &'a str,
+    ir: &'a mut Ir,
+    notes: &'a mut Notes,
+    listings: Listings,
+    /// What globs have cost so far.
+    work: usize,
+}
+
+/// One written event, with all that holds for each of its expansions.
+struct Request<'a> {
+    event: &'a ast::Event,
+    group: Option<u32>,
+    modifiers: Modifiers,
+    terms: Terms,
+}
+
+/// The outcome of trying one written event on several PMUs.
+#[derive(Default)]
+struct Attempts<'a> {
+    first_event: usize,
+    /// The PMUs that could not read its terms.
+    refusals: Vec<(&'a str, Error)>,
+    /// The CPUs of the PMUs that its `cpu` term misses.
+    missed: Option<CpuSet>,
+}
+
+#[inline]
+pub(crate) fn lower(machine: &Machine, text: &str, ast: &Ast, ir: &mut Ir, notes: &mut Notes) -> Result<()> {
+    ir.events.reserve_exact(ast.events.len());
+    let mut lowering = Lowering { machine, text, ir, notes, listings: Listings::default(), work: 0 };
+    let mut groups = (0..).zip(&ast.groups).peekable();
+    for (index, event) in ast.events.iter().enumerate() {
+        groups.next_if(|(_, group)| group.events.end <= index);
+        let group = groups.peek().copied().filter(|(_, group)| group.events.contains(&index));
+        let modifiers = modifiers(text, event, group.map(|(_, group)| group))?;
+        let mut request =
+            Request { event, group: group.map(|(number, _)| number), modifiers, terms: Terms::default() };
+        let outcome = lowering
+            .read_terms(ast.terms_of(event), &mut request.terms)
+            .and_then(|()| lowering.event(&request));
+        outcome.map_err(|error| error.or_at(event.span))?;
+    }
+    Ok(())
+}
+
+/// An event's modifiers with its group's.
+#[inline]
+fn modifiers(text: &str, event: &ast::Event, group: Option<&ast::Group>) -> Result<Modifiers> {
+    use Modifier::{Guest, Host, Hypervisor, Kernel, User, Weak};
+    let mut own = Modifiers::parse(text, event.modifiers)?;
+    if own.has(Weak) {
+        return Err(Error::error(Kind::Modifier, "the modifier `W` is for a group, not for one event")
+            .at(event.modifiers)
+            .with_help("write `{a,b}:W` for a group that may break up"));
+    }
+    let Some(group) = group else { return Ok(own) };
+    let shared = Modifiers::parse(text, group.modifiers)?;
+    // To name every level is to name none, so the group's levels then narrow the event instead of adding to it.
+    for levels in [&[User, Kernel, Hypervisor][..], &[Guest, Host]] {
+        if levels.iter().all(|&level| own.has(level)) && levels.iter().any(|&level| shared.has(level)) {
+            levels.iter().for_each(|&level| own.set(level, false));
+        }
+    }
+    own.with(shared, group.modifiers)
+}
+
+#[inline]
+fn lower_case(name: &str) -> Cow<'_, str> {
+    let has_capital = name.bytes().fold(false, |found, byte| found | byte.is_ascii_uppercase());
+    if has_capital { name.to_ascii_lowercase().into() } else { name.into() }
+}
+
+/// The value of `rNNN`, if `word` has that form.
+#[inline]
+pub(crate) fn raw_code(word: &str, span: Span) -> Option<Result<u64>> {
+    let digits = word.strip_prefix('r')?;
+    let digits = digits.strip_prefix("0x").or(digits.strip_prefix("0X")).unwrap_or(digits);
+    let too_long = |_| {
+        Error::error(Kind::Term, "this raw code does not fit in 64 bits")
+            .at(span)
+            .with_help("it may have 16 hexadecimal digits")
+    };
+    let is_hex = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hex.then(|| u64::from_str_radix(digits, 16).map_err(too_long))
+}
+
+impl<'a> Lowering<'a> {
+    #[inline]
+    fn event(&mut self, request: &Request<'_>) -> Result<()> {
+        match request.event.head {
+            Head::Name(span) => self.named(request, span),
+            Head::Pair(first, second) => {
+                let is_number = |span: Span| number(span.of(self.text)).is_some();
+                let is_digits = |span: Span| span.of(self.text).bytes().all(|byte| byte.is_ascii_digit());
+                match is_number(first) || is_digits(first) {
+                    true => self.numeric(request, first, second),
+                    false => self.tracepoints(request, first, second),
+                }
+            }
+            Head::Breakpoint { address, length, access } => self.breakpoint(request, address, length, access),
+        }
+    }
+
+    #[inline]
+    fn named(&mut self, request: &Request<'_>, span: Span) -> Result<()> {
+        let (machine, name) = (self.machine, span.of(self.text));
+        if request.event.slashes.is_some() {
+            let devices = self.devices_called(name, span)?;
+            if !devices.is_empty() {
+                let mut attempts = self.attempts();
+                for device in devices {
+                    self.attempt(request, machine.load(device)?, None, &mut attempts)?;
+                }
+                return self.conclude(request, Form::Pmu(span), attempts);
+            }
+        }
+        if let Some(code) = raw_code(name, span) {
+            return self.raw(request, code?);
+        }
+
+        let lower = lower_case(name);
+        let lower = Name::from(&*lower);
+        let mut attempts = self.attempts();
+        let mut is_known = false;
+        let mut try_on = |pmu: &'a Arc<Pmu>| {
+            let Some(base) = encode::base(pmu, lower).map_err(|error| error.or_at(span))? else {
+                return Ok(());
+            };
+            is_known = true;
+            self.attempt(request, pmu, Some((base, span)), &mut attempts)
+        };
+        for_candidates(machine, lower, &mut try_on)?;
+        match request.event.slashes {
+            _ if is_known => self.conclude(request, Form::Event(span), attempts),
+            Some(_) => Err(explain::unknown_pmu_or_event(machine, name).at(span)),
+            None => Err(explain::unknown_event(machine, name).at(span)),
+        }
+    }
+
+    /// The PMUs that `name` stands for before a term list.
+    #[inline]
+    fn devices_called(&mut self, name: &str, span: Span) -> Result<SmallVec<[&'a Device; 2]>> {
+        let machine = self.machine;
+        let devices = machine.devices()?;
+        if let Some(exact) = devices.iter().find(|device| device.name == name) {
+            return Ok(SmallVec::from_slice(&[exact]));
+        }
+        if name == "default_core" {
+            return Ok(machine.cores().take(1).collect());
+        }
+        self.spend_on_glob(name, devices.len(), span)?;
+        let pattern = Pattern::new(name);
+        let matches = |device: &&Device| {
+            pattern.matches(&device.name)
+                || machine.alias_of(device).is_some_and(|alias| pattern.matches(alias))
+        };
+        Ok(devices.iter().filter(matches).collect())
+    }
+
+    /// Whether `work` more is past the limit.
+    fn overspends(&mut self, work: usize) -> bool {
+        self.work = self.work.saturating_add(work);
+        self.work > limits::GLOB_WORK
+    }
+
+    fn spend(&mut self, work: usize, span: Span) -> Result<()> {
+        if self.overspends(work) {
+            return Err(Error::error(
+                Kind::Limit,
+                "the expression has too many globs and tracepoints to match",
+            )
+            .at(span)
+            .with_help("name the events, or use fewer and shorter patterns"));
+        }
+        Ok(())
+    }
+
+    fn spend_on_glob(&mut self, pattern: &str, names: usize, span: Span) -> Result<()> {
+        if names::is_glob(pattern) {
+            self.spend((pattern.len() + 16).saturating_mul(4 * names), span)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn attempts(&self) -> Attempts<'a> {
+        Attempts { first_event: self.ir.events.len(), ..Attempts::default() }
+    }
+
+    #[inline]
+    fn attempt(
+        &mut self,
+        request: &Request<'_>,
+        pmu: &'a Arc<Pmu>,
+        base: Option<(Base<'a>, Span)>,
+        attempts: &mut Attempts<'a>,
+    ) -> Result<()> {
+        match self.encode(pmu, base, &request.terms, request.event.span) {
+            Ok(encoded) => self.push(request, pmu, encoded, attempts),
+            // To leave out a PMU that cannot be read would give a total that is silently too low.
+            Err(error) if error.kind() == Kind::File => Err(error),
+            // Explaining a refusal searches the tables.
+            Err(error) if self.overspends(limits::GLOB_WORK / limits::REFUSALS) => {
+                Err(Error::error(Kind::Limit, "too many events have terms that only some of their PMUs take")
+                    .at(request.event.span)
+                    .with_help(format!("here, {}", error.message()))
+                    .with_help("name the PMUs that take them"))
+            }
+            Err(error) => {
+                attempts.refusals.push((&pmu.name, error));
+                Ok(())
+            }
+        }
+    }
+
+    fn push_only(
+        &mut self,
+        request: &Request<'_>,
+        form: Form,
+        pmu: &Arc<Pmu>,
+        encoded: Encoded,
+    ) -> Result<()> {
+        let mut attempts = self.attempts();
+        self.push(request, pmu, encoded, &mut attempts)?;
+        self.conclude(request, form, attempts)
+    }
+
+    #[inline(always)]
+    fn push(
+        &mut self,
+        request: &Request<'_>,
+        pmu: &Arc<Pmu>,
+        encoded: Encoded,
+        attempts: &mut Attempts<'a>,
+    ) -> Result<()> {
+        if self.ir.events.len() >= limits::EVENTS {
+            return Err(too_many_events());
+        }
+        let settings = request.terms.settings.clone();
+        let own_cpus = match settings.as_ref().and_then(|settings| settings.cpus.as_ref()) {
+            Some(wanted) => Some(self.restrict(pmu, wanted, request.event.span)?),
+            None => None,
+        };
+        if own_cpus.as_ref().is_some_and(CpuSet::is_empty) {
+            attempts.missed = Some(pmu.cpus.union(&attempts.missed.take().unwrap_or_default()));
+            return Ok(());
+        }
+        let mut attr = Attr::new(encoded.kind, encoded.words);
+        if !request.modifiers.is_empty() {
+            apply_modifiers(&mut attr, request.modifiers);
+        }
+        if let Some(rate @ (Rate::Period(value) | Rate::Frequency(value))) =
+            settings.as_ref().and_then(|settings| settings.rate)
+        {
+            attr.set(Field::PERIOD, value);
+            attr.set(Field::FREQ, matches!(rate, Rate::Frequency(_)));
+        }
+        let position = self.ir.events.len() as u32;
+        self.ir.events.push(Resolved {
+            attr,
+            pmu: Arc::clone(pmu),
+            own_cpus,
+            settings,
+            measure: encoded.measure,
+            tool: encoded.tool,
+            modifiers: request.modifiers,
+            default_period: encoded.default_period,
+            mention: self.ir.mentions.len() as u32,
+            leader: position,
+            family: position,
+            rank: 0,
+        });
+        Ok(())
+    }
+
+    /// Where an event of `pmu` opens, given the CPUs of its `cpu` term.
+    fn restrict(&mut self, pmu: &Pmu, wanted: &CpuSet, span: Span) -> Result<CpuSet> {
+        let shared = wanted.intersection(&pmu.cpus);
+        if pmu.role != Role::Uncore || shared == *wanted {
+            return Ok(shared);
+        }
+        // The kernel passes such an event to the CPU that looks after the same package.
+        let message =
+            format!("`{}` counts on CPUs {}; on others it repeats their counts", pmu.family(), pmu.cpus);
+        self.notes.add_once(
+            Diagnostic::warning(Kind::Partial, message).at(span).with_help("name one CPU for each package"),
+        );
+        Ok(wanted.intersection(self.machine.online_cpus()?))
+    }
+
+    /// Records the mention, if any PMU took it.
+    #[inline(always)]
+    fn conclude(&mut self, request: &Request<'_>, form: Form, attempts: Attempts<'a>) -> Result<()> {
+        let &ast::Event { span, slashes, modifiers, .. } = request.event;
+        let parts = (self.ir.events.len() - attempts.first_event) as u32;
+        if parts == 0 || !attempts.refusals.is_empty() {
+            self.report(attempts, parts, span)?;
+        }
+        self.ir.mentions.push(Mention { span, form, slashes, modifiers, group: request.group, parts });
+        Ok(())
+    }
+
+    #[cold]
+    fn report(&mut self, attempts: Attempts<'a>, parts: u32, span: Span) -> Result<()> {
+        let mut left_out: Vec<_> = attempts.refusals.iter().map(|(name, _)| quote(name)).collect();
+        left_out.dedup();
+        match (attempts.refusals.into_iter().next(), attempts.missed) {
+            (Some((_, error)), _) if parts > 0 => {
+                let help =
+                    format!("the event is left out on {}", crate::base::diagnostic::words::all(left_out));
+                self.notes.add(|| error.with_severity(Severity::Warning).or_at(span).with_help(help));
+                Ok(())
+            }
+            (Some((_, error)), None) => Err(error),
+            (_, cpus) => {
+                let message = format!(
+                    "the `cpu` term names no CPU of this event, which counts on {}",
+                    cpus.unwrap_or_default()
+                );
+                Err(Error::error(Kind::Term, message).with_help("name one of those CPUs, or drop the term"))
+            }
+        }
+    }
+}
+
+/// Calls `try_on` with each PMU that may have an event called `name`: core PMUs first.
+#[inline]
+fn for_candidates<'a>(
+    machine: &'a Machine,
+    name: Name<'_>,
+    try_on: &mut dyn FnMut(&'a Arc<Pmu>) -> Result<()>,
+) -> Result<()> {
+    if !name.is_dotted && Generic::software(name.text).is_some() {
+        return try_on(machine.built_in(BuiltIn::Software)?);
+    }
+    if !name.is_dotted && Tool::named(name.text).is_some_and(|tool| tool.exists_on(|| machine.arch())) {
+        return try_on(machine.built_in(BuiltIn::Tool)?);
+    }
+    let devices = machine.devices()?;
+    for device in machine.chosen_cores() {
+        try_on(machine.load(device)?)?;
+    }
+    if !name.is_dotted && Generic::on_core(name.text).is_some() {
+        return Ok(());
+    }
+
+    let (mut others, mut is_vendors) = (Vec::new(), false);
+    machine.host().table().find(name, |unit, _| {
+        is_vendors = true;
+        if unit != ANY_CORE && !unit.starts_with("cpu_") {
+            others.extend((0..devices.len()).filter(|&at| names::is_table_unit(unit, &devices[at].name)));
+        }
+        false
+    });
+    // To list every PMU's events costs system calls.
+    if !(name.is_dotted && is_vendors) {
+        others.extend_from_slice(machine.alias_owners(name.text));
+    }
+    if others.len() > 1 {
+        others.sort_unstable();
+        others.dedup();
+    }
+    for at in others {
+        Some(machine.load(&devices[at])?)
+            .filter(|pmu| pmu.role != Role::Core)
+            .map_or(Ok(()), &mut *try_on)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn too_many_events() -> Error {
+    Error::error(
+        Kind::Limit,
+        format!("the expression expands to more events than the limit of {}", limits::EVENTS),
+    )
+}
+
+/// Naming any privilege level excludes the others, and so does naming the guest or the host.
+#[inline]
+fn apply_modifiers(attr: &mut Attr, modifiers: Modifiers) {
+    let [user, kernel, hypervisor] =
+        [Modifier::User, Modifier::Kernel, Modifier::Hypervisor].map(|level| modifiers.has(level));
+    let (guest, host) = (modifiers.has(Modifier::Guest), modifiers.has(Modifier::Host));
+    attr.set(Field::EXCLUDE_USER, !user && (kernel || hypervisor));
+    attr.set(Field::EXCLUDE_KERNEL, !kernel && (user || hypervisor));
+    attr.set(Field::EXCLUDE_HV, !hypervisor && (user || kernel));
+    attr.set(Field::EXCLUDE_GUEST, host && !guest);
+    attr.set(Field::EXCLUDE_HOST, guest && !host);
+    attr.set(Field::EXCLUDE_IDLE, modifiers.has(Modifier::NonIdle));
+    attr.set(Field::PRECISE_IP, modifiers.precise);
+    attr.set(Field::PINNED, modifiers.has(Modifier::Pinned));
+    attr.set(Field::EXCLUSIVE, modifiers.has(Modifier::Exclusive));
+}

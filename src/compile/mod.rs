@@ -1,0 +1,9 @@
+//! Text to an event list: `syntax` → `lower` → `ir` → `regroup` → `events`.
+//!
+//! Files are read only through the machine, and nothing is opened.
+
+pub(crate) mod events;
+pub(crate) mod ir;
+pub(crate) mod lower;
+pub(crate) mod regroup;
+pub(crate) mod syntax;

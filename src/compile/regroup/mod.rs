@@ -1,0 +1,255 @@
+//! Sorts and regroups resolved events, so that a kernel accepts every group. `docs/architecture.md` has the rules.
+
+mod topdown;
+
+use std::collections::{HashMap, HashSet};
+
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::words::{all, quote};
+use crate::base::diagnostic::{Diagnostic, Kind, Notes, Result};
+use crate::compile::ir::{Form, Ir, Resolved};
+use crate::compile::syntax::ast::Group;
+use crate::compile::syntax::modifiers::Modifier;
+use crate::machine::pmu::Role;
+
+/// Events that open as one group unless their CPUs differ, as positions in the lowered list. The first leads.
+type Family = Vec<usize>;
+
+#[inline]
+pub(crate) fn regroup(ir: &mut Ir, groups: &[Group], text: &str, notes: &mut Notes) -> Result<()> {
+    if groups.is_empty() && !ir.events.iter().any(|event| event.topdown().is_some()) {
+        return Ok(());
+    }
+    let mut families = split_by_host(ir, groups, notes);
+    let lowered = ir.mentions.len();
+    topdown::arrange(ir, &mut families, text, notes)?;
+
+    let families: Vec<Family> =
+        families.into_iter().flat_map(|family| without_host(ir, family, notes)).collect();
+
+    let mut order = Vec::with_capacity(ir.events.len());
+    for mut family in families {
+        put_in_order(ir, &mut family, text, notes);
+        share_modifiers(&mut ir.events, &family);
+        let first = order.len() as u32;
+        for (rank, &member) in (0..).zip(&family) {
+            (ir.events[member].family, ir.events[member].rank) = (first, rank);
+        }
+        let parts = split_by_cpus(&ir.events, &family, |member| ir.events[member].cpus());
+        for &member in parts.iter().skip(1).flatten() {
+            notes.add(|| {
+                left_for_its_cpus(
+                    ir,
+                    text,
+                    &ir.events[member],
+                    ir.events[member].cpus(),
+                    ir.events[family[0]].cpus(),
+                )
+            });
+        }
+        for part in parts {
+            let leader = order.len() as u32;
+            for (index, &member) in part.iter().enumerate() {
+                let event = &mut ir.events[member];
+                let mut attr = event.attr.clone();
+                event.set_leading(&mut attr, index == 0);
+                (event.attr, event.leader) = (attr, leader);
+            }
+            order.extend(part);
+        }
+    }
+    permute(&mut ir.events, order);
+    if ir.mentions.len() > lowered {
+        sort_mentions(ir);
+    }
+    Ok(())
+}
+
+/// One family for each host PMU of each written group, and one for each event outside a group.
+fn split_by_host(ir: &Ir, groups: &[Group], notes: &mut Notes) -> Vec<Family> {
+    let group_of = |event: &Resolved| ir.mention_of(event).group;
+    let mut families: Vec<Family> = Vec::new();
+    let mut start = 0;
+    for members in ir.events.chunk_by(|a, b| group_of(a).is_some() && group_of(a) == group_of(b)) {
+        let first_hardware = members.iter().find(|event| event.pmu.role != Role::Software);
+        let mut hosts: Vec<&str> = Vec::new();
+        let first_family = families.len();
+        for (position, event) in (start..).zip(members) {
+            let host = match event.pmu.role {
+                _ if event.has(Modifier::NoRegroup) || members[0].pmu.role == Role::Trace => {
+                    first_hardware.unwrap_or(&members[0])
+                }
+                Role::Software => first_hardware.unwrap_or(event),
+                _ => event,
+            };
+            let host = &host.pmu.name;
+            let index = hosts.iter().position(|known| known == host).unwrap_or_else(|| {
+                hosts.push(host);
+                families.push(Family::new());
+                hosts.len() - 1
+            });
+            families[first_family + index].push(position);
+        }
+        if let Some(group) = group_of(&members[0]).filter(|_| hosts.len() > 1) {
+            let parts = &families[first_family..];
+            notes.add(|| split_note(ir, parts, &hosts).at(groups[group as usize].span));
+        }
+        start += members.len();
+    }
+    families
+}
+
+/// `family`, or one for each PMU if it is software events whose only host was a topdown metric that has moved.
+fn without_host(ir: &Ir, mut family: Family, notes: &mut Notes) -> Vec<Family> {
+    let pmu = |member: &usize| &ir.events[*member].pmu;
+    let is_guest =
+        |member: &usize| pmu(member).role == Role::Software && !ir.events[*member].has(Modifier::NoRegroup);
+    if family.iter().all(is_guest) && family.iter().any(|member| pmu(member).name != pmu(&family[0]).name) {
+        let note = Diagnostic::note(
+            Kind::Regrouped,
+            "the software events that stay behind in this group are split by PMU",
+        );
+        notes.add(|| note.at(ir.mention_of(&ir.events[family[0]]).span));
+        family.sort_unstable_by_key(|member| (pmu(member).kind, *member));
+        return family.chunk_by(|a, b| pmu(a).kind == pmu(b).kind).map(Family::from).collect();
+    }
+    if family.is_empty() { Vec::new() } else { vec![family] }
+}
+
+fn split_note(ir: &Ir, parts: &[Family], hosts: &[&str]) -> Diagnostic {
+    let mentions = |part: &Family| part.iter().map(|&member| ir.events[member].mention).collect::<Vec<_>>();
+    let hosts = all(hosts.iter().map(|host| quote(host)));
+    if parts.iter().flatten().all(|&member| ir.events[member].pmu.role == Role::Software) {
+        return Diagnostic::note(
+            Kind::Regrouped,
+            format!("this group is split between {hosts}, whose events always run"),
+        );
+    }
+    let all_mentions: HashSet<u32> = parts.iter().flat_map(mentions).collect();
+    // One PMU has every member, and the others have those that exist there.
+    if parts.iter().any(|part| part.len() == all_mentions.len()) {
+        return Diagnostic::note(Kind::Regrouped, format!("this group becomes one group on each of {hosts}"));
+    }
+    Diagnostic::warning(
+        Kind::Regrouped,
+        format!("this group is split between {hosts}, because a group cannot span PMUs"),
+    )
+    .with_help("its parts are scheduled apart, so a ratio between them may cover different times")
+}
+
+/// Puts `:R` events last, and sees that an event which is opened leads.
+fn put_in_order(ir: &Ir, family: &mut Family, text: &str, notes: &mut Notes) {
+    let is_late = |&member: &usize| {
+        ir.events[member].has(Modifier::RetireLatency) && !ir.events[member].has(Modifier::NoRegroup)
+    };
+    let fixed = usize::from(ir.events[family[0]].topdown().is_some());
+    if !family[fixed..].is_sorted_by_key(is_late) {
+        for &member in family.iter().filter(|member| is_late(member)) {
+            let (name, span) =
+                (name_of(ir, text, &ir.events[member]), ir.mention_of(&ir.events[member]).span);
+            notes.add(|| {
+                Diagnostic::note(
+                    Kind::Regrouped,
+                    format!("{name} goes to the end of its group, as `:R` events do"),
+                )
+                .at(span)
+            });
+        }
+        let (late, early): (Family, Family) = family.drain(fixed..).partition(is_late);
+        family.extend(early.into_iter().chain(late));
+    }
+    if let Some(opened @ 1..) = family.iter().position(|&member| ir.events[member].tool.is_none()) {
+        let event = &ir.events[family[opened]];
+        let message = format!(
+            "{} leads its group, because nothing is opened for the events before it",
+            name_of(ir, text, event)
+        );
+        notes.add(|| Diagnostic::note(Kind::Regrouped, message).at(ir.mention_of(event).span));
+        family[..=opened].rotate_right(1);
+    }
+}
+
+/// A family is pinned, exclusive or weak as a whole.
+fn share_modifiers(events: &mut [Resolved], family: &Family) {
+    for modifier in [Modifier::Pinned, Modifier::Exclusive, Modifier::Weak] {
+        let is_set = family.iter().any(|&member| events[member].has(modifier));
+        family.iter().for_each(|&member| events[member].modifiers.set(modifier, is_set));
+    }
+}
+
+/// One part of `family` for each set of CPUs, the leader's first. A figure such as `duration_time` stays with the
+/// leader. Hardware events of several PMUs, which only a tracer held together, do not stay together without it.
+pub(crate) fn split_by_cpus<'a>(
+    events: &'a [Resolved],
+    family: &[usize],
+    cpus_of: impl Fn(usize) -> &'a CpuSet,
+) -> Vec<Vec<usize>> {
+    let mut parts = vec![Vec::with_capacity(family.len())];
+    let mut others: HashMap<&CpuSet, Vec<(Option<u32>, usize)>> = HashMap::new();
+    for &member in family {
+        let event = &events[member];
+        if event.tool.is_some() || cpus_of(member) == cpus_of(family[0]) {
+            parts[0].push(member);
+            continue;
+        }
+        let host =
+            (event.pmu.role != Role::Software && !event.has(Modifier::NoRegroup)).then_some(event.pmu.kind);
+        let alike = others.entry(cpus_of(member)).or_default();
+        match alike.iter_mut().find(|(known, _)| known.zip(host).is_none_or(|(known, host)| known == host)) {
+            Some((known, part)) => {
+                *known = known.or(host);
+                parts[*part].push(member);
+            }
+            None => {
+                alike.push((host, parts.len()));
+                parts.push(vec![member]);
+            }
+        }
+    }
+    parts
+}
+
+fn name_of(ir: &Ir, text: &str, event: &Resolved) -> String {
+    quote(&ir.name(event, text, || false))
+}
+
+pub(crate) fn left_for_its_cpus(
+    ir: &Ir,
+    text: &str,
+    event: &Resolved,
+    own: &CpuSet,
+    leaders: &CpuSet,
+) -> Diagnostic {
+    let name = name_of(ir, text, event);
+    let message = format!(
+        "{name} leaves its group when counting on CPUs: it is on CPUs {own}, and its leader on {leaders}"
+    );
+    Diagnostic::warning(Kind::OtherCpus, message).at(ir.mention_of(event).span)
+}
+
+/// Moves the event at `order[i]` to `i`, without a second copy of the list.
+fn permute(events: &mut [Resolved], mut order: Vec<usize>) {
+    for start in 0..order.len() {
+        let mut at = start;
+        while order[at] != start {
+            let from = std::mem::replace(&mut order[at], at);
+            events.swap(at, from);
+            at = from;
+        }
+        order[at] = at;
+    }
+}
+
+/// Puts each added `slots` before the metric that it was added for.
+fn sort_mentions(ir: &mut Ir) {
+    let mut numbered: Vec<_> = std::mem::take(&mut ir.mentions).into_iter().enumerate().collect();
+    numbered.sort_unstable_by_key(|(old, mention)| {
+        (mention.span.start, !matches!(mention.form, Form::Added(_)), *old)
+    });
+    let mut new_number = vec![0; numbered.len()];
+    for (new, (old, mention)) in (0..).zip(numbered) {
+        new_number[old] = new;
+        ir.mentions.push(mention);
+    }
+    ir.events.iter_mut().for_each(|event| event.mention = new_number[event.mention as usize]);
+}

@@ -1,0 +1,114 @@
+//! What the parser makes: events, terms and groups in flat lists, as spans of the text.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use crate::base::diagnostic::Span;
+
+#[derive(Debug, Default)]
+pub(crate) struct Ast {
+    pub events: SmallVec<[Event; 1]>,
+    pub terms: SmallVec<[Term; 6]>,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Head {
+    /// An event, a PMU or a raw code.
+    Name(Span),
+    /// A tracepoint, or `type:config`.
+    Pair(Span, Span),
+    Breakpoint {
+        address: Span,
+        length: Option<Span>,
+        access: Option<Span>,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) struct Event {
+    /// With the modifiers.
+    pub span: Span,
+    pub head: Head,
+    /// The term list with its slashes.
+    pub slashes: Option<Span>,
+    terms: Range<u32>,
+    /// Letters, and any colons and spaces among them.
+    pub modifiers: Span,
+}
+
+/// `name` or `name=value`, without quotes. A driver's term is all `name`, from its `@`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Term {
+    pub name: Span,
+    pub value: Option<Span>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub span: Span,
+    pub name: Option<Span>,
+    pub events: Range<usize>,
+    pub modifiers: Span,
+}
+
+impl Term {
+    pub(crate) fn span(self) -> Span {
+        self.name.to(self.value.unwrap_or(self.name))
+    }
+}
+
+impl Ast {
+    /// Adds the terms of `name=value,name=value` at `all`.
+    #[inline]
+    pub(crate) fn push_settings(&mut self, text: &str, all: Span) {
+        let mut start = all.start;
+        let mut word_before = |mark: u8| {
+            let rest = Span { start, ..all }.range();
+            let length = text.as_bytes()[rest].iter().take_while(|&&byte| byte != mark).count() as u32;
+            let word = Span { start, end: start + length };
+            start = word.end + 1;
+            word
+        };
+        loop {
+            let (name, value) = (word_before(b'='), word_before(b','));
+            self.terms.push(Term { name, value: Some(value) });
+            if value.end == all.end {
+                break;
+            }
+        }
+    }
+
+    /// The event takes the terms pushed since the last one.
+    #[inline]
+    pub(crate) fn push_event(
+        &mut self,
+        body: Span,
+        head: Head,
+        slashes: Option<Span>,
+        modifiers: Option<Span>,
+    ) {
+        let first_term = self.events.last().map_or(0, |event| event.terms.end);
+        let modifiers = modifiers.unwrap_or(Span { start: body.end, end: body.end });
+        let terms = first_term..self.terms.len() as u32;
+        self.events.push(Event { span: body.to(modifiers), head, slashes, terms, modifiers });
+    }
+
+    pub(crate) fn push_group(
+        &mut self,
+        start: u32,
+        name: Option<Span>,
+        first: usize,
+        close: u32,
+        modifiers: Option<Span>,
+    ) {
+        let modifiers = modifiers.unwrap_or(Span { start: close, end: close });
+        let span = Span { start, end: modifiers.end };
+        self.groups.push(Group { span, name, events: first..self.events.len(), modifiers });
+    }
+
+    pub(crate) fn terms_of(&self, event: &Event) -> &[Term] {
+        &self.terms[event.terms.start as usize..event.terms.end as usize]
+    }
+}

@@ -1,0 +1,153 @@
+//! Prints resolved events in perf's syntax, with no name that needs a vendor's table.
+
+use crate::base::attr::Field;
+use crate::base::attr::abi::{self, kind};
+use crate::base::generic::Generic;
+use crate::compile::events::{Event, EventList};
+use crate::compile::ir::{Form, Resolved};
+use crate::compile::syntax::modifiers::Modifier;
+use crate::machine::pmu::Role;
+use crate::query::decode::{Spelling, is_word};
+
+impl EventList {
+    /// The list in plain `pmu/term=value,name='...'/` form, regrouped, for a perf that is too old to know the CPU.
+    ///
+    /// It compiles back to the same attrs and groups. Scales, units and vendors' default periods have no term, and
+    /// are lost.
+    pub fn to_perf(&self) -> String {
+        let mut groups = Vec::new();
+        for mut family in self.families() {
+            let events = &self.ir.events[family[0]..family[0] + family.len()];
+            let parts = || events.chunk_by(|a, b| a.leader == b.leader);
+            // Software events of several PMUs share a group only through the hardware event that they have left.
+            let needs_host = |part: &[Resolved]| {
+                part.iter().all(|event| event.pmu.role == Role::Software)
+                    && part.iter().any(|event| event.tool.is_none() && event.pmu.kind != part[0].pmu.kind)
+            };
+            // Under a tracer, members on other CPUs than the leader's still belong to it when sampling. It is written
+            // first, even if `slots` then takes the lead from it.
+            let is_led_by_slots = events[0].topdown().is_some() && !events[0].has(Modifier::NoRegroup);
+            let is_tracer = |&member: &usize| self.ir.events[member].pmu.role == Role::Trace;
+            if let Some(tracer) =
+                family.iter().position(is_tracer).filter(|&tracer| tracer == 0 || is_led_by_slots)
+            {
+                family[..=tracer].rotate_right(1);
+                groups.push(family);
+            } else if parts().any(needs_host) {
+                groups.push(family);
+            } else {
+                groups.extend(parts().map(|part| (part[0].leader as usize..).take(part.len()).collect()));
+            }
+        }
+        self.write_groups(&groups, |event| self.plain(event))
+    }
+
+    /// `groups` as an expression. `write` gives an event without modifiers.
+    pub(crate) fn write_groups(&self, groups: &[Vec<usize>], write: impl Fn(Event<'_>) -> String) -> String {
+        let write_group = |group: &Vec<usize>| {
+            let member = |&index: &usize| {
+                let mut modifiers = self.ir.events[index].modifiers;
+                modifiers.set(Modifier::Weak, false);
+                if index != group[0] {
+                    modifiers.set(Modifier::Pinned, false);
+                    modifiers.set(Modifier::Exclusive, false);
+                }
+                let body = write(self.event(index));
+                let colon = if modifiers.is_empty() || body.ends_with('/') { "" } else { ":" };
+                format!("{body}{colon}{modifiers}")
+            };
+            let members = group.iter().map(member).collect::<Vec<_>>().join(",");
+            match group[..] {
+                [_] => members,
+                _ if self.ir.events[group[0]].has(Modifier::Weak) => format!("{{{members}}}:W"),
+                _ => format!("{{{members}}}"),
+            }
+        };
+        groups.iter().map(write_group).collect::<Vec<_>>().join(",")
+    }
+
+    /// One event on its one PMU, without modifiers.
+    pub(crate) fn plain(&self, event: Event<'_>) -> String {
+        let (head, mut terms) = self.encoding(event);
+        let own_cpus = event.resolved().own_cpus.as_ref().map(ToString::to_string).unwrap_or_default();
+        terms.extend(own_cpus.split_terminator(',').map(|range| format!("cpu={range}")));
+        terms.extend(event.terms().map(|(name, value)| match value {
+            None => name.to_owned(),
+            Some(value) if is_word(value) || name != "metric-id" && !value.contains([',', ' ']) => {
+                format!("{name}={value}")
+            }
+            Some(value) => format!("{name}='{value}'"),
+        }));
+        let name = event.name();
+        // perf takes no `name` for a tracepoint.
+        let names_itself = terms.is_empty() || matches!(event.mention().form, Form::Tracepoint(_));
+        if !names_itself
+            || !name.strip_prefix(&head).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+        {
+            terms.push(format!("name='{}'", fit_for_perf(&name)));
+        }
+        if terms.is_empty() { head } else { format!("{head}/{}/", terms.join(",")) }
+    }
+
+    /// What goes before the term list, and the terms that give the type and the config words.
+    fn encoding(&self, event: Event<'_>) -> (String, Vec<String>) {
+        let (resolved, pmu) = (event.resolved(), &event.resolved().pmu);
+        if let Some(tool) = resolved.tool {
+            return (tool.name().into(), Vec::new());
+        }
+        let (kind, words) = (resolved.attr.type_(), resolved.attr.config_words());
+        let [config, config1, config2, config3, config4] = words;
+        let mut extra = Spelling::words_only([0, config1, config2, config3, config4]).terms();
+        let generic = Generic::from_encoding(kind, config);
+        // A PMU's own entry for a name wins, so only a spelling that it lacks gives the generic encoding.
+        let spelling = generic.and_then(|generic| {
+            let spellings = generic.spellings().iter().map(|&name| name.to_owned()).chain([generic.name()]);
+            spellings.into_iter().find(|name| matches!(pmu.event(&*name.to_ascii_lowercase()), Ok(None)))
+        });
+        let is_hybrid = || pmu.role == Role::Core && self.machine.is_hybrid();
+        match (&event.mention().form, spelling) {
+            (Form::Tracepoint(name), _) => (name.to_string(), extra),
+            _ if resolved.attr.has(Field::BP_TYPE) => {
+                let access: String =
+                    abi::bit_names(abi::access::NAMES, resolved.attr.value(Field::BP_TYPE)).collect();
+                let mut extra = Spelling::words_only([config, 0, 0, config3, config4]).terms();
+                extra.extend((config2 == 0).then(|| "config2=0".into()));
+                (format!("mem:{config1:#x}/{config2}:{}", access.to_ascii_lowercase()), extra)
+            }
+            // perf would open a bare `cycles` on every PMU that has an event of that name.
+            (_, Some(name))
+                if !is_hybrid() && config >> 32 == 0 && self.machine.alias_owners(&name).is_empty() =>
+            {
+                (name, extra)
+            }
+            (_, Some(name)) if config >> 32 == if is_hybrid() { u64::from(pmu.kind) } else { 0 } => {
+                extra.insert(0, name);
+                (pmu.name.clone(), extra)
+            }
+            _ if kind == pmu.kind && is_word(&pmu.name) => {
+                let written = match event.mention().form {
+                    Form::Event(name) => pmu
+                        .event(&*name.of(&self.text).to_ascii_lowercase())
+                        .ok()
+                        .flatten()
+                        .map(|named| named.terms),
+                    _ => event.mention().slashes.map(|span| span.of(&self.text).trim_matches('/')),
+                };
+                (pmu.name.clone(), Spelling::new(pmu, words, written.unwrap_or("")).complete_terms(pmu))
+            }
+            _ if kind == kind::RAW => (format!("r{config:x}"), extra),
+            _ => (format!("{kind}:{config:#x}"), extra),
+        }
+    }
+}
+
+/// `name` in the characters that every perf reads between quotes.
+fn fit_for_perf(name: &str) -> String {
+    let keep = |c: char| match c {
+        '/' => '.',
+        _ if c.is_ascii_alphanumeric() || "_-.,:=".contains(c) => c,
+        _ => '_',
+    };
+    let name: String = name.trim_end_matches('/').chars().take(200).map(keep).collect();
+    if name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') { name } else { format!("_{name}") }
+}
