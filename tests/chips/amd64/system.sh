@@ -29,12 +29,9 @@ expect "an offline CPU" 'CPU2,[^ ]* CPU4,' $count -a -A true
 expect "only offline CPUs" 'is online: this machine has 0-2,4-7' $count -C 3 true
 echo 1 >$cpu3
 
-mkdir -p /etc
-echo 'user:x:1000:1000::/tmp:/bin/sh' >/etc/passwd
-chmod 1777 /tmp
 at_level() {
-    echo "$1" >/proc/sys/kernel/perf_event_paranoid
-    su user -c "$2"
+    paranoid "$1"
+    as_user "$2"
 }
 for level in -1 0; do
     expect "paranoid $level: whole CPUs" '^[0-9]+,,faults,' at_level $level 'evc stat -x, -a -e faults true'
