@@ -1,4 +1,4 @@
-//! Generates the parser, and packs the event tables and the model machines so that they are searched in place.
+//! Generates the parsers, and packs the vendors' tables and the model machines so that they are searched in place.
 
 use std::collections::{BTreeMap, HashMap};
 use std::error::Error;
@@ -21,6 +21,7 @@ fn main() -> Result<()> {
     }
     lalrpop::Configuration::new().set_in_dir("grammar").set_out_dir(&out).process()?;
     pack_tables(&out)?;
+    pack_metrics(&out)?;
     pack_machines(&out)
 }
 
@@ -119,6 +120,60 @@ fn pack_tables(out: &Path) -> Result<()> {
     }
     fs::write(out.join("slots.bin"), slots)?;
     Ok(fs::write(out.join("strings.txt"), pool.text)?)
+}
+
+/// Distinct items, numbered in the order in which they first came and stored one after another.
+#[derive(Default)]
+struct Dictionary {
+    numbers: HashMap<Vec<u8>, u16>,
+    content: Vec<u8>,
+    ends: Vec<u8>,
+}
+
+impl Dictionary {
+    /// The number of `item`. Its end is recorded in units of `width` bytes.
+    fn add(&mut self, item: &[u8], width: usize) -> Result<[u8; 2]> {
+        if !self.numbers.contains_key(item) {
+            self.numbers.insert(item.to_owned(), self.numbers.len().try_into()?);
+            self.content.extend(item);
+            self.ends.extend(u32::try_from(self.content.len() / width)?.to_le_bytes());
+        }
+        Ok(self.numbers[item].to_le_bytes())
+    }
+}
+
+/// Writes the layout that `src/machine/tables/packed_metrics.rs` reads.
+fn pack_metrics(out: &Path) -> Result<()> {
+    let (mut words, mut pieces) = (Dictionary::default(), Dictionary::default());
+    let (mut lines, mut tables) = (Vec::<[u8; 2]>::new(), String::new());
+    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.@\\".contains(byte) || !byte.is_ascii();
+    for path in files(Path::new("pmu-events"), "metrics")? {
+        let first = lines.len() / 3;
+        for line in fs::read_to_string(&path)?.lines().filter(|line| !line.starts_with('#')) {
+            let mut parts = line.splitn(3, '\t');
+            for _ in 0..3 {
+                let mut piece = Vec::new();
+                let part = parts.next().unwrap_or_default().as_bytes();
+                for word in part.chunk_by(|a, b| is_in_word(a) == is_in_word(b)) {
+                    piece.extend(words.add(word, 1)?);
+                }
+                lines.push(pieces.add(&piece, 2)?);
+            }
+        }
+        let name = path.strip_prefix("pmu-events")?.with_extension("");
+        writeln!(tables, "{}\t{first}\t{}", name.display(), lines.len() / 3)?;
+    }
+    for (name, bytes) in [
+        ("words.txt", words.content),
+        ("word-ends.bin", words.ends),
+        ("pieces.bin", pieces.content),
+        ("piece-ends.bin", pieces.ends),
+        ("lines.bin", lines.concat()),
+        ("tables.txt", tables.into_bytes()),
+    ] {
+        fs::write(out.join(format!("metric-{name}")), bytes)?;
+    }
+    Ok(())
 }
 
 /// Writes each model's sorted paths and contents as one string, with the offsets between them.

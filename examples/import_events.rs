@@ -4,7 +4,7 @@
 //! cargo run --example import_events -- LINUX_SOURCE
 //! ```
 //!
-//! Names and numbers carry over. Descriptions are left behind.
+//! Names, numbers and formulas carry over. Descriptions are left behind.
 
 #![allow(dead_code, reason = "the library's files are compiled here whole")]
 
@@ -13,6 +13,14 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+#[path = "../src/machine/tables/document.rs"]
+mod document;
+#[path = "../src/machine/tables/encoding.rs"]
+mod encoding;
+#[path = "../src/machine/tables/metric_row.rs"]
+mod metric_row;
+#[path = "../src/machine/tables/object.rs"]
+mod object;
 #[path = "../src/machine/tables/row.rs"]
 mod row;
 #[path = "../src/base/text.rs"]
@@ -25,12 +33,16 @@ mod base {
     pub(crate) use super::text;
 }
 
+use metric_row::MetricRow;
 use row::Row;
-use upstream::{Fault, Standard};
+use upstream::{Context, Definitions, Fault};
 
 const ARCHITECTURES: [&str; 5] = ["x86", "arm64", "powerpc", "s390", "riscv"];
 
-type Tables = BTreeMap<String, Vec<Row<String>>>;
+/// The table of the metrics that every architecture has.
+const COMMON: &str = "common";
+
+type Tables = BTreeMap<String, Definitions>;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let linux =
@@ -44,15 +56,24 @@ fn main() -> Result<(), Box<dyn Error>> {
     for old in ARCHITECTURES.map(|arch| output.join(arch)).iter().filter(|old| old.exists()) {
         fs::remove_dir_all(old)?;
     }
-    for (name, rows) in &tables {
-        let path = output.join(format!("{name}.tsv"));
-        fs::create_dir_all(path.parent().unwrap_or(&output))?;
-        let header = "# name\tpmu\tterms\tperiod\tcounters\tscale\tunit\tflags\ttopic\tcompat\n";
-        fs::write(path, header.to_owned() + &rows.iter().map(line).collect::<String>())?;
+    for (name, Definitions { events, metrics, .. }) in &tables {
+        fs::create_dir_all(output.join(name).parent().unwrap_or(&output))?;
+        if name != COMMON {
+            let header = "# name\tpmu\tterms\tperiod\tcounters\tscale\tunit\tflags\ttopic\tcompat\n";
+            let lines: String = events.iter().map(line).collect();
+            fs::write(output.join(format!("{name}.tsv")), header.to_owned() + &lines)?;
+        }
+        if !metrics.is_empty() {
+            let header = "# name\tformula\tpmu\tscale\tgroups\tthreshold\tconstraint\tparameter\tcompat\n";
+            let lines: String = metrics.iter().map(metric_line).collect();
+            fs::write(output.join(format!("{name}.metrics")), header.to_owned() + &lines)?;
+        }
     }
     fs::write(output.join("cpus.txt"), format!("# table\tCPU id; the first line that matches wins\n{map}"))?;
     fs::write(output.join("VERSION"), format!("Linux {version}\n"))?;
-    println!("{} events in {} tables from Linux {version}", tables.values().flatten().count(), tables.len());
+    let events: usize = tables.values().map(|table| table.events.len()).sum();
+    let metrics: usize = tables.values().map(|table| table.metrics.len()).sum();
+    println!("{events} events and {metrics} metrics in {} tables from Linux {version}", tables.len());
     Ok(())
 }
 
@@ -61,24 +82,28 @@ fn read(root: &Path) -> Result<(Tables, String), Fault> {
     let (mut tables, mut map) = (Tables::new(), String::new());
     for arch in ARCHITECTURES {
         let folder = root.join(arch);
-        let common = upstream::read_folder(&folder, &Standard::new())?;
-        let standard: Standard = common.iter().map(|row| (row.name.clone(), row.clone())).collect();
-        let mut system = Vec::new();
+        let mut context = Context::default();
+        let standard = upstream::read_folder(&folder, &context)?;
+        context.add_standard(standard.clone());
+        let mut system = Definitions::default();
         for path in upstream::system_folders(&folder)? {
-            system.extend(upstream::read_folder(&path, &standard)?);
+            system.extend(upstream::read_folder(&path, &context)?);
         }
-        system.sort_by(|a, b| a.borrowed().order().cmp(&b.borrowed().order()));
-        for (name, rows) in [("standard", common), ("system", system)] {
-            if !rows.is_empty() {
-                tables.insert(format!("{arch}/{name}"), rows);
+        system.sort();
+        for (name, table) in [("standard", standard), ("system", system)] {
+            if !table.events.is_empty() {
+                tables.insert(format!("{arch}/{name}"), table);
             }
         }
-        for (pattern, model) in upstream::read_map(&folder.join("mapfile.csv"))? {
-            let name = format!("{arch}/{model}");
-            map.extend(alternatives(&pattern).iter().map(|pattern| format!("{name}\t{pattern}\n")));
-            tables.insert(name, upstream::read_folder(&folder.join(model), &standard)?);
+        for line in upstream::read_map(&folder.join("mapfile.csv"))? {
+            let name = format!("{arch}/{}", line.path);
+            map.extend(alternatives(&line.pattern).iter().map(|pattern| format!("{name}\t{pattern}\n")));
+            tables.insert(name, upstream::read_folder(&folder.join(line.path), &context)?);
         }
     }
+    // The events that are common to all architectures are the generic ones, which evc knows by itself.
+    let common = upstream::read_folder(&root.join("common/common"), &Context::default())?;
+    tables.insert(COMMON.into(), Definitions { events: Vec::new(), ..common });
     Ok((tables, map))
 }
 
@@ -100,6 +125,12 @@ fn line(row: &Row<String>) -> String {
     let Row { name, pmu, terms, counters, scale, unit, topic, compat, .. } = row.borrowed();
     [name, pmu, terms, &period, counters, scale, unit, &flags, topic, compat].join("\t").trim_end().to_owned()
         + "\n"
+}
+
+fn metric_line(row: &MetricRow) -> String {
+    let MetricRow { name, formula, pmu, scale, groups, threshold, constraint, parameter, compat, .. } = row;
+    let cells = [name, formula, pmu, scale, groups, threshold, constraint, parameter, compat];
+    cells.map(String::as_str).join("\t").trim_end().to_owned() + "\n"
 }
 
 fn version(makefile: &str) -> String {

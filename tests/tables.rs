@@ -103,6 +103,137 @@ fn a_bad_events_file_is_named_with_its_line() {
     }
 }
 
+fn with_files(machine: &Machine, files: &[(&str, &str)]) -> Machine {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    machine.with_events_dir(folder.path()).unwrap()
+}
+
+/// A file in Intel's shape, with one event.
+fn intel(fields: &str) -> String {
+    format!(r#"{{"Header": {{"Version": "1"}}, "Events": [{{"Errata": "null", {fields}}}]}}"#)
+}
+
+#[test]
+fn every_field_of_intels_reaches_the_attr() {
+    // The bits are those of the drivers' `format/` files.
+    for (machine, fields, config, config1) in [
+        (
+            "sapphirerapids",
+            r#""Unit": "CHA", "EventCode": "0x35", "UMask": "0x01", "UMaskExt": "0x00c817fe", "Filter": "na""#,
+            0xc817fe00000135,
+            0,
+        ),
+        ("sapphirerapids", r#""Unit": "CHA", "EventCode": "0x35", "UMaskExt": "0x1""#, 0x1_0000_0035, 0),
+        (
+            "sapphirerapids",
+            r#""Unit": "IIO", "EventCode": "0xc0", "UMask": "2", "UMaskExt": "0x70010", "PortMask": "1", "FCMask": "7""#,
+            0x7_0010_0000_02c0,
+            0,
+        ),
+        ("lunarlake", r#""Unit": "cpu_core", "EventCode": "0xc4", "UMaskExt": "1""#, 1 << 40 | 0xc4, 0),
+        ("lunarlake", r#""Unit": "cpu_core", "EventCode": "0xc4", "UMask2": "1""#, 1 << 40 | 0xc4, 0),
+        ("lunarlake", r#""Unit": "cpu_core", "EventCode": "0xc4", "Equal": "1""#, 1 << 36 | 0xc4, 0),
+        ("cascadelakex", r#""Unit": "iMC", "EventCode": "0", "UMask": "1", "Counter": "FIXED""#, 0xff, 0),
+        (
+            "cascadelakex",
+            r#""Unit": "CHA", "EventCode": "0x35", "Filter": "Filter1", "FILTER_VALUE": "0x40033""#,
+            0x35,
+            0x40033 << 32,
+        ),
+    ] {
+        let text = intel(&format!(r#""EventName": "x", {fields}"#));
+        let list = with_files(&model(machine), &[("a.json", &text)]).compile("x").unwrap();
+        let attr = list.event(0).attr().unwrap();
+        assert_eq!((attr.config(), attr.config_words()[1]), (config, config1), "{fields}");
+    }
+}
+
+#[test]
+fn fields_beside_a_standard_or_architectural_name_count() {
+    let own_code = r#"[{"ArchStdEvent": "CPU_CYCLES", "EventName": "x", "EventCode": "0x4004"}]"#;
+    assert_eq!(config(&with_files(&model("biglittle"), &[("a.json", own_code)]), "x"), 0x4004);
+    let masked = r#"[{"EventName": "INST_RETIRED.ANY_P", "EventCode": "0xc0", "CounterMask": "2"}]"#;
+    let machine = with_files(&model("sapphirerapids"), &[("a.json", masked)]);
+    assert_eq!(config(&machine, "inst_retired.any_p"), 0x200_00c0);
+}
+
+#[test]
+fn an_event_that_cannot_be_encoded_loads_and_is_refused() {
+    for (fields, cause) in [
+        (r#""UMaskExt": "lots""#, "lots"),
+        (r#""MSRValue": "0x10001""#, "no MSRIndex"),
+        (r#""CounterMsk": "2""#, "countermask"),
+        (r#""FILTER_VALUE": "3""#, "FILTER_VALUE"),
+    ] {
+        let text = format!(
+            r#"[{{"EventName": "x", "EventCode": "1", {fields}}}, {{"EventName": "y", "EventCode": "2"}}]"#
+        );
+        let machine = with_files(&model("sapphirerapids"), &[("a.json", &text)]);
+        assert_eq!(config(&machine, "y"), 2);
+        let error = machine.compile("x").unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_free_running_counter_is_never_taken_for_event_0() {
+    let event = |name| {
+        intel(&format!(
+            r#""EventName": "{name}", "Unit": "IIO", "EventCode": "0", "Counter": "1", "CounterType": "FREERUN""#
+        ))
+    };
+    let known = "unc_iio_bandwidth_in.part0_freerun";
+    let machine = with_files(&model("sapphirerapids"), &[("a.json", &event(known)), ("b.json", &event("x"))]);
+    assert_eq!(config(&machine, known), 0x20ff);
+    assert!(machine.compile("x").is_err());
+}
+
+#[test]
+fn each_of_intels_hybrid_files_goes_to_its_core_type() {
+    let [big, small] = [1, 2].map(|code| intel(&format!(r#""EventName": "x", "EventCode": "{code}""#)));
+    let map = "Family-model,Version,Filename,EventType,Core Type,Native Model ID,Core Role Name\n\
+               GenuineIntel-6-97,V1,/A/small.json,hybridcore,0x20,0x1,Atom\n\
+               GenuineIntel-6-97,V1,/A/big.json,hybridcore,0x40,0x1,Core\n\
+               GenuineIntel-6-8F,V1,/B/absent.json,core,,,\n";
+    let by_map = [("mapfile.csv", map), ("A/big.json", &big), ("A/small.json", &small)];
+    let by_name = [("alderlake_goldencove_core.json", &*big), ("alderlake_gracemont_core.json", &small)];
+    for files in [&by_map[..], &by_name] {
+        let machine = with_files(&model("alderlake"), files);
+        assert_eq!((config(&machine, "cpu_core/x/"), config(&machine, "cpu_atom/x/")), (1, 2));
+    }
+    let unsure = with_files(&model("alderlake"), &[("one.json", &big), ("other.json", &small)]);
+    assert!(unsure.compile("x").unwrap_err().to_string().contains("different CPUs"));
+}
+
+#[test]
+fn each_of_arms_files_goes_to_its_core() {
+    let a55 = r#"{"cpuid": "0x41d05", "events": [{"name": "X", "code": 193}, {"description": "no code"}]}"#;
+    let a76 = |revision: u32, code: &str| {
+        format!(
+            r#"{{"product_configuration": {{"implementer": "0x41", "part_num": "0xd0b", "major_revision": "{revision}"}},
+                "events": {{"X": {{"code": "{code}", "title": "Things"}}}}}}"#
+        )
+    };
+    let files = [
+        ("a.json", a55),
+        ("b.json", &a76(15, "0xc3")),
+        ("c.json", &a76(0, "0xc2")),
+        ("s.json", r#"{"$schema": ""}"#),
+    ];
+    let machine = with_files(&model("biglittle"), &files);
+    assert_eq!(
+        (config(&machine, "armv8_cortex_a55/x/"), config(&machine, "armv8_cortex_a76/x/")),
+        (0xc1, 0xc2)
+    );
+    let error = with_files(&model("neoverse-n1"), &files).compile("x").unwrap_err();
+    assert!(error.to_string().contains("has no events for this CPU's id"), "{error}");
+}
+
 #[test]
 fn every_listed_event_compiles_on_as_many_units_as_it_says() {
     for name in Machine::models() {

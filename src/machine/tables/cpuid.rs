@@ -36,7 +36,7 @@ fn outside_class(index: usize, piece: &str) -> usize {
 }
 
 /// An arm64 id: the MIDR register, in 16 hexadecimal digits.
-fn midr(text: &str) -> Option<u64> {
+pub(super) fn midr(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x").filter(|digits| digits.len() == 16)?, 16).ok()
 }
 

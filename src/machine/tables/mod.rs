@@ -1,13 +1,19 @@
 //! Vendors' event names: the embedded tables, and a user's events directory over them.
 
 pub(crate) mod cpuid;
+mod document;
+mod encoding;
+pub(crate) mod metric_row;
+mod object;
 pub(crate) mod overlay;
 pub(crate) mod packed;
+pub(crate) mod packed_metrics;
 pub(crate) mod row;
-pub(crate) mod upstream;
+mod upstream;
 
 use std::sync::Arc;
 
+use overlay::Overlay;
 use packed::{Packed, Record};
 use row::Row;
 
@@ -101,11 +107,11 @@ pub(crate) struct Table {
     /// The events of PMUs that are known by their `identifier`, whatever the CPU.
     system: Packed,
     /// Sorted by name.
-    overlay: Option<Arc<[Row<String>]>>,
+    overlay: Option<Arc<Overlay>>,
 }
 
 impl Table {
-    pub(crate) fn new(arch: &str, cpuid: Option<&str>, overlay: Option<Arc<[Row<String>]>>) -> Self {
+    pub(crate) fn new(arch: &str, cpuid: Option<&str>, overlay: Option<Arc<Overlay>>) -> Self {
         let model = cpuid.and_then(cpuid::table_for).and_then(Packed::named).unwrap_or_default();
         let system = Packed::named(&format!("{}/system", table_arch(arch))).unwrap_or_default();
         Table { model, system, overlay }

@@ -4,49 +4,71 @@ use std::path::{Path, PathBuf};
 
 use super::packed::Packed;
 use super::row::Row;
-use super::upstream::{self, Fault, Standard};
-use super::{cpuid, table_arch};
+use super::upstream::{self, Context, Definitions, Fault};
+use super::{cpuid, packed_metrics, table_arch};
 use crate::base::diagnostic::{Error, Kind};
 
-/// The events in `root` for `cpuid`, sorted by name. `root` is perf's `pmu-events/arch`, one architecture's
-/// folder in it, or a plain folder of JSON files, which are then for any CPU.
+/// What an events directory has for one CPU, sorted by name.
+pub(crate) type Overlay = [Row<String>];
+
+/// What `root` has for `cpuid`. `root` is perf's `pmu-events/arch`, one architecture's folder in it, Intel's
+/// `perfmon` repository, or a plain folder of JSON files.
 pub(crate) fn load(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Vec<Row<String>>, Error> {
-    read(root, table_arch(arch), cpuid).map_err(|Fault { path, line, reason }| {
+    read(root, table_arch(arch), cpuid).map(|found| found.events).map_err(|Fault { path, line, reason }| {
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
         Error::error(Kind::File, format!("{}{line}: {reason}", path.display()))
-            .with_help("an events directory holds JSON files in the format of perf's `pmu-events/arch`")
+            .with_help("an events directory holds JSON files as perf, Intel or Arm publishes them")
     })
 }
 
-fn read(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Vec<Row<String>>, Fault> {
-    let mut standard: Standard = Packed::named(&format!("{arch}/standard"))
-        .into_iter()
-        .flat_map(Packed::records)
-        .map(|record| (record.name().to_owned(), record.row().owned()))
-        .collect();
+fn embedded_events(table: Option<&str>) -> impl Iterator<Item = Row<String>> {
+    table.and_then(Packed::named).into_iter().flat_map(Packed::records).map(|record| record.row().owned())
+}
+
+fn context_for(arch: &str, cpuid: Option<&str>) -> Context {
+    let mut context = Context::default();
+    let standard = format!("{arch}/standard");
+    context.add_standard(Definitions {
+        events: embedded_events(Some(&standard)).collect(),
+        metrics: packed_metrics::table(&standard),
+        has_content: true,
+    });
+    let own = embedded_events(cpuid.and_then(cpuid::table_for));
+    context.embedded = own.map(|row| (row.name.clone(), row)).collect();
+    context.midr = cpuid.and_then(cpuid::midr);
+    context
+}
+
+fn read(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Definitions, Fault> {
+    let mut context = context_for(arch, cpuid);
     let folders: [PathBuf; 3] = [root.into(), root.join(arch), root.join("arch").join(arch)];
     let Some(folder) = folders.iter().find(|folder| folder.join("mapfile.csv").exists()) else {
-        let rows = upstream::read_folder(root, &standard)?;
-        return match rows.is_empty() {
-            true => Err(Fault::new(
-                root,
-                None,
-                format!("there are no events here, and no `mapfile.csv` for {arch}"),
-            )),
-            false => Ok(rows),
-        };
+        let found = upstream::read_folder(root, &context)?;
+        if !found.has_content {
+            let reason = format!("there are no events here, and no `mapfile.csv` for {arch}");
+            return Err(Fault::new(root, None, reason));
+        }
+        return Ok(found);
     };
 
-    let own = upstream::read_folder(folder, &Standard::new())?;
-    standard.extend(own.into_iter().map(|row| (row.name.clone(), row)));
-    let map = upstream::read_map(&folder.join("mapfile.csv"))?;
-    let model = map.iter().find(|(pattern, _)| cpuid.is_some_and(|cpuid| cpuid::matches(pattern, cpuid)));
-    let mut rows = Vec::new();
-    for path in
-        model.map(|(_, model)| folder.join(model)).into_iter().chain(upstream::system_folders(folder)?)
-    {
-        rows.extend(upstream::read_folder(&path, &standard)?);
+    context.add_standard(upstream::read_folder(folder, &Context::default())?);
+    let mut map = upstream::read_map(&folder.join("mapfile.csv"))?;
+    map.retain(|line| cpuid.is_some_and(|cpuid| cpuid::matches(&line.pattern, cpuid)));
+    let mut found = Definitions::default();
+    match map.first() {
+        // Intel's map has a line for each of a CPU's files, with paths from its own folder.
+        Some(first) if upstream::is_json(Path::new(&first.path)) && !folder.join(&first.path).is_dir() => {
+            for line in &map {
+                let path = folder.join(line.path.trim_start_matches('/'));
+                found.extend(upstream::read_file(&path, Some(&line.role), &context)?.1);
+            }
+        }
+        Some(first) => found.extend(upstream::read_folder(&folder.join(&first.path), &context)?),
+        None => {}
     }
-    rows.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(rows)
+    for path in upstream::system_folders(folder)? {
+        found.extend(upstream::read_folder(&path, &context)?);
+    }
+    found.events.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(found)
 }

@@ -5,6 +5,9 @@
 /// The `pmu` of an event that belongs to every core PMU.
 pub(crate) const ANY_CORE: &str = "core";
 
+/// What the `terms` of a loaded event start with if it cannot be encoded. The reason follows.
+pub(crate) const UNUSABLE: &str = "unusable=";
+
 /// The facts about one named event. An empty string means "none".
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Row<S> {
@@ -88,8 +91,9 @@ impl<'a> Row<&'a str> {
         if !is_word(self.pmu) {
             return Err(format!("{:?} cannot be a PMU's name", self.pmu));
         }
-        for term in self.terms.split(',') {
-            if !term.split_once('=').is_some_and(|(field, value)| is_word(field) && number(value).is_some()) {
+        let is_value = |text: &str| text == "?" || number(text).is_some();
+        for term in self.terms.split(',').filter(|_| !self.terms.starts_with(UNUSABLE)) {
+            if !term.split_once('=').is_some_and(|(field, value)| is_word(field) && is_value(value)) {
                 return Err(format!("{term:?} is not of the form field=number"));
             }
         }
@@ -130,6 +134,13 @@ pub(crate) fn number(text: &str) -> Option<u64> {
         value.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
     };
     digits.iter().try_fold(0, push).filter(|_| !digits.is_empty())
+}
+
+/// A `ScaleUnit` such as `100%` or `6.1e-5MiB`, as its factor and its unit.
+pub(crate) fn split_scale(text: &str) -> Option<(&str, &str)> {
+    let is_number = |end: &usize| text.get(..*end).is_some_and(|scale| scale.parse::<f64>().is_ok());
+    let end = (1..=text.len().min(64)).rev().find(is_number)?;
+    Some((&text[..end], text[end..].trim()))
 }
 
 /// Where to look for `hash` in a packed table of `count` slots, in order.

@@ -1,15 +1,16 @@
-//! Reads event tables in the JSON format of perf's `pmu-events/arch`.
+//! Reads folders of JSON files, in the format of perf's `pmu-events/arch` or as Intel and Arm publish them.
 //!
-//! The importer and `--events-dir` both read through this file, which the importer compiles on its own
-//! beside `row.rs` and `text.rs`.
+//! The importer and `--events-dir` both read through this file, which the importer compiles on its own beside the
+//! files that it names below.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-use serde_json::value::RawValue;
-
-use super::row::{ANY_CORE, Row, number};
+use super::document::{self, Audience};
+use super::encoding;
+use super::metric_row::MetricRow;
+use super::object::Object;
+use super::row::{ANY_CORE, Row, split_scale};
 use crate::base::text::read_text;
 
 /// A file that cannot be used, and why.
@@ -26,28 +27,62 @@ impl Fault {
     }
 }
 
-/// An architecture's standard events by name, which a model's file refers to with `ArchStdEvent`.
-pub(crate) type Standard = HashMap<String, Row<String>>;
+/// What some files define.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Definitions {
+    pub events: Vec<Row<String>>,
+    pub metrics: Vec<MetricRow>,
+    /// Whether the files define anything, even if only for other CPUs.
+    pub has_content: bool,
+}
 
-/// The JSON keys that become terms, with the term of each.
-const FIELDS: [(&str, &str); 13] = [
-    ("umask", "umask"),
-    ("countermask", "cmask"),
-    ("invert", "inv"),
-    ("edgedetect", "edge"),
-    ("anythread", "any"),
-    ("portmask", "ch_mask"),
-    ("fcmask", "fc_mask"),
-    ("nodetype", "type"),
-    ("rdwrmask", "rdwrmask"),
-    ("enallcores", "enallcores"),
-    ("enallslices", "enallslices"),
-    ("sliceid", "sliceid"),
-    ("threadmask", "threadmask"),
-];
+impl Definitions {
+    pub(crate) fn extend(&mut self, other: Definitions) {
+        self.events.extend(other.events);
+        self.metrics.extend(other.metrics);
+        self.has_content |= other.has_content;
+    }
 
-/// The pairs of CPU id pattern and model folder in a `mapfile.csv`, in the file's order.
-pub(crate) fn read_map(path: &Path) -> Result<Vec<(String, String)>, Fault> {
+    /// Of two with one name and PMU, the first stays.
+    pub(crate) fn sort(&mut self) {
+        self.events.sort_by(|a, b| a.borrowed().order().cmp(&b.borrowed().order()));
+        self.events.dedup_by(|a, b| a.borrowed().order() == b.borrowed().order());
+        self.metrics.sort_by(|a, b| a.order().cmp(&b.order()));
+        self.metrics.dedup_by(|a, b| a.order() == b.order());
+    }
+}
+
+/// What files are read against.
+#[derive(Default)]
+pub(crate) struct Context {
+    /// The architecture's standard events and metrics, by the name in lower case that `ArchStdEvent` refers to.
+    standard_events: HashMap<String, Row<String>>,
+    standard_metrics: HashMap<String, MetricRow>,
+    /// This CPU's embedded events, for those whose encoding under Linux the vendor does not give.
+    pub embedded: HashMap<String, Row<String>>,
+    /// The id register of the Arm core that the files are read for.
+    pub midr: Option<u64>,
+}
+
+impl Context {
+    pub(crate) fn add_standard(&mut self, standard: Definitions) {
+        self.standard_events.extend(standard.events.into_iter().map(|row| (row.name.clone(), row)));
+        let metrics = standard.metrics.into_iter();
+        self.standard_metrics.extend(metrics.map(|row| (row.name.to_ascii_lowercase(), row)));
+    }
+}
+
+/// A line of a `mapfile.csv`.
+pub(crate) struct MapLine {
+    /// For the CPU's id.
+    pub pattern: String,
+    /// A folder in perf's map, and a file in Intel's.
+    pub path: String,
+    /// In Intel's map, the core type that the file is for, such as `Atom`.
+    pub role: String,
+}
+
+pub(crate) fn read_map(path: &Path) -> Result<Vec<MapLine>, Fault> {
     let text = read_text(path).map_err(|error| Fault::new(path, None, error))?;
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
@@ -62,10 +97,11 @@ pub(crate) fn read_map(path: &Path) -> Result<Vec<(String, String)>, Fault> {
         match record.iter().collect::<Vec<_>>()[..] {
             ref cells if cells.iter().all(|cell| cell.is_empty()) => {}
             [title, ..] if title.eq_ignore_ascii_case("family-model") => {}
-            [pattern, _, folder, ..] => {
+            [pattern, _, path, ref rest @ ..] => {
                 regex_lite::Regex::new(pattern)
                     .map_err(|error| fault(format!("bad CPU id pattern: {error}")))?;
-                map.push((pattern.to_owned(), folder.to_owned()));
+                let role = rest.get(3).copied().unwrap_or_default();
+                map.push(MapLine { pattern: pattern.into(), path: path.into(), role: role.into() });
             }
             _ => {
                 return Err(fault(
@@ -96,168 +132,179 @@ pub(crate) fn system_folders(folder: &Path) -> Result<Vec<PathBuf>, Fault> {
     Ok(found)
 }
 
-/// The events in the JSON files directly inside `folder`, sorted. Of two with one name and PMU, the first stays.
-pub(crate) fn read_folder(folder: &Path, standard: &Standard) -> Result<Vec<Row<String>>, Fault> {
-    let mut rows = Vec::new();
-    for path in entries(folder)? {
-        let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        let topic = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase().replace('-', " ");
-        if is_json && !topic.ends_with("metricgroups") {
-            let text = read_text(&path).map_err(|error| Fault::new(&path, None, error))?;
-            let read = read_events(&text, &topic, standard);
-            rows.extend(read.map_err(|(line, reason)| Fault::new(&path, Some(line), reason))?);
-        }
-    }
-    rows.sort_by(|a, b| a.borrowed().order().cmp(&b.borrowed().order()));
-    rows.dedup_by(|a, b| a.borrowed().order() == b.borrowed().order());
-    Ok(rows)
+pub(crate) fn is_json(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
 }
 
-/// The events in one file's text, or the line and cause of its first fault.
-pub(crate) fn read_events(
-    text: &str,
-    topic: &str,
-    standard: &Standard,
-) -> Result<Vec<Row<String>>, (usize, String)> {
-    let objects: Vec<&RawValue> =
-        serde_json::from_str(text).map_err(|error| (error.line(), error.to_string()))?;
-    let mut rows = Vec::new();
-    for object in objects {
-        let row = Object::parse(object.get()).and_then(|object| object.row(topic, standard));
-        rows.extend(row.map_err(|reason| {
-            let offset = object.get().as_ptr().addr() - text.as_ptr().addr();
-            (text[..offset].matches('\n').count() + 1, reason)
-        })?);
+/// What the JSON files directly inside `folder` define, sorted.
+pub(crate) fn read_folder(folder: &Path, context: &Context) -> Result<Definitions, Fault> {
+    let mut files = Vec::new();
+    for path in entries(folder)?.into_iter().filter(|path| is_json(path)) {
+        files.push(read_file(&path, None, context)?);
     }
-    Ok(rows)
+    // Arm publishes a file for each core and revision side by side.
+    let best = files.iter().filter_map(|(audience, _)| audience.closeness(context.midr)).max();
+    let (mut all, mut intel) = (Definitions::default(), Definitions::default());
+    for (audience, definitions) in files {
+        all.has_content |= definitions.has_content;
+        match audience {
+            Audience::Any => all.extend(definitions),
+            Audience::Intel => intel.extend(definitions),
+            _ if best.is_some() && audience.closeness(context.midr) == best => all.extend(definitions),
+            _ => {}
+        }
+    }
+    mark_conflicts(&mut intel.events);
+    all.extend(intel);
+    all.sort();
+    Ok(all)
 }
 
-/// One JSON object, with its keys in lower case and its values as text.
-struct Object(BTreeMap<String, String>);
-
-impl Object {
-    fn parse(json: &str) -> Result<Self, String> {
-        let members: BTreeMap<String, Value> =
-            serde_json::from_str(json).map_err(|_| "each entry of the list must be a JSON object")?;
-        let texts = members.into_iter().filter_map(|(key, value)| {
-            let text = match value {
-                Value::Null => return None,
-                Value::String(text) => text.trim().to_owned(),
-                Value::Bool(flag) => u8::from(flag).to_string(),
-                other => other.to_string(),
-            };
-            (!text.is_empty()).then(|| (key.trim().to_ascii_lowercase(), text))
-        });
-        Ok(Object(texts.collect()))
-    }
-
-    fn text(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
-    }
-
-    /// Intel lists alternatives, as in `0xB7, 0xBB`. The kernel swaps to the others by itself.
-    fn number(&self, key: &str) -> Result<Option<u64>, String> {
-        let Some(text) = self.text(key) else { return Ok(None) };
-        let has_alternatives = ["eventcode", "umask", "msrindex"].contains(&key);
-        let first = text.split_once(',').filter(|_| has_alternatives).map_or(text, |(first, _)| first);
-        number(first.trim()).map(Some).ok_or_else(|| format!("the value {text:?} of {key} is not a number"))
-    }
-
-    fn terms(&self) -> Result<String, String> {
-        let mut terms = if let Some(config) = self.number("configcode")? {
-            format!("config={config:#x}")
-        } else if let Some(id) = self.number("eventidcode")? {
-            format!("eventid={id:#x}")
-        } else {
-            let code = self.number("eventcode")?.unwrap_or(0) | self.number("extsel")?.unwrap_or(0) << 8;
-            format!("event={code:#x}")
-        };
-        for (key, term) in FIELDS {
-            if let Some(value @ 1..) = self.number(key)? {
-                terms += &format!(",{term}={value:#x}");
-            }
+/// Intel's files do not say which CPU they are for, so where two disagree there is no telling which holds.
+fn mark_conflicts(events: &mut [Row<String>]) {
+    events.sort_by(|a, b| a.borrowed().order().cmp(&b.borrowed().order()));
+    for rivals in events.chunk_by_mut(|a, b| a.borrowed().order() == b.borrowed().order()) {
+        if rivals.iter().any(|row| row.terms != rivals[0].terms && row.topic != rivals[0].topic) {
+            rivals[0].terms = encoding::unusable("files for different CPUs define it; keep only this CPU's");
         }
-        if let Some(filter) = self.text("filter") {
-            terms += &format!(",{}", filter.replace(' ', "").to_ascii_lowercase());
-        }
-        if let Some(register @ 1..) = self.number("msrindex")? {
-            let term = match register {
-                0x1a6 | 0x1a7 | 0x3e0..=0x3e3 => "offcore_rsp",
-                0x3f6 => "ldlat",
-                0x3f7 => "frontend",
-                _ => return Err(format!("no term is known for MSRIndex {register:#x}")),
-            };
-            terms += &format!(",{term}={:#x}", self.number("msrvalue")?.unwrap_or(0));
-        }
-        Ok(terms)
-    }
-
-    /// `None` for an object that is no event, such as a metric or a count of counters.
-    fn row(&self, topic: &str, standard: &Standard) -> Result<Option<Row<String>>, String> {
-        // A missing code means 0, so a slip in one of these keys would silently give another event.
-        for meant in ["eventcode", "configcode", "umask"] {
-            if let Some(key) = self.0.keys().find(|key| strsim::osa_distance(key, meant) == 1) {
-                return Err(format!("{key:?} is not a key; did you mean {meant:?}?"));
-            }
-        }
-        let is_metric = self.0.keys().any(|key| key.starts_with("metric"));
-        let mut row = match (self.text("archstdevent"), self.text("eventname")) {
-            (Some(name), _) => match standard.get(&name.to_ascii_lowercase()) {
-                Some(row) => row.clone(),
-                None if is_metric || topic.contains("metric") => return Ok(None),
-                None => return Err(format!("the architecture has no standard event {name:?}")),
-            },
-            (None, Some(_)) => Row { pmu: ANY_CORE.into(), terms: self.terms()?, ..Row::default() },
-            (None, None) if self.text("eventcode").is_some() => {
-                return Err("an event has no EventName".into());
-            }
-            (None, None) => return Ok(None),
-        };
-        row.topic = topic.into();
-        if let Some(name) = self.text("eventname") {
-            row.name = name.to_ascii_lowercase();
-        }
-        if let Some(unit) = self.text("unit") {
-            row.pmu = pmu_of_unit(unit);
-        }
-        if let Some(period) = self.number("sampleaftervalue")? {
-            row.period = period.try_into().map_err(|_| "SampleAfterValue is too large")?;
-        }
-        if let Some(counters) = self.text("counter") {
-            row.counters = counters.to_ascii_lowercase().replace("counter", "").replace(' ', "");
-        }
-        if let Some(text) = self.text("scaleunit") {
-            let is_number = |end: &usize| text.get(..*end).is_some_and(|scale| scale.parse::<f64>().is_ok());
-            let end =
-                (1..=text.len().min(64)).rev().find(is_number).ok_or("ScaleUnit must start with a number")?;
-            (row.scale, row.unit) = (text[..end].into(), text[end..].trim().into());
-        }
-        if let Some(compat) = self.text("compat") {
-            regex_lite::Regex::new(compat).map_err(|error| format!("bad Compat pattern: {error}"))?;
-            row.compat = compat.into();
-        }
-        if let Some(description) = self.text("briefdescription").or(self.text("publicdescription")) {
-            row.description = description.into();
-        }
-        row.per_package |= self.number("perpkg")?.is_some_and(|flag| flag != 0);
-        row.deprecated |= self.number("deprecated")?.is_some_and(|flag| flag != 0);
-        if let Some(terms) = architectural_terms(&row.name) {
-            (row.terms, row.period) = (terms.into(), 2_000_003);
-        }
-        row.borrowed().validate()?;
-        Ok(Some(row))
     }
 }
 
-/// Intel gives its fixed-counter events pseudo-codes. perf opens them by their architectural codes instead.
-fn architectural_terms(name: &str) -> Option<&'static str> {
-    match name {
-        "inst_retired.any" | "inst_retired.any_p" => Some("event=0xc0"),
-        "cpu_clk_unhalted.thread" | "cpu_clk_unhalted.core" => Some("event=0x3c"),
-        "cpu_clk_unhalted.thread_any" => Some("event=0x3c,any=0x1"),
-        "cpu_clk_unhalted.ref" => Some("event=0x0,umask=0x3"),
-        _ => None,
+/// What one file defines, and for whom. `role` is what Intel's map says of its core type.
+pub(crate) fn read_file(
+    path: &Path,
+    role: Option<&str>,
+    context: &Context,
+) -> Result<(Audience, Definitions), Fault> {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let topic = stem.replace('-', " ");
+    let mut definitions = Definitions::default();
+    if topic.ends_with("metricgroups") {
+        return Ok((Audience::Any, definitions));
     }
+    let text = read_text(path).map_err(|error| Fault::new(path, None, error))?;
+    let fault =
+        |offset: usize, reason| Fault::new(path, Some(text[..offset].matches('\n').count() + 1), reason);
+    let document = document::parse(&text).map_err(|(line, reason)| Fault::new(path, Some(line), reason))?;
+    let core = match document.audience {
+        Audience::Intel => document::intel_core_pmu(&stem, role),
+        _ => ANY_CORE,
+    };
+    for (offset, object) in &document.entries {
+        definitions.has_content |= object.text("eventname").is_some();
+        let event = event(object, &topic, core, context).map_err(|reason| fault(*offset, reason))?;
+        definitions.metrics.extend(event.as_ref().and_then(|event| latency(object, event)));
+        definitions.events.extend(event);
+        definitions.metrics.extend(metric(object, context));
+    }
+    definitions.has_content |= !definitions.events.is_empty() || !definitions.metrics.is_empty();
+    Ok((document.audience, definitions))
+}
+
+/// `None` for an object that is no event, such as a metric or a count of counters.
+fn event(object: &Object, topic: &str, core: &str, context: &Context) -> Result<Option<Row<String>>, String> {
+    encoding::check_spelling(object, ["eventcode", "configcode", "umask"])?;
+    // These are generic events, which have no terms. evc knows them all.
+    if object.text("legacyconfigcode").or(object.text("legacycachecode")).is_some() {
+        return Ok(None);
+    }
+    let is_metric = topic.contains("metric") || object.keys().any(|key| key.starts_with("metric"));
+    let standard = match (object.text("archstdevent"), object.text("eventname")) {
+        (Some(name), _) => match context.standard_events.get(&name.to_ascii_lowercase()) {
+            Some(row) => Some(row),
+            None if is_metric => return Ok(None),
+            None => return Err(format!("the architecture has no standard event {name:?}")),
+        },
+        (None, Some(_)) => None,
+        (None, None) if object.text("eventcode").is_some() => return Err("an event has no EventName".into()),
+        (None, None) => return Ok(None),
+    };
+    let mut row = standard.cloned().unwrap_or_else(|| Row { pmu: core.into(), ..Row::default() });
+    row.topic = topic.into();
+    if let Some(name) = object.text("eventname") {
+        row.name = name.to_ascii_lowercase();
+    }
+    if let Some(unit) = object.text("unit") {
+        row.pmu = pmu_of_unit(unit);
+    }
+    row.terms = encoding::terms(object, &row.name, standard.map(|row| row.terms.as_str()))?;
+    add_details(object, &mut row)?;
+
+    match context.embedded.get(&row.name) {
+        Some(embedded) if encoding::is_incomplete(object) => {
+            (row.pmu, row.terms) = (embedded.pmu.clone(), embedded.terms.clone());
+            (row.scale, row.unit) = (embedded.scale.clone(), embedded.unit.clone());
+            (row.counters, row.per_package) = (embedded.counters.clone(), embedded.per_package);
+        }
+        None if encoding::is_free_running(object) => {
+            row.pmu += "_free_running";
+            row.counters.clear();
+        }
+        _ => {}
+    }
+    row.borrowed().validate()?;
+    Ok(Some(row))
+}
+
+/// What an event has besides its name and encoding.
+fn add_details(object: &Object, row: &mut Row<String>) -> Result<(), String> {
+    if let Some(period) = object.number("sampleaftervalue")? {
+        row.period = period.try_into().map_err(|_| "SampleAfterValue is too large")?;
+    }
+    if encoding::architectural_code(&row.name, 0, 0).is_some() {
+        row.period = 2_000_003;
+    }
+    if let Some(counters) = object.text("counter") {
+        row.counters = counters.to_ascii_lowercase().replace("counter", "").replace(' ', "");
+    }
+    if let Some(text) = object.text("scaleunit") {
+        let (scale, unit) = split_scale(text).ok_or("ScaleUnit must start with a number")?;
+        (row.scale, row.unit) = (scale.into(), unit.into());
+    }
+    if let Some(compat) = object.text("compat") {
+        regex_lite::Regex::new(compat).map_err(|error| format!("bad Compat pattern: {error}"))?;
+        row.compat = compat.into();
+    }
+    if let Some(description) = object.description() {
+        row.description = description.into();
+    }
+    row.per_package |= object.field("perpkg")? != 0;
+    row.deprecated |= object.field("deprecated")? != 0;
+    Ok(())
+}
+
+/// Nothing is checked here, so that a bad metric spoils only itself, and only when it is used.
+fn metric(object: &Object, context: &Context) -> Option<MetricRow> {
+    let standard = object.text("archstdevent").map(str::to_ascii_lowercase);
+    let mut row = standard.and_then(|name| context.standard_metrics.get(&name)).cloned().unwrap_or_default();
+    for (key, cell) in [
+        ("metricname", &mut row.name),
+        ("metricexpr", &mut row.formula),
+        ("scaleunit", &mut row.scale),
+        ("metricgroup", &mut row.groups),
+        ("metricthreshold", &mut row.threshold),
+        ("metricconstraint", &mut row.constraint),
+        ("aggregationmode", &mut row.parameter),
+        ("compat", &mut row.compat),
+    ] {
+        if let Some(text) = object.text(key) {
+            *cell = text.replace(['\t', '\n', '\r'], " ");
+        }
+    }
+    if let Some(unit) = object.text("unit") {
+        row.pmu = pmu_of_unit(unit);
+    }
+    if let Some(description) = object.description() {
+        row.description = description.into();
+    }
+    (!row.name.is_empty() && !row.formula.is_empty()).then_some(row)
+}
+
+fn latency(object: &Object, event: &Row<String>) -> Option<MetricRow> {
+    let mean = object.text("retirementlatencymean")?;
+    let pmu = if event.pmu == ANY_CORE { "" } else { &event.pmu };
+    let name = MetricRow::latency_name(&event.name);
+    Some(MetricRow { name, formula: mean.into(), pmu: pmu.into(), ..MetricRow::default() })
 }
 
 /// The kernel's name for the PMU that a vendor calls `unit`.

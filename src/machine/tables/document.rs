@@ -1,0 +1,194 @@
+//! The shapes of vendors' JSON files, each turned into a list of objects with perf's keys.
+//!
+//! | Publisher | Shape |
+//! |---|---|
+//! | perf | `[{"EventName": ...}]` |
+//! | Intel's `perfmon` | `{"Header": ..., "Events": [{"EventName": ...}]}` |
+//! | Arm's `data` | `{"cpuid": ..., "events": [{"name": ..., "code": ...}]}` |
+//! | Arm's telemetry solution | `{"product_configuration": ..., "events": {NAME: {"code": ...}}, "metrics": ...}` |
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::object::Object;
+use super::row::{ANY_CORE, number};
+
+/// The CPUs that a file is for, as far as it says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    Any,
+    /// An Intel CPU. Only the file's name and Intel's map say which.
+    Intel,
+    /// Any core of 64-bit Arm.
+    ArmCommon,
+    /// One Arm core, from this variant and revision on.
+    ArmCore {
+        implementer: u64,
+        part: u64,
+        version: u64,
+    },
+    /// Nothing that evc has events for.
+    Nobody,
+}
+
+impl Audience {
+    /// If it is one of Arm's files and suits the core with the id register `midr`: how well. The largest is best.
+    pub(crate) fn closeness(self, midr: Option<u64>) -> Option<i64> {
+        let midr = midr?;
+        match self {
+            Audience::ArmCommon => Some(i64::MIN),
+            Audience::ArmCore { implementer, part, version }
+                if (implementer, part) == (midr >> 24 & 0xff, midr >> 4 & 0xfff) =>
+            {
+                let own = midr >> 16 & 0xf0 | midr & 0xf;
+                Some(if version <= own { version as i64 } else { -(version as i64) })
+            }
+            _ => None,
+        }
+    }
+}
+
+pub(crate) struct Document {
+    pub audience: Audience,
+    /// Each with its offset in the text.
+    pub entries: Vec<(usize, Object)>,
+}
+
+/// A line, and what is wrong there.
+type Fault = (usize, String);
+
+type Members<'a> = BTreeMap<String, &'a RawValue>;
+
+struct Reader<'a> {
+    text: &'a str,
+}
+
+pub(crate) fn parse(text: &str) -> Result<Document, Fault> {
+    let reader = Reader { text };
+    if !text.trim_start().starts_with('{') {
+        return Ok(Document { audience: Audience::Any, entries: reader.list(text)? });
+    }
+    let members: Members<'_> = reader.decode(text)?;
+    let members: Members<'_> =
+        members.into_iter().map(|(key, value)| (key.trim().to_ascii_lowercase(), value)).collect();
+    let has = |key: &str| members.contains_key(key);
+    match members.get("events") {
+        Some(events) if has("product_configuration") => reader.telemetry(&members, events),
+        Some(events) if has("cpuid") || has("_type") || has("architecture") => reader.arm(events),
+        Some(events) => Ok(Document { audience: Audience::Intel, entries: reader.list(events.get())? }),
+        // What the vendors keep beside their events: Intel's own metrics and latencies, and Arm's schemas.
+        None if has("header") || has("platform") || has("$schema") => {
+            Ok(Document { audience: Audience::Nobody, entries: Vec::new() })
+        }
+        None => Err((1, "expected a list of events, or an object with one under `Events`".into())),
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// `part` is a slice of the text, here and below.
+    fn offset(&self, part: &str) -> usize {
+        part.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
+    fn lines_before(&self, part: &str) -> usize {
+        self.text[..self.offset(part)].matches('\n').count()
+    }
+
+    fn decode<T: serde::Deserialize<'a>>(&self, part: &'a str) -> Result<T, Fault> {
+        serde_json::from_str(part)
+            .map_err(|error| (self.lines_before(part) + error.line(), error.to_string()))
+    }
+
+    fn object(&self, part: &str) -> Result<(usize, Object), Fault> {
+        let object = Object::parse(part).map_err(|reason| (self.lines_before(part) + 1, reason))?;
+        Ok((self.offset(part), object))
+    }
+
+    fn list(&self, part: &'a str) -> Result<Vec<(usize, Object)>, Fault> {
+        let objects: Vec<&RawValue> = self.decode(part)?;
+        objects.into_iter().map(|object| self.object(object.get())).collect()
+    }
+
+    fn arm(&self, events: &'a RawValue) -> Result<Document, Fault> {
+        let (_, head) = self.object(self.text)?;
+        let audience = match head.number("cpuid").map_err(|reason| (1, reason))? {
+            Some(id) => Audience::ArmCore { implementer: id >> 12, part: id & 0xfff, version: 0 },
+            None if head.text("architecture").is_some_and(|name| name.starts_with("armv7")) => {
+                Audience::Nobody
+            }
+            None => Audience::ArmCommon,
+        };
+        let mut entries = Vec::new();
+        for (offset, event) in self.list(events.get())? {
+            entries
+                .extend(event.text("name").and_then(|name| arm_event(name, &event)).map(|new| (offset, new)));
+        }
+        Ok(Document { audience, entries })
+    }
+
+    fn telemetry(&self, members: &Members<'a>, events: &'a RawValue) -> Result<Document, Fault> {
+        let (_, product) = self.object(members["product_configuration"].get())?;
+        let id = |key| product.text(key).and_then(number);
+        let Some((implementer, part)) = id("implementer").zip(id("part_num")) else {
+            return Ok(Document { audience: Audience::Nobody, entries: Vec::new() });
+        };
+        let nibble = |key| id(key).unwrap_or(0) & 0xf;
+        let version = nibble("major_revision") << 4 | nibble("minor_revision");
+
+        let mut entries = Vec::new();
+        for (name, event) in self.decode::<Members<'_>>(events.get())? {
+            let (offset, event) = self.object(event.get())?;
+            entries.extend(arm_event(&name, &event).map(|new| (offset, new)));
+        }
+        let groups: Value =
+            members.get("groups").map_or(Ok(Value::Null), |groups| self.decode(groups.get()))?;
+        let metrics: Option<Members<'_>> =
+            members.get("metrics").map(|all| self.decode(all.get())).transpose()?;
+        for (name, metric) in metrics.unwrap_or_default() {
+            let (offset, metric) = self.object(metric.get())?;
+            entries.push((offset, arm_metric(&name, &metric, &groups["metrics"])));
+        }
+        Ok(Document { audience: Audience::ArmCore { implementer, part, version }, entries })
+    }
+}
+
+/// `None` for a signal that has no code, and so cannot be counted.
+fn arm_event(name: &str, event: &Object) -> Option<Object> {
+    let mut new = Object::default();
+    new.set("eventcode", event.text("code")?);
+    new.set("eventname", &name.trim().replace(' ', "_"));
+    new.set("briefdescription", event.text("title").or(event.text("description")).unwrap_or_default());
+    Some(new)
+}
+
+fn arm_metric(name: &str, metric: &Object, groups: &Value) -> Object {
+    let has_it =
+        |group: &Value| group["metrics"].as_array().is_some_and(|all| all.iter().any(|one| one == name));
+    let groups = groups.as_object().into_iter().flatten().filter(|(_, group)| has_it(group));
+    let mut new = Object::default();
+    new.set("metricname", name);
+    new.set("metricexpr", metric.text("formula").unwrap_or_default());
+    new.set("metricgroup", &groups.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(";"));
+    new.set("scaleunit", &format!("1{}", metric.text("units").unwrap_or_default()));
+    new.set("briefdescription", metric.text("title").unwrap_or_default());
+    new
+}
+
+/// The PMU of the core events in Intel's file `stem`. They do not say it, and a hybrid CPU has a file for each core
+/// type. Without a `role` from Intel's map, the core's name in the file's tells: `alderlake_gracemont_core`.
+pub(crate) fn intel_core_pmu(stem: &str, role: Option<&str>) -> &'static str {
+    match role.map(str::to_ascii_lowercase).as_deref() {
+        Some("core") => "cpu_core",
+        Some("atom") => "cpu_atom",
+        Some("lowpower_atom") => "cpu_lowpower",
+        Some(_) => ANY_CORE,
+        None => match stem.split('_').collect::<Vec<_>>()[..] {
+            ["arrowlake", "crestmont", ..] => "cpu_lowpower",
+            [_, core, _, ..] if core.ends_with("cove") => "cpu_core",
+            [_, core, _, ..] if core.ends_with("mont") || core.ends_with("wolf") => "cpu_atom",
+            _ => ANY_CORE,
+        },
+    }
+}

@@ -1,0 +1,53 @@
+//! One vendor metric, and its line in a `.metrics` file of `pmu-events/`.
+//!
+//! The importer compiles this file too, so it uses nothing else of the crate.
+
+/// The facts about one metric, as the vendor wrote them. An empty string means "none".
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct MetricRow {
+    pub name: String,
+    pub formula: String,
+    /// The core type or uncore PMU that it is for.
+    pub pmu: String,
+    /// A factor and a unit, such as `100%`.
+    pub scale: String,
+    /// With `;` between them.
+    pub groups: String,
+    /// A formula that is true where the value deserves a look.
+    pub threshold: String,
+    /// When the vendor expects its events not to fit in one group, such as `NO_GROUP_EVENTS_SMT`.
+    pub constraint: String,
+    /// What a `?` in the formula runs over: `PerChip` or `PerCore`.
+    pub parameter: String,
+    /// A regular expression for the `identifier` of a system PMU.
+    pub compat: String,
+    /// Only ever read from a user's events directory, or evc's own.
+    pub description: String,
+}
+
+impl MetricRow {
+    /// The name of the row whose formula is the mean retire latency of `event`. It is no metric of its own.
+    pub(crate) fn latency_name(event: &str) -> String {
+        format!("{}:R", event.to_ascii_lowercase())
+    }
+
+    pub(crate) fn is_latency(&self) -> bool {
+        self.name.ends_with(":R")
+    }
+
+    /// What a file is sorted by.
+    pub(crate) fn order(&self) -> (&str, &str, &str) {
+        (&self.name, &self.pmu, &self.compat)
+    }
+
+    pub(crate) fn parse(line: &str) -> Self {
+        let mut cells = line.split('\t');
+        let [name, formula, pmu, scale, groups, threshold, constraint, parameter, compat, description] =
+            std::array::from_fn(|_| cells.next().unwrap_or_default().to_owned());
+        MetricRow { name, formula, pmu, scale, groups, threshold, constraint, parameter, compat, description }
+    }
+
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &str> {
+        self.groups.split(';').map(str::trim).filter(|group| !group.is_empty())
+    }
+}

@@ -1,0 +1,63 @@
+//! One JSON object of a vendor's file, read without regard to the letter case of keys or the types of values.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::row::number;
+
+/// Its keys are in lower case, and its values are text that is not empty.
+#[derive(Debug, Default)]
+pub(crate) struct Object(BTreeMap<String, String>);
+
+impl Object {
+    pub(crate) fn parse(json: &str) -> Result<Self, String> {
+        let members: BTreeMap<String, Value> =
+            serde_json::from_str(json).map_err(|_| "each entry of the list must be a JSON object")?;
+        let mut object = Object::default();
+        for (key, value) in members {
+            match value {
+                Value::Null => {}
+                Value::String(text) => object.set(&key, &text),
+                Value::Bool(flag) => object.set(&key, if flag { "1" } else { "0" }),
+                other => object.set(&key, &other.to_string()),
+            }
+        }
+        Ok(object)
+    }
+
+    pub(crate) fn set(&mut self, key: &str, text: &str) {
+        if !text.trim().is_empty() {
+            self.0.insert(key.trim().to_ascii_lowercase(), text.trim().to_owned());
+        }
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn is(&self, key: &str, word: &str) -> bool {
+        self.text(key).is_some_and(|text| text.eq_ignore_ascii_case(word))
+    }
+
+    /// Intel lists alternatives, as in `0xB7, 0xBB`. The kernel swaps to the others by itself.
+    pub(crate) fn number(&self, key: &str) -> Result<Option<u64>, String> {
+        let Some(text) = self.text(key) else { return Ok(None) };
+        let has_alternatives = ["eventcode", "umask", "msrindex"].contains(&key);
+        let first = text.split_once(',').filter(|_| has_alternatives).map_or(text, |(first, _)| first);
+        number(first.trim()).map(Some).ok_or_else(|| format!("the value {text:?} of {key} is not a number"))
+    }
+
+    /// A field's value, which is 0 if it is missing.
+    pub(crate) fn field(&self, key: &str) -> Result<u64, String> {
+        Ok(self.number(key)?.unwrap_or(0))
+    }
+
+    pub(crate) fn description(&self) -> Option<&str> {
+        self.text("briefdescription").or(self.text("publicdescription"))
+    }
+}
