@@ -30,7 +30,7 @@ def angled(parts: Iterable[str]) -> str:
 
 
 def path(node: Json) -> str:
-    name: str = node["path"].rpartition("::")[2]
+    name = str(node["path"]).rpartition("::")[2]
     match tagged(node["args"] or "none"):
         case "angle_bracketed", given:
             bound = [f"{each['name']} = {show(tagged(each['binding'])[1])}" for each in given["constraints"]]
@@ -60,7 +60,7 @@ def show(node: Json) -> str:
         case "resolved_path", inner:
             return path(inner)
         case "trait_bound", inner:
-            return "?" * (inner["modifier"] == "maybe") + path(inner["trait"])
+            return ("?" if inner["modifier"] == "maybe" else "") + path(inner["trait"])
         case "impl_trait", inner:
             return f"impl {bounds(inner)}"
         case "dyn_trait", inner:
