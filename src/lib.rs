@@ -64,8 +64,11 @@ mod machine;
 mod query;
 
 pub use backend::count::{Counters, Counts, Part, Reading, State, Total};
-pub use backend::open::OpenRequest;
-pub use backend::plan::{Call, Plan, Sampling, Target};
+pub use backend::open::request::OpenRequest;
+pub use backend::plan::Plan;
+pub use backend::plan::batch::Call;
+pub use backend::plan::sampling::Sampling;
+pub use backend::plan::target::Target;
 #[cfg(fuzzing)]
 pub use backend::sample::record::fuzz_records;
 pub use backend::sample::{IdEntry, Record, Sample, Sampler, Tally};
@@ -75,9 +78,10 @@ pub use base::cpus::CpuSet;
 pub use base::diagnostic::{Diagnostic, Error, Kind, Severity};
 pub use base::text::printable;
 pub use compile::events::{Event, EventList};
+pub use compile::input::Input;
 pub use compile::ir::CallGraph;
 pub use machine::Machine;
 pub use machine::host::Location;
 pub use query::decode::Decoded;
-pub use query::fit::{Fit, GroupFit, Verdict};
+pub use query::fit::answer::{Fit, GroupFit, Verdict};
 pub use query::list::{Listed, ListedPmu, Listing, Source};

@@ -13,9 +13,10 @@ use crate::base::attr::Field;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity};
 use crate::compile::events::EventList;
+use crate::compile::id::EventId;
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
-use crate::query::fit::{Fit, GroupFit, Verdict};
+use crate::query::fit::answer::{Fit, GroupFit, Verdict};
 
 /// Long enough for a group to get its turn among many, at the slowest rate at which a kernel rotates them.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -47,7 +48,7 @@ impl EventList {
 
         let mut notes = Notes::default();
         for (model, trial) in self.check().groups.iter().zip(&groups) {
-            let name = quote(&self.event(trial.events.start).name());
+            let name = quote(&self.view(trial.leader()).name());
             let (message, help) = match (model.verdict, trial.verdict) {
                 (Verdict::Fits, Verdict::DoesNotFit) => (
                     format!(
@@ -62,7 +63,7 @@ impl EventList {
                 _ => continue,
             };
             notes.add(|| {
-                self.point(Diagnostic::warning(Kind::Counters, message).with_help(help), trial.events.start)
+                self.point(Diagnostic::warning(Kind::Counters, message).with_help(help), trial.leader())
             });
         }
         Ok(Fit { groups, notes: notes.0 })
@@ -70,11 +71,11 @@ impl EventList {
 
     fn trials(&self, written: &EventList) -> Result<Vec<GroupFit>> {
         let whole = Plan::counting(self, &Target::system())?;
-        let is_pinned = |batch: &&Batch| self.ir.events[batch.members[0].event].has(Modifier::Pinned);
+        let is_pinned = |batch: &&Batch| self[batch.members[0].event].has(Modifier::Pinned);
         let pinned: Vec<&Batch> = whole.batches.iter().filter(is_pinned).collect();
         let mut batches = whole.batches.iter().peekable();
         let trial = |events: Range<usize>| {
-            let batch = batches.next_if(|batch| events.contains(&batch.members[0].event));
+            let batch = batches.next_if(|batch| events.contains(&batch.members[0].event.index()));
             let outcome = batch.map_or(Ok(Some(1.0)), |batch| self.trial(&whole, batch, &pinned));
             let (verdict, reason) = match &outcome {
                 Ok(Some(_)) => (Verdict::Fits, Diagnostic::note(Kind::Counters, "it ran")),
@@ -92,7 +93,8 @@ impl EventList {
             };
             let breaks_up = written.ir.events[events.start].has(Modifier::Weak)
                 && outcome.as_ref().is_err_and(|error| error.kind() == Kind::Counters);
-            let reason = if reason.span().is_some() { reason } else { self.point(reason, events.start) };
+            let reason =
+                if reason.span().is_some() { reason } else { self.point(reason, EventId::at(events.start)) };
             GroupFit { events, verdict, reason, share: outcome.ok().flatten(), breaks_up }
         };
         Ok(self.groups().map(trial).collect())
@@ -100,16 +102,15 @@ impl EventList {
 
     /// For what share of the trial `batch` ran, if it did.
     fn trial(&self, whole: &Plan, batch: &Batch, pinned: &[&Batch]) -> Result<Option<f64>> {
-        let leader = &self.ir.events[batch.members[0].event];
-        let needs_cpu =
-            batch.members.iter().any(|member| self.ir.events[member.event].pmu.role == Role::Uncore);
+        let leader = &self[batch.members[0].event];
+        let needs_cpu = batch.members.iter().any(|member| self[member.event].pmu.role == Role::Uncore);
         // A task's own events need no privilege. It has only to be on a CPU that they cover.
         let cpu = leader.cpus().iter().find(|&cpu| needs_cpu || sys::pin_thread(cpu).is_ok());
         let cpu = cpu.ok_or_else(|| {
             Error::error(Kind::Target, format!("this process may not run on CPUs {}", leader.cpus()))
         })?;
         let is_rival = |other: &&&Batch| {
-            let own = &self.ir.events[other.members[0].event];
+            let own = &self[other.members[0].event];
             own.pmu.name == leader.pmu.name
                 && own.cpus().contains(cpu)
                 && other.members[0].event != batch.members[0].event
@@ -141,7 +142,7 @@ impl EventList {
             let own = counts
                 .totals()
                 .flat_map(|total| total.parts())
-                .find(|part| part.event().index() == batch.members[0].event);
+                .find(|part| part.event().id() == batch.members[0].event);
             match own.map(|part| part.reading()) {
                 Some(reading) if reading.state() != State::NeverScheduled && reading.time_running() > 0 => {
                     return Ok(Some(reading.coverage()));

@@ -1,5 +1,6 @@
 //! The event names that need no PMU's own list: hardware, cache and software events, and the tool's own.
 
+use crate::base::arch::Arch;
 use crate::base::attr::abi::kind;
 
 /// Spellings by config number. The first is the one that evc prints.
@@ -184,7 +185,7 @@ impl Tool {
         ("slots", Tool::Slots),
     ];
 
-    pub(crate) fn all(arch: &str) -> impl Iterator<Item = Tool> {
+    pub(crate) fn all(arch: Arch) -> impl Iterator<Item = Tool> {
         Self::ALL.into_iter().map(|(_, tool)| tool).filter(move |tool| tool.exists_on(|| arch))
     }
 
@@ -197,8 +198,8 @@ impl Tool {
     }
 
     /// Whether a machine of the architecture that `arch` gives has it.
-    pub(crate) fn exists_on<'a>(self, arch: impl FnOnce() -> &'a str) -> bool {
-        self != Tool::Slots || arch() == "aarch64"
+    pub(crate) fn exists_on(self, arch: impl FnOnce() -> Arch) -> bool {
+        self != Tool::Slots || arch() == Arch::Arm64
     }
 
     pub(crate) fn is_time(self) -> bool {

@@ -1,5 +1,7 @@
 //! The sizes past which input is refused. `docs/syntax.md` states them for users.
 
+use super::diagnostic::{Error, Kind};
+
 pub(crate) const EXPRESSION_BYTES: usize = 8 << 20;
 pub(crate) const NAME_BYTES: usize = 4 << 10;
 /// Events after expansion to PMUs and tracepoints.
@@ -11,7 +13,9 @@ pub(crate) const GLOB_WORK: usize = 200_000_000;
 pub(crate) const REFUSALS: usize = 20_000;
 /// CPU numbers are below this. The kernel's largest `NR_CPUS` is half of it.
 pub(crate) const CPUS: u32 = 16_384;
-/// Notes kept for one expression. One more says that the rest were left out.
-pub(crate) const NOTES: usize = 10_000;
 /// Calls of `perf_event_open` in one plan. Linux's default ceiling on descriptors is half of it.
 pub(crate) const OPENS: usize = 2 << 20;
+
+pub(crate) fn too_many_events() -> Error {
+    Error::error(Kind::Limit, format!("the expression expands to more events than the limit of {EVENTS}"))
+}

@@ -1,5 +1,6 @@
 //! Plain values that every layer uses. Nothing here knows a machine.
 
+pub(crate) mod arch;
 pub(crate) mod attr;
 pub(crate) mod cpus;
 pub(crate) mod diagnostic;

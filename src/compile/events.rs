@@ -1,20 +1,16 @@
 //! A compiled expression, as users of the library see it.
 
 use std::fmt;
-use std::io::Read;
-use std::ops::Range;
-use std::str::FromStr;
+use std::ops::{Index, Range};
 use std::sync::Arc;
 
+use super::class::Class;
+use super::id::EventId;
+use super::ir::{Form, Ir, Mention, Resolved};
 use crate::base::attr::Attr;
-use crate::base::attr::abi::kind;
 use crate::base::cpus::CpuSet;
-use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Span};
-use crate::base::generic::{Generic, Tool};
-use crate::base::{limits, text};
-use crate::compile::ir::{Form, Ir, Mention, Resolved};
-use crate::compile::syntax::ast::{Ast, Group};
-use crate::compile::{lower, regroup, syntax};
+use crate::base::diagnostic::written::{Span, Written};
+use crate::base::diagnostic::{Diagnostic, Notes, Result};
 use crate::machine::Machine;
 use crate::machine::pmu::Role;
 
@@ -24,80 +20,28 @@ use crate::machine::pmu::Role;
 #[derive(Clone)]
 pub struct EventList {
     pub(crate) machine: Machine,
-    pub(crate) text: Arc<str>,
+    pub(crate) text: Written,
     /// Shared with clones and plans.
     pub(crate) ir: Arc<Ir>,
-    pub(crate) written_groups: Vec<Group>,
+
     notes: Vec<Diagnostic>,
 }
 
-impl Machine {
-    /// Compiles an expression such as `{cycles,instructions}:u,faults`.
-    ///
-    /// # Errors
-    /// At the first thing that is wrong, or that this machine lacks.
-    pub fn compile(&self, expression: &str) -> Result<EventList> {
-        self.compile_with(expression, |ast| syntax::parse(expression, 0..expression.len(), ast))
-    }
-
-    /// Compiles several expressions into one list, as for a repeated `-e`. Spans count from the start of the
-    /// first, with a comma between each and the next.
-    ///
-    /// # Errors
-    /// As for [`compile`](Self::compile).
-    pub fn compile_all(&self, expressions: impl IntoIterator<Item = impl AsRef<str>>) -> Result<EventList> {
-        let (mut text, mut ranges) = (String::new(), Vec::new());
-        for expression in expressions {
-            text.push_str(if ranges.is_empty() { "" } else { "," });
-            ranges.push(text.len()..text.len() + expression.as_ref().len());
-            text.push_str(expression.as_ref());
-        }
-        if ranges.is_empty() {
-            return self.compile("");
-        }
-        self.compile_with(&text, |ast| {
-            ranges.into_iter().try_for_each(|range| syntax::parse(&text, range, ast))
-        })
-    }
-
-    /// Compiles an event file: one or more items a line, and `#` before a comment.
-    ///
-    /// # Errors
-    /// If it cannot be read, and as for [`compile`](Self::compile).
-    pub fn compile_file(&self, file: impl Read) -> Result<EventList> {
-        let text = text::decode(file).map_err(|error| {
-            Error::error(Kind::File, format!("cannot read the event file: {error}")).caused_by(&error)
-        })?;
-        self.compile_with(&text, |ast| syntax::parse_lines(&text, ast))
-    }
+impl Index<EventId> for EventList {
+    type Output = Resolved;
 
     #[inline]
-    fn compile_with(&self, text: &str, parse: impl FnOnce(&mut Ast) -> Result<()>) -> Result<EventList> {
-        if text.len() > limits::EXPRESSION_BYTES {
-            let message =
-                format!("the expression is longer than the limit of {} MiB", limits::EXPRESSION_BYTES >> 20);
-            return Err(Error::error(Kind::Limit, message));
-        }
-        let (mut ast, mut ir, mut notes) = (Ast::default(), Ir::default(), Notes::default());
-        let outcome = parse(&mut ast)
-            .and_then(|()| lower::lower(self, text, &ast, &mut ir, &mut notes))
-            .and_then(|()| regroup::regroup(&mut ir, &ast.groups, text, &mut notes));
-        let text: Arc<str> = text.into();
-        outcome.map_err(|error| error.in_expression(&text))?;
-        let notes = notes.in_expression(&text);
-        Ok(EventList { machine: self.clone(), text, ir: Arc::new(ir), written_groups: ast.groups, notes })
-    }
-}
-
-impl FromStr for EventList {
-    type Err = Error;
-
-    fn from_str(expression: &str) -> Result<Self> {
-        Machine::live()?.compile(expression)
+    fn index(&self, id: EventId) -> &Resolved {
+        &self.ir[id]
     }
 }
 
 impl EventList {
+    #[inline]
+    pub(super) fn new(machine: Machine, text: Written, ir: Ir, notes: Notes) -> Self {
+        EventList { machine, notes: notes.in_expression(&text), text, ir: Arc::new(ir) }
+    }
+
     /// The text that spans point into.
     pub fn expression(&self) -> &str {
         &self.text
@@ -110,7 +54,7 @@ impl EventList {
 
     /// The events. There is at least one.
     pub fn events(&self) -> impl ExactSizeIterator<Item = Event<'_>> + Clone {
-        (0..self.ir.events.len()).map(|index| Event { list: self, index })
+        (0..self.ir.events.len()).map(|index| self.view(EventId::at(index)))
     }
 
     /// The event at `index`, as other parts of the crate's API give it.
@@ -119,14 +63,19 @@ impl EventList {
     /// If there are not that many.
     pub fn event(&self, index: usize) -> Event<'_> {
         assert!(index < self.ir.events.len(), "no event {index} in a list of {}", self.ir.events.len());
-        Event { list: self, index }
+        self.view(EventId::at(index))
+    }
+
+    #[inline]
+    pub(crate) fn view(&self, id: EventId) -> Event<'_> {
+        Event { list: self, id }
     }
 
     /// The positions of the events of each group, when counting on CPUs. The first leads. An event that stands
     /// alone is a group of one.
     pub fn groups(&self) -> impl Iterator<Item = Range<usize>> {
         let groups = self.ir.events.chunk_by(|a, b| a.leader == b.leader);
-        groups.map(|members| members[0].leader as usize..members[0].leader as usize + members.len())
+        groups.map(|members| members[0].leader.index()..members[0].leader.index() + members.len())
     }
 
     /// Warnings, and a note for everything that was moved, added or split.
@@ -134,18 +83,24 @@ impl EventList {
         &self.notes
     }
 
-    /// The positions of the events of each family, which is a group before it is split by CPU sets.
-    pub(crate) fn families(&self) -> impl Iterator<Item = Vec<usize>> {
+    /// The members of each of [`groups`](Self::groups).
+    pub(crate) fn group_members(&self) -> impl Iterator<Item = Vec<EventId>> {
+        self.groups().map(|group| group.map(EventId::at).collect())
+    }
+
+    /// The members of each family, which is a group before it is split by CPU sets.
+    pub(crate) fn families(&self) -> impl Iterator<Item = Vec<EventId>> {
         self.ir.events.chunk_by(|a, b| a.family == b.family).map(|members| {
-            let mut family: Vec<usize> = (members[0].family as usize..).take(members.len()).collect();
-            family.sort_unstable_by_key(|&member| self.ir.events[member].rank);
+            let positions = (members[0].family.index()..).take(members.len());
+            let mut family: Vec<EventId> = positions.map(EventId::at).collect();
+            family.sort_unstable_by_key(|&member| self[member].rank);
             family
         })
     }
 
-    /// `diagnostic`, pointing at where the event at `index` was written.
-    pub(crate) fn point(&self, diagnostic: Diagnostic, index: usize) -> Diagnostic {
-        diagnostic.at(self.event(index).mention().span).in_expression(&self.text)
+    /// `diagnostic`, pointing at where the event `id` was written.
+    pub(crate) fn point(&self, diagnostic: Diagnostic, id: EventId) -> Diagnostic {
+        diagnostic.at(self.ir.span_of(id)).in_expression(&self.text)
     }
 }
 
@@ -159,13 +114,26 @@ impl fmt::Debug for EventList {
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
     list: &'a EventList,
-    index: usize,
+    id: EventId,
 }
 
 impl<'a> Event<'a> {
     #[inline]
     pub(crate) fn resolved(self) -> &'a Resolved {
-        &self.list.ir.events[self.index]
+        &self.list[self.id]
+    }
+
+    pub(crate) fn id(self) -> EventId {
+        self.id
+    }
+
+    pub(crate) fn list(self) -> &'a EventList {
+        self.list
+    }
+
+    #[inline]
+    pub(crate) fn class(self) -> Class {
+        self.resolved().class
     }
 
     pub(crate) fn mention(self) -> &'a Mention {
@@ -174,7 +142,7 @@ impl<'a> Event<'a> {
 
     /// Its position in the list.
     pub fn index(self) -> usize {
-        self.index
+        self.id.index()
     }
 
     /// The name that perf reports it by: its `name` term, or what was written. That is put inside its PMU's name
@@ -187,7 +155,7 @@ impl<'a> Event<'a> {
     /// `None` for a figure such as `duration_time`, for which nothing is opened.
     #[inline]
     pub fn attr(self) -> Option<&'a Attr> {
-        self.resolved().tool.is_none().then_some(&self.resolved().attr)
+        self.class().is_opened().then_some(&self.resolved().attr)
     }
 
     /// Its PMU's name. Unlike the type number, that is the same after a reboot.
@@ -202,7 +170,7 @@ impl<'a> Event<'a> {
 
     /// Whether it writes a hardware trace, as `intel_pt` and `arm_spe` do.
     pub fn is_trace(self) -> bool {
-        self.resolved().pmu.role == Role::Trace
+        self.class() == Class::Tracer
     }
 
     /// Its system and name, if it is a tracepoint.
@@ -214,7 +182,7 @@ impl<'a> Event<'a> {
             (Form::Tracepoint(name), _) => {
                 Ok(name.split_once(':').map(|(system, name)| (system.into(), name.into())))
             }
-            (_, Some(attr)) if attr.type_() == kind::TRACEPOINT => {
+            (_, Some(attr)) if self.class() == Class::Tracepoint => {
                 self.list.machine.tracepoint_with_id(attr.config())
             }
             _ => Ok(None),
@@ -228,18 +196,23 @@ impl<'a> Event<'a> {
 
     /// The position of its leader when counting on CPUs: its own if it leads or stands alone.
     pub fn leader(self) -> usize {
-        self.resolved().leader as usize
+        self.resolved().leader.index()
     }
 
     /// The name written before its group's brace.
     pub fn group_name(self) -> Option<&'a str> {
-        Some(self.list.written_groups[self.mention().group? as usize].name?.of(&self.list.text))
+        Some(self.list.ir.groups[self.mention().group?.index()].name?.of(&self.list.text))
     }
 
     /// Which written event it came from, counting from 0 in the order written. The expansions of one name share
     /// this. Each match of a tracepoint glob has its own, and so has an added `slots`.
     pub fn written_index(self) -> usize {
-        self.resolved().mention as usize
+        self.resolved().mention.index()
+    }
+
+    /// Which of the strings or files that were compiled together it came from, counting from 0.
+    pub fn input(self) -> usize {
+        self.list.text.piece_at(self.mention().span)
     }
 
     /// The name of that written event: its `name` term, or its text.
@@ -269,15 +242,9 @@ impl<'a> Event<'a> {
         kept.map(|(name, value)| (name.as_str(), value.as_deref()))
     }
 
-    fn is_clock(self) -> bool {
-        self.attr()
-            .and_then(|attr| Generic::from_encoding(attr.type_(), attr.config()))
-            .is_some_and(Generic::is_clock)
-    }
-
     /// What to multiply its count by to get [`unit`](Self::unit)s.
     pub fn scale(self) -> f64 {
-        let plain = if self.is_clock() { 1e-6 } else { 1.0 };
+        let plain = if self.class() == Class::Clock { 1e-6 } else { 1.0 };
         self.resolved().measure.as_ref().map_or(plain, |measure| measure.scale)
     }
 
@@ -285,8 +252,8 @@ impl<'a> Event<'a> {
     pub fn unit(self) -> &'a str {
         match &self.resolved().measure {
             Some(measure) => &measure.unit,
-            None if self.is_clock() => "msec",
-            None if self.resolved().tool.is_some_and(Tool::is_time) => "ns",
+            None if self.class() == Class::Clock => "msec",
+            None if self.class().figure().is_some_and(|figure| figure.is_time()) => "ns",
             None => "",
         }
     }

@@ -1,23 +1,32 @@
 //! The intermediate representation: what lowering makes, regrouping orders, and every later stage reads.
 
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::base::attr::abi::kind;
+use super::class::Class;
+use super::id::{EventId, GroupId, MentionId};
 use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Span;
-use crate::base::generic::Tool;
+
 use crate::compile::syntax::lexer::is_blank;
 use crate::compile::syntax::modifiers::{Modifier, Modifiers};
-use crate::machine::pmu::{Measure, Pmu, Role};
+use crate::machine::pmu::{ListedCounters, Measure, Pmu, Role};
 
 /// A single event, which is the usual case, needs no allocation besides this one.
 #[derive(Clone, Default)]
 pub(crate) struct Ir {
     pub events: SmallVec<[Resolved; 1]>,
     pub mentions: SmallVec<[Mention; 1]>,
+    pub groups: Vec<WrittenGroup>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct WrittenGroup {
+    pub span: Span,
+    pub name: Option<Span>,
 }
 
 /// One event as the user thinks of it, which gets one total. Each match of a tracepoint glob is one.
@@ -29,13 +38,12 @@ pub(crate) struct Mention {
     pub slashes: Option<Span>,
     /// Its own, without its group's.
     pub modifiers: Span,
-    /// The position of its group among those written.
-    pub group: Option<u32>,
+    pub group: Option<GroupId>,
     /// How many events it became.
     pub parts: u32,
 }
 
-/// How a mention names its event.
+/// Where a mention comes from, and how it names its event.
 #[derive(Clone, Debug)]
 pub(crate) enum Form {
     /// By this name, with no PMU.
@@ -45,8 +53,25 @@ pub(crate) enum Form {
     /// By a raw code, numbers or an address.
     Code,
     Tracepoint(Box<str>),
-    /// Not at all: evc added it under this name, for the event at the mention's span.
-    Added(&'static str),
+    /// Not at all: evc added it.
+    Added(Added),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Added {
+    /// To lead the topdown metric at the mention's span.
+    Slots,
+    /// To report forks, names and mappings while sampling.
+    SideBand,
+}
+
+impl Added {
+    fn name(self) -> &'static str {
+        match self {
+            Added::Slots => "slots",
+            Added::SideBand => "dummy:u",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,31 +126,19 @@ pub(crate) struct Resolved {
     pub own_cpus: Option<CpuSet>,
     pub settings: Option<Arc<Settings>>,
     pub measure: Option<Arc<Measure>>,
-    /// Set if nothing is opened for it.
-    pub tool: Option<Tool>,
+    pub class: Class,
     /// With its group's. After regrouping, all of a family agree on `D`, `e` and `W`.
     pub modifiers: Modifiers,
     /// The vendor's sampling period, or 0.
     pub default_period: u32,
-    pub mention: u32,
-    /// The position of its leader when counting on CPUs.
-    pub leader: u32,
-    /// The position of its leader otherwise. A family is a group before it is split by CPU sets.
-    pub family: u32,
+    pub counters: ListedCounters,
+    pub mention: MentionId,
+    /// Its leader when counting on CPUs.
+    pub leader: EventId,
+    /// Its leader otherwise. A family is a group before it is split by CPU sets.
+    pub family: EventId,
     /// Its place in its family.
     pub rank: u32,
-}
-
-/// The part that an event has in Intel's topdown analysis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Topdown {
-    Slots,
-    /// One of eight.
-    Metric(u8),
-}
-
-impl Topdown {
-    pub(crate) const SLOTS: u64 = 0x400;
 }
 
 impl Resolved {
@@ -141,18 +154,16 @@ impl Resolved {
         self.settings.as_deref().and_then(get)
     }
 
-    /// It is recognised by its encoding, whatever it was called.
-    #[inline]
-    pub(crate) fn topdown(&self) -> Option<Topdown> {
-        let part = match self.attr.config() {
-            Topdown::SLOTS => Topdown::Slots,
-            config if config & !0x700 == 0x8000 => Topdown::Metric((config >> 8 & 7) as u8),
-            _ => return None,
-        };
-        let is_raw =
-            self.pmu.role == Role::Core && ![kind::HARDWARE, kind::CACHE].contains(&self.attr.type_());
-        (is_raw && !self.attr.has(Field::CONFIG1) && matches!(self.pmu.alias("slots"), Ok(Some(_))))
-            .then_some(part)
+    /// Takes it out of any group, as the event `id` of a list.
+    pub(crate) fn stand_alone(&mut self, id: EventId, mention: MentionId) {
+        (self.mention, self.leader, self.family, self.rank) = (mention, id, id, 0);
+        self.set_own_leading(true);
+    }
+
+    pub(crate) fn set_own_leading(&mut self, leads: bool) {
+        let mut attr = self.attr.clone();
+        self.set_leading(&mut attr, leads);
+        self.attr = attr;
     }
 
     /// Only a leader may be pinned or exclusive, and it is so for its whole group.
@@ -173,9 +184,29 @@ pub(crate) fn compact(text: &str) -> String {
     kept.collect()
 }
 
+impl Index<EventId> for Ir {
+    type Output = Resolved;
+
+    #[inline]
+    fn index(&self, id: EventId) -> &Resolved {
+        &self.events[id.index()]
+    }
+}
+
+impl IndexMut<EventId> for Ir {
+    fn index_mut(&mut self, id: EventId) -> &mut Resolved {
+        &mut self.events[id.index()]
+    }
+}
+
 impl Ir {
     pub(crate) fn mention_of(&self, event: &Resolved) -> &Mention {
-        &self.mentions[event.mention as usize]
+        &self.mentions[event.mention.index()]
+    }
+
+    /// Where the event `id` was written.
+    pub(crate) fn span_of(&self, id: EventId) -> Span {
+        self.mention_of(&self[id]).span
     }
 
     /// The name of `event` and all other expansions of its mention.
@@ -183,7 +214,7 @@ impl Ir {
         let mention = self.mention_of(event);
         event.setting(|settings| settings.name.clone()).unwrap_or_else(|| match &mention.form {
             Form::Tracepoint(name) => name.to_string(),
-            Form::Added(name) => (*name).into(),
+            Form::Added(added) => added.name().into(),
             _ => {
                 let name = compact(mention.span.of(text));
                 let quotes = if name.starts_with(['\'', '"']) { 2 } else { 0 };
@@ -211,7 +242,7 @@ impl Ir {
             Form::Event(name) if terms.is_empty() => name.of(text).to_owned(),
             Form::Event(name) => format!("{},{terms}", name.of(text)),
             Form::Pmu(name) if name.of(text) != event.pmu.name => terms.to_owned(),
-            Form::Added(name) => (*name).into(),
+            Form::Added(added) => added.name().into(),
             _ => return None,
         };
         Some(compact(&format!("{}/{inside}/", event.pmu.name)))

@@ -2,7 +2,12 @@
 //!
 //! Files are read only through the machine, and nothing is opened.
 
+#[allow(dead_code, reason = "metrics use the rest")]
+pub(crate) mod builder;
+pub(crate) mod class;
 pub(crate) mod events;
+pub(crate) mod id;
+pub(crate) mod input;
 pub(crate) mod ir;
 pub(crate) mod lower;
 pub(crate) mod regroup;

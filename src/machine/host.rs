@@ -5,11 +5,12 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::source::{CPUS, Source};
+use crate::base::arch::Arch;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
 use crate::machine::processor;
 use crate::machine::tables::row::Row;
-use crate::machine::tables::{Table, overlay, table_arch};
+use crate::machine::tables::{Table, overlay};
 
 pub(super) const BOOT_LINE: &str = "proc/cmdline";
 
@@ -105,17 +106,21 @@ impl Host {
         })
     }
 
+    pub(crate) fn architecture(&self) -> Arch {
+        Arch::named(self.arch())
+    }
+
     /// The id of the first CPU, as perf makes it.
     pub(crate) fn cpuid(&self) -> Option<&str> {
-        let identify = || match (table_arch(self.arch()), &*self.source) {
-            ("arm64", _) => self.midr(None),
+        let identify = || match (self.architecture(), &*self.source) {
+            (Arch::Arm64, _) => self.midr(None),
             (_, Source::Stored(_)) => None,
-            ("riscv", _) => super::identity::riscv(&self.source.text("proc/cpuinfo")?),
-            ("s390", _) => super::identity::s390(
+            (Arch::RiscV, _) => super::identity::riscv(&self.source.text("proc/cpuinfo")?),
+            (Arch::S390, _) => super::identity::s390(
                 &self.source.text("proc/sysinfo")?,
                 &self.source.text("proc/service_levels")?,
             ),
-            ("powerpc", _) => super::identity::powerpc(&self.source.text("proc/cpuinfo")?),
+            (Arch::PowerPc, _) => super::identity::powerpc(&self.source.text("proc/cpuinfo")?),
             _ => processor::x86_cpuid(),
         };
         self.cpuid.get_or_init(identify).as_deref()
@@ -127,7 +132,7 @@ impl Host {
     }
 
     fn varies_by_cpu(&self) -> bool {
-        !self.is_cpuid_given && table_arch(self.arch()) == "arm64"
+        !self.is_cpuid_given && self.architecture() == Arch::Arm64
     }
 
     fn cpuid_of(&self, cpu: Option<u32>) -> Option<String> {
@@ -174,7 +179,7 @@ impl Host {
 
     /// On arm64: the boot parameter that turns pseudo-NMIs on, or nothing if it was not given.
     pub(super) fn nmi_parameter(&self) -> Option<String> {
-        let line = (self.arch() == "aarch64").then(|| self.source.text(BOOT_LINE))??;
+        let line = (self.architecture() == Arch::Arm64).then(|| self.source.text(BOOT_LINE))??;
         let value = line
             .split_whitespace()
             .filter_map(|word| word.strip_prefix("irqchip.gicv3_pseudo_nmi="))

@@ -17,11 +17,14 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use host::{Host, Location};
-use pmu::{BUILT_IN, Pmu};
+use pmu::{BUILT_IN, Pmu, Role};
 use source::{DEVICES, Mounts, Source, pmu_path};
+use tables::Name;
 
+use crate::base::arch::Arch;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result, words};
+use crate::base::generic::Generic;
 
 /// A machine to compile for: the one that this runs on, a snapshot of another, or a built-in model.
 ///
@@ -150,6 +153,15 @@ impl Machine {
         self.host().arch()
     }
 
+    pub(crate) fn architecture(&self) -> Arch {
+        self.host().architecture()
+    }
+
+    /// The bytes of a machine word.
+    pub(crate) fn word_size(&self) -> u64 {
+        if self.arch().contains("64") || self.arch() == "s390x" { 8 } else { 4 }
+    }
+
     /// The id that selects the vendor's table, such as `GenuineIntel-6-97-2`. On arm64, the first CPU's.
     pub fn cpuid(&self) -> Option<&str> {
         self.host().cpuid()
@@ -203,6 +215,16 @@ impl Machine {
             .get_or_init(|| Pmu::load(self.host(), &device.name).map(Arc::new))
             .as_ref()
             .map_err(Clone::clone)
+    }
+
+    /// Whether a core PMU that cannot be loaded would have had the event `name`.
+    #[cold]
+    pub(crate) fn may_have_event(&self, core: &Device, name: Name<'_>) -> bool {
+        let stand_in = Pmu::new(self.host(), &core.name, 0, Role::Core, CpuSet::default());
+        // On arm64 its table depends on its CPUs, which may be what cannot be read.
+        self.architecture() == Arch::Arm64
+            || Generic::on_core(name.text).is_some()
+            || !matches!(stand_in.event(name), Ok(None))
     }
 
     pub(crate) fn built_in(&self, which: BuiltIn) -> Result<&Arc<Pmu>> {

@@ -19,8 +19,16 @@ fn is_unit_number(text: &str) -> bool {
 fn is_unit_of(prefix: &str, name: &str) -> bool {
     name.strip_prefix(prefix).is_some_and(|rest| {
         let continues_number = prefix.ends_with(|c: char| c.is_ascii_digit()) && !rest.starts_with('_');
-        rest.is_empty() || !continues_number && is_unit_number(rest.strip_prefix('_').unwrap_or(rest))
+        rest.is_empty() || !continues_number && is_unit_suffix(rest)
     })
+}
+
+/// `3` or `_3`, or a unit and a part of it, as in `hisi_sccl1_ddrc0_1`.
+fn is_unit_suffix(text: &str) -> bool {
+    match text.split_once('_') {
+        Some((unit, part)) => (unit.is_empty() || is_unit_number(unit)) && is_unit_number(part),
+        None => is_unit_number(text),
+    }
 }
 
 pub(crate) fn is_glob(text: &str) -> bool {

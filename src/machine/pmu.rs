@@ -6,6 +6,7 @@ use super::Host;
 use super::format::Bits;
 use super::names;
 use super::source::pmu_path;
+use crate::base::arch::Arch;
 use crate::base::attr::abi::kind;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
@@ -50,12 +51,33 @@ pub(crate) struct Measure {
 }
 
 /// An event that a PMU has by name.
+#[derive(Default)]
 pub(crate) struct Named<'a> {
     pub name: &'a str,
     pub terms: &'a str,
     /// The vendor's sampling period, or 0.
     pub period: u32,
     pub measure: Option<Arc<Measure>>,
+    pub counters: ListedCounters,
+}
+
+/// The general counters that a user's events directory allows an event. The embedded tables are not asked, since
+/// the drivers' own rules are known for their CPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ListedCounters(u32);
+
+impl ListedCounters {
+    /// `list` is such as `0,1,2,3`. One that names a fixed counter says nothing of the general ones.
+    fn parse(list: &str) -> Self {
+        let numbers = list.parse::<CpuSet>().unwrap_or_default();
+        let bits = numbers.iter().try_fold(0, |bits, counter| Some(bits | 1u32.checked_shl(counter)?));
+        ListedCounters(bits.unwrap_or(0))
+    }
+
+    /// A bit for each counter, if there is a list.
+    pub(crate) fn bits(self) -> Option<u64> {
+        (self.0 != 0).then_some(self.0.into())
+    }
 }
 
 struct Alias {
@@ -151,8 +173,8 @@ impl Pmu {
         number(&self.file(&format!("caps/{name}"))?)
     }
 
-    pub(crate) fn arch(&self) -> &str {
-        self.host.arch()
+    pub(crate) fn architecture(&self) -> Arch {
+        self.host.architecture()
     }
 
     pub(crate) fn family(&self) -> &str {
@@ -241,6 +263,24 @@ impl Pmu {
         self.aliases().into_iter().flat_map(|aliases| &aliases.events).map(|(name, _)| name.as_str())
     }
 
+    /// Whether `events/` has `name`, in lower case, whatever its file holds.
+    pub(crate) fn has_alias(&self, name: &str) -> bool {
+        self.alias_names().any(|known| known == name)
+    }
+
+    /// Whether `config` is one of Arm's common events, and the core does not claim it. Arm's driver lists in sysfs
+    /// those that the core does claim, and opens the others all the same.
+    pub(crate) fn lacks_common_event(&self, config: u64) -> bool {
+        let code = config & 0xffff;
+        let is_common = matches!(code, 0x01..0x40 | 0x4000..0x4040);
+        let code_of = |name| number(self.alias(name).ok()??.terms.strip_prefix("event=")?);
+        is_common
+            && self.role == Role::Core
+            && self.architecture() == Arch::Arm64
+            && self.has_alias("cpu_cycles")
+            && !self.alias_names().any(|name| code_of(name) == Some(code))
+    }
+
     /// The event of `events/` called `name`, in lower case.
     #[inline]
     pub(crate) fn alias(&self, name: &str) -> Result<Option<Named<'_>>> {
@@ -249,7 +289,12 @@ impl Pmu {
             return Ok(None);
         };
         let alias = cached(&entry.content, || self.load_alias(&entry.name, &aliases.details))?;
-        Ok(Some(Named { name: &entry.name, terms: &alias.terms, period: 0, measure: alias.measure.clone() }))
+        Ok(Some(Named {
+            name: &entry.name,
+            terms: &alias.terms,
+            measure: alias.measure.clone(),
+            ..Named::default()
+        }))
     }
 
     /// Whether a vendor event with this `pmu` and `compat` is one of this PMU's.
@@ -305,7 +350,11 @@ impl Pmu {
             }
             measure = own.shared();
         }
-        Ok(Named { name, terms, period, measure })
+        let counters = match entry {
+            Entry::Loaded(row) => ListedCounters::parse(&row.counters),
+            Entry::Packed(_) => ListedCounters::default(),
+        };
+        Ok(Named { name, terms, period, measure, counters })
     }
 }
 

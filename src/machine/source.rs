@@ -20,6 +20,11 @@ pub(super) fn pmu_path(pmu: &str, file: &str) -> String {
     [DEVICES, "/", pmu, "/", file].concat()
 }
 
+/// A file's value. A driver may fill the file up with zeros, as Intel's does for the events of hybrid CPUs.
+fn trimmed(content: &str) -> &str {
+    content.trim_matches(|c: char| c.is_whitespace() || c == '\0')
+}
+
 pub(crate) enum Source {
     Live(Mounts),
     Stored(Tree),
@@ -168,7 +173,7 @@ impl Source {
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>> {
         let Some(content) = self.read(path)? else { return Ok(None) };
-        let content = content.trim();
+        let content = trimmed(&content);
         let malformed = || format!("{} holds {}, which is not {expected}", self.show(path), quote(content));
         parse(content).map(Some).ok_or_else(|| Error::error(Kind::File, malformed()))
     }
@@ -186,7 +191,7 @@ impl Source {
 
     /// A file's trimmed content, if it can be read.
     pub(crate) fn text(&self, path: &str) -> Option<String> {
-        Some(self.read(path).ok()??.trim().to_owned())
+        Some(trimmed(&self.read(path).ok()??).to_owned())
     }
 
     /// The sorted names in a folder. One that does not exist is empty.

@@ -4,9 +4,9 @@ use crate::base::attr::abi::kind;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::generic::Generic;
-use crate::compile::lower::encode::define;
-use crate::compile::lower::raw_code;
-use crate::compile::lower::terms::BUILT_IN;
+use crate::compile::lower::explain::unknown_pmu;
+use crate::compile::lower::names::{BUILT_IN, define, raw_code};
+
 use crate::machine::Machine;
 use crate::machine::format::{Bits, WORDS};
 use crate::machine::names::Pattern;
@@ -214,7 +214,7 @@ impl Machine {
         }
         pmus.dedup_by(|next, kept| next.family() == kept.family() && next.role != Role::Core);
         if pmus.is_empty() {
-            return Err(crate::compile::lower::explain::unknown_pmu(self, owner.unwrap_or("cpu")));
+            return Err(unknown_pmu(self, owner.unwrap_or("cpu")));
         }
         pmus.into_iter().map(|pmu| self.decode_attr(pmu.kind, words)).collect()
     }
@@ -253,10 +253,7 @@ impl Machine {
                 let name = format!("mem:{:#x}/{}", config_words[1], config_words[2]);
                 by_number("breakpoint", type_, config_words, vec![name])
             }
-            kind::RAW => on_pmu(
-                core().ok_or_else(|| crate::compile::lower::explain::unknown_pmu(self, "cpu"))?,
-                config_words,
-            ),
+            kind::RAW => on_pmu(core().ok_or_else(|| unknown_pmu(self, "cpu"))?, config_words),
             _ => on_pmu(of_type(type_).ok_or_else(|| missing(type_))?, config_words),
         })
     }

@@ -3,8 +3,10 @@
 use crate::base::attr::Field;
 use crate::base::attr::abi::{self, kind};
 use crate::base::generic::Generic;
+use crate::compile::class::Class;
 use crate::compile::events::{Event, EventList};
-use crate::compile::ir::{Form, Resolved};
+use crate::compile::id::EventId;
+use crate::compile::ir::Form;
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
 use crate::query::decode::{Spelling, is_word};
@@ -15,51 +17,58 @@ impl EventList {
     /// It compiles back to the same attrs and groups. Scales, units and vendors' default periods have no term, and
     /// are lost.
     pub fn to_perf(&self) -> String {
-        let mut groups = Vec::new();
-        for mut family in self.families() {
-            let events = &self.ir.events[family[0]..family[0] + family.len()];
-            let parts = || events.chunk_by(|a, b| a.leader == b.leader);
-            // Software events of several PMUs share a group only through the hardware event that they have left.
-            let needs_host = |part: &[Resolved]| {
-                part.iter().all(|event| event.pmu.role == Role::Software)
-                    && part.iter().any(|event| event.tool.is_none() && event.pmu.kind != part[0].pmu.kind)
-            };
-            // Under a tracer, members on other CPUs than the leader's still belong to it when sampling. It is written
-            // first, even if `slots` then takes the lead from it.
-            let is_led_by_slots = events[0].topdown().is_some() && !events[0].has(Modifier::NoRegroup);
-            let is_tracer = |&member: &usize| self.ir.events[member].pmu.role == Role::Trace;
-            if let Some(tracer) =
-                family.iter().position(is_tracer).filter(|&tracer| tracer == 0 || is_led_by_slots)
-            {
-                family[..=tracer].rotate_right(1);
-                groups.push(family);
-            } else if parts().any(needs_host) {
-                groups.push(family);
-            } else {
-                groups.extend(parts().map(|part| (part[0].leader as usize..).take(part.len()).collect()));
-            }
-        }
+        let groups: Vec<Vec<EventId>> =
+            self.families().flat_map(|family| self.groups_to_write(family)).collect();
         self.write_groups(&groups, |event| self.plain(event))
     }
 
+    /// The groups that compile back to `family`: its parts by CPU set, unless they need each other.
+    fn groups_to_write(&self, mut family: Vec<EventId>) -> Vec<Vec<EventId>> {
+        // Under a tracer, members on other CPUs than the leader's still belong to it when sampling. It is written
+        // first, even if `slots` then takes the lead from it.
+        let leader = &self[family[0]];
+        let is_led_by_slots = leader.class.is_topdown() && !leader.has(Modifier::NoRegroup);
+        let tracer = family.iter().position(|&member| self[member].class == Class::Tracer);
+        if let Some(tracer) = tracer.filter(|&tracer| tracer == 0 || is_led_by_slots) {
+            family[..=tracer].rotate_right(1);
+            return vec![family];
+        }
+        let mut by_position = family.clone();
+        by_position.sort_unstable();
+        let parts: Vec<Vec<EventId>> =
+            by_position.chunk_by(|&a, &b| self[a].leader == self[b].leader).map(Vec::from).collect();
+        if parts.iter().any(|part| self.needs_host(part)) { vec![family] } else { parts }
+    }
+
+    /// Software events of several PMUs share a group only through a hardware event.
+    fn needs_host(&self, part: &[EventId]) -> bool {
+        let members = || part.iter().map(|&member| &self[member]);
+        members().all(|event| event.pmu.role == Role::Software)
+            && members().any(|event| event.class.is_opened() && event.pmu.kind != self[part[0]].pmu.kind)
+    }
+
     /// `groups` as an expression. `write` gives an event without modifiers.
-    pub(crate) fn write_groups(&self, groups: &[Vec<usize>], write: impl Fn(Event<'_>) -> String) -> String {
-        let write_group = |group: &Vec<usize>| {
-            let member = |&index: &usize| {
-                let mut modifiers = self.ir.events[index].modifiers;
+    pub(crate) fn write_groups(
+        &self,
+        groups: &[Vec<EventId>],
+        write: impl Fn(Event<'_>) -> String,
+    ) -> String {
+        let write_group = |group: &Vec<EventId>| {
+            let member = |&index: &EventId| {
+                let mut modifiers = self[index].modifiers;
                 modifiers.set(Modifier::Weak, false);
                 if index != group[0] {
                     modifiers.set(Modifier::Pinned, false);
                     modifiers.set(Modifier::Exclusive, false);
                 }
-                let body = write(self.event(index));
+                let body = write(self.view(index));
                 let colon = if modifiers.is_empty() || body.ends_with('/') { "" } else { ":" };
                 format!("{body}{colon}{modifiers}")
             };
             let members = group.iter().map(member).collect::<Vec<_>>().join(",");
             match group[..] {
                 [_] => members,
-                _ if self.ir.events[group[0]].has(Modifier::Weak) => format!("{{{members}}}:W"),
+                _ if self[group[0]].has(Modifier::Weak) => format!("{{{members}}}:W"),
                 _ => format!("{{{members}}}"),
             }
         };
@@ -92,7 +101,7 @@ impl EventList {
     /// What goes before the term list, and the terms that give the type and the config words.
     fn encoding(&self, event: Event<'_>) -> (String, Vec<String>) {
         let (resolved, pmu) = (event.resolved(), &event.resolved().pmu);
-        if let Some(tool) = resolved.tool {
+        if let Some(tool) = resolved.class.figure() {
             return (tool.name().into(), Vec::new());
         }
         let (kind, words) = (resolved.attr.type_(), resolved.attr.config_words());

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::base::arch::Arch;
 use crate::base::attr::abi::kind;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result, Severity};
 use crate::base::generic::{Generic, Tool};
 use crate::base::limits;
-use crate::compile::lower::encode::define;
+use crate::compile::lower::names::define;
 use crate::machine::Machine;
 use crate::machine::names::{family, is_glob};
 use crate::machine::pmu::{Named, Pmu, Role, TOOL};
@@ -295,7 +296,7 @@ impl<'a> Lister<'a> {
         }
     }
 
-    fn tools(&mut self, arch: &str) {
+    fn tools(&mut self, arch: Arch) {
         for (name, tool) in Tool::all(arch).map(|tool| (tool.name(), tool)) {
             if self.wants(Source::Tool, TOOL, name, "") {
                 self.push(Source::Tool, TOOL, name.into(), "".into()).unit =
@@ -353,7 +354,7 @@ impl<'a> Lister<'a> {
                     let is_dotted = name.bytes().any(|byte| byte == b'.');
                     let named = match entry {
                         Entry::Packed(record) if is_dotted && !record.has_scale() => {
-                            Ok(Named { name, terms, period: 0, measure: None })
+                            Ok(Named { name, terms, ..Named::default() })
                         }
                         _ => owners[0].pmu.vendor_event(entry, is_dotted),
                     };
@@ -461,7 +462,7 @@ impl Machine {
                 });
             }
         }
-        lister.tools(self.arch());
+        lister.tools(self.architecture());
         if let Err(error) = lister.tracepoints(self) {
             lister.warn(error.with_help("tracepoints are missing from the list"));
         }

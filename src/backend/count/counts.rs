@@ -73,7 +73,7 @@ impl Counts {
         assert!(Arc::ptr_eq(&self.layout, &earlier.layout), "the counts are of different counters");
         let plan = &self.layout.plan;
         for ((raw, before), call) in self.raws.iter_mut().zip(&earlier.raws).zip(&plan.calls) {
-            if !plan.events.event(call.event).is_snapshot() {
+            if !plan.events.view(call.event).is_snapshot() {
                 raw.value = raw.value.saturating_sub(before.value);
             }
             raw.enabled = raw.enabled.saturating_sub(before.enabled);
@@ -186,7 +186,7 @@ impl<'a> Part<'a> {
 impl<'a> Total<'a> {
     /// The first of its events, which has its unit and its place in the expression.
     pub fn event(self) -> Event<'a> {
-        self.counts.layout.plan.events.event(self.sum.event)
+        self.counts.layout.plan.events.view(self.sum.event)
     }
 
     /// Its name as written, with the modifier `u` if it fell back to user space.
@@ -216,11 +216,11 @@ impl<'a> Total<'a> {
     pub fn parts(self) -> impl Iterator<Item = Part<'a>> {
         let events = &self.counts.layout.plan.events;
         let missing = self.sum.unsupported.iter().map(|&index| Part {
-            event: events.event(index),
+            event: events.view(index),
             call: None,
             reading: Reading::UNSUPPORTED,
         });
-        let figure = self.event().resolved().tool.map(|tool| Part {
+        let figure = self.event().class().figure().map(|tool| Part {
             event: self.event(),
             call: None,
             reading: self.figure(tool),
@@ -280,7 +280,7 @@ impl<'a> Total<'a> {
         };
         cell.calls.iter().map(move |&index| {
             let (call, raw) = (&plan.calls[index], counts.raws[index]);
-            let event = plan.events.event(call.event);
+            let event = plan.events.view(call.event);
             let count = if state == State::Estimated && !event.is_snapshot() {
                 stretch(raw.value)
             } else {

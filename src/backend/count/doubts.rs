@@ -5,7 +5,7 @@ use super::{Counts, Part, State, Total};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Severity};
-use crate::query::fit::Fit;
+use crate::query::fit::answer::Fit;
 
 impl Counts {
     /// Why counts are missing or too low: groups that never got counters, and events that stopped early.
@@ -27,7 +27,7 @@ impl Counts {
                         .with_help("the kernel takes events off a task that runs a set-user-id or unreadable program, and gives up on a pinned group that finds no room"),
                     _ => continue,
                 };
-                notes.merge(plan.events.point(note, part.event().index()));
+                notes.merge(plan.events.point(note, part.event().id()));
             }
         }
         if !stopped.is_empty() {
@@ -58,12 +58,12 @@ impl Counts {
         );
         let error = Diagnostic::error(Kind::Counters, message)
             .with_help("without it, evc says why; `evc check` shows what fits at once");
-        Some(self.layout.plan.events.point(error, part.event().index()))
+        Some(self.layout.plan.events.point(error, part.event().id()))
     }
 }
 
 fn never_scheduled(fit: &Fit, part: &Part<'_>, cell: &Cell) -> Diagnostic {
-    match fit.reason_against(part.event().index()) {
+    match fit.reason_against(part.event().id()) {
         Some(reason) => reason.clone().with_severity(Severity::Warning),
         None if !cell.is_whole => {
             Diagnostic::warning(Kind::Counters, "this was never scheduled: the task did not run on its CPUs, or it got no counter there")

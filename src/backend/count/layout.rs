@@ -6,6 +6,7 @@ use super::figures;
 use crate::backend::plan::Plan;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
+use crate::compile::id::{EventId, MentionId};
 use crate::machine::pmu::Role;
 
 /// Descriptors whose times running add up to one time enabled: one on a CPU, or all that follow one thread for one
@@ -19,10 +20,10 @@ pub(super) struct Cell {
 /// The makings of one written event's total.
 pub(super) struct Sum {
     /// The first of its events.
-    pub event: usize,
+    pub event: EventId,
     pub cells: Vec<Cell>,
     /// Its events that the kernel does not have.
-    pub unsupported: Vec<usize>,
+    pub unsupported: Vec<EventId>,
     /// For a figure such as `num_cpus`.
     pub constant: Option<u64>,
 }
@@ -34,26 +35,27 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(plan: Plan, unsupported: &[usize]) -> Result<Self> {
-        let (events, machine) = (&plan.events.ir.events, &plan.events.machine);
+    pub(super) fn new(plan: Plan, unsupported: &[EventId]) -> Result<Self> {
+        let (events, machine) = (&*plan.events.ir, &plan.events.machine);
         let mut sums: Vec<Sum> = Vec::new();
         sums.resize_with(plan.events.ir.mentions.len(), || Sum {
-            event: 0,
+            event: EventId::at(0),
             cells: Vec::new(),
             unsupported: Vec::new(),
             constant: None,
         });
-        for (index, event) in events.iter().enumerate().rev() {
-            let sum = &mut sums[event.mention as usize];
-            (sum.event, sum.constant) = (index, event.tool.and_then(|tool| figures::constant(&plan, tool)));
+        for (index, event) in events.events.iter().enumerate().rev() {
+            let sum = &mut sums[event.mention.index()];
+            (sum.event, sum.constant) =
+                (EventId::at(index), event.class.figure().and_then(|tool| figures::constant(&plan, tool)));
         }
         for &index in unsupported {
-            sums[events[index].mention as usize].unsupported.push(index);
+            sums[events[index].mention.index()].unsupported.push(index);
         }
 
         // A group that follows a task runs only where all its members can.
         let online = machine.online_cpus()?;
-        let mut reach: HashMap<usize, CpuSet> = HashMap::new();
+        let mut reach: HashMap<EventId, CpuSet> = HashMap::new();
         for batch in &plan.batches {
             let own = |member: &crate::backend::plan::batch::Member| {
                 member.cpus.clone().unwrap_or_else(|| events[member.event].cpus().clone())
@@ -69,16 +71,16 @@ impl Layout {
         }
 
         let mut packages = HashSet::new();
-        let mut cells: HashMap<(u32, u32, Option<usize>), usize> = HashMap::new();
+        let mut cells: HashMap<(MentionId, u32, Option<EventId>), usize> = HashMap::new();
         for (index, call) in plan.calls.iter().enumerate() {
             let event = &events[call.event];
-            if let Some(cpu) = call.cpu.filter(|_| plan.events.event(call.event).is_per_package()) {
+            if let Some(cpu) = call.cpu.filter(|_| plan.events.view(call.event).is_per_package()) {
                 let place = machine.location(cpu)?;
                 if !packages.insert((call.event, call.thread, place.socket, place.die)) {
                     continue;
                 }
             }
-            let sum = &mut sums[event.mention as usize];
+            let sum = &mut sums[event.mention.index()];
             let key = call
                 .thread
                 .map(|thread| (event.mention, thread, (event.pmu.role != Role::Core).then_some(call.event)));
@@ -93,14 +95,14 @@ impl Layout {
             .flat_map(|sum| &mut sum.cells)
             .filter(|cell| plan.calls[cell.calls[0]].thread.is_some())
         {
-            let mut owners: Vec<usize> = cell.calls.iter().map(|&call| plan.calls[call].event).collect();
+            let mut owners: Vec<EventId> = cell.calls.iter().map(|&call| plan.calls[call].event).collect();
             owners.dedup();
             cell.is_whole =
                 owners.iter().fold(CpuSet::default(), |cpus, event| cpus.union(&reach[event])) == *online;
         }
         // What the target had no CPU for is left out, as the plan's notes say.
         sums.retain(|sum| {
-            !sum.cells.is_empty() || !sum.unsupported.is_empty() || events[sum.event].tool.is_some()
+            !sum.cells.is_empty() || !sum.unsupported.is_empty() || events[sum.event].class.figure().is_some()
         });
         Ok(Layout { plan, sums })
     }

@@ -18,7 +18,7 @@ pub use counts::{Counts, Part, Total};
 use layout::Layout;
 pub use reading::{Reading, State};
 
-use crate::backend::open::{self, OpenRequest};
+use crate::backend::open::{self, request::OpenRequest};
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
 use crate::backend::plan::target::Scope;
@@ -79,7 +79,7 @@ impl Plan {
             .ir
             .events
             .iter()
-            .any(|event| matches!(event.tool, Some(Tool::UserTime | Tool::SystemTime)));
+            .any(|event| matches!(event.class.figure(), Some(Tool::UserTime | Tool::SystemTime)));
         let latest = Counts {
             raws: vec![Raw::default(); opened.files.len()],
             layout: Arc::new(Layout::new(opened.plan, &opened.unsupported)?),
@@ -127,7 +127,7 @@ impl Counters {
         let (events, call) = (&self.plan().events, &self.plan().calls[call]);
         let cpu = call.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
         events.point(
-            Error::system(format_args!("{action} {}{cpu}", quote(&events.event(call.event).name())), error),
+            Error::system(format_args!("{action} {}{cpu}", quote(&events.view(call.event).name())), error),
             call.event,
         )
     }

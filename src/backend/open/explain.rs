@@ -2,7 +2,8 @@
 
 use std::io;
 
-use crate::backend::plan::{Call, Plan};
+use crate::backend::plan::Plan;
+use crate::backend::plan::batch::Call;
 use crate::base::attr::Field;
 use crate::base::attr::abi::{access, kind};
 use crate::base::diagnostic::words::{counted, quote};
@@ -28,14 +29,14 @@ pub(super) fn is_unsupported(errno: i32) -> bool {
 
 /// Whether `error`, for `call` in user space alone, says that no privilege would help.
 pub(super) fn is_lacking(plan: &Plan, call: &Call, error: &io::Error) -> bool {
-    let pmu = &plan.events.ir.events[call.event].pmu;
+    let pmu = &plan.events[call.event].pmu;
     // Other PMUs may refuse just the restriction to user space.
     let takes_levels = pmu.role == Role::Core || pmu.kind == kind::BREAKPOINT;
     error.raw_os_error().is_some_and(|errno| errno == libc::ENOENT || takes_levels && is_unsupported(errno))
 }
 
 fn invalid(plan: &Plan, call: &Call) -> (String, &'static str) {
-    let (event, attr) = (&plan.events.ir.events[call.event], &call.attr);
+    let (event, attr) = (&plan.events[call.event], &call.attr);
     let pmu = event.pmu.family();
     let (cause, help) = match event.pmu.role {
         Role::Uncore if call.thread.is_some() || call.cgroup.is_some() => (
@@ -74,7 +75,7 @@ fn invalid(plan: &Plan, call: &Call) -> (String, &'static str) {
 }
 
 pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
-    let event = plan.events.event(call.event);
+    let event = plan.events.view(call.event);
     let (kind, cause, help): (Kind, String, String) = match error.raw_os_error().unwrap_or(0) {
         libc::EACCES | libc::EPERM => {
             let (what, level) = match call.thread {
@@ -138,10 +139,10 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
 
 /// For a member that opens alone, but not in its group.
 pub(super) fn group_refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
-    let name = quote(&plan.events.event(call.event).name());
+    let name = quote(&plan.events.view(call.event).name());
     let message = format!("{name} opens alone, but the kernel refuses it in its group ({error})");
     let mut refusal = plan.events.point(Error::error(Kind::Counters, message).caused_by(error), call.event);
-    if let Some(reason) = crate::query::fit::why_not(&plan.events, call.event) {
+    if let Some(reason) = plan.events.check().reason_against(call.event) {
         refusal = refusal.with_help(reason.message());
     }
     refusal.with_help("`evc check --split` makes groups that fit; `:W` lets a group break up")

@@ -7,7 +7,7 @@ use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::{Diagnostic, Kind};
 use crate::base::generic::Generic;
 use crate::compile::ir::Resolved;
-use crate::compile::lower::encode::{define, own_spelling};
+use crate::compile::lower::names::{define, own_spelling};
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
 
@@ -102,7 +102,7 @@ impl Step {
 
 /// The ways to weaken `member` after `errno`, fewest steps first, with the attr of each.
 pub(super) fn candidates(plan: &Plan, member: &Member, errno: i32) -> Vec<(Vec<Step>, Attr)> {
-    let (event, attr) = (&plan.events.ir.events[member.event], &member.attr);
+    let (event, attr) = (&plan.events[member.event], &member.attr);
     let is_denied = [libc::EACCES, libc::EPERM].contains(&errno);
     // Each list holds steps that exclude each other. A step that the user's own words rule out is in none.
     let mut choices: Vec<Vec<Step>> = Vec::new();

@@ -3,17 +3,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Target;
+use super::target::Target;
 use crate::base::attr::abi::{read, sample};
 use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
 use crate::compile::events::EventList;
+use crate::compile::id::EventId;
 use crate::compile::ir::Rate;
 
 /// One call of `perf_event_open`.
 #[derive(Clone, Debug)]
 pub struct Call {
-    pub(crate) event: usize,
+    pub(crate) event: EventId,
     pub(crate) attr: Arc<Attr>,
     pub(crate) thread: Option<u32>,
     pub(crate) cpu: Option<u32>,
@@ -24,7 +25,7 @@ pub struct Call {
 impl Call {
     /// The position of its event in [`Plan::events`](crate::Plan::events).
     pub fn event(&self) -> usize {
-        self.event
+        self.event.index()
     }
 
     /// The whole attr.
@@ -55,7 +56,7 @@ impl Call {
 
 #[derive(Clone)]
 pub(crate) struct Member {
-    pub event: usize,
+    pub event: EventId,
     /// Without what depends on whether it leads.
     pub attr: Attr,
     /// If another member takes the samples for it: the rate at which it takes its own where it stands alone.
@@ -69,6 +70,17 @@ pub(crate) struct Member {
 pub(crate) struct Batch {
     pub members: Vec<Member>,
     pub cgroup: Option<Arc<Path>>,
+}
+
+pub(super) fn set_rate(attr: &mut Attr, rate: Rate) {
+    let (Rate::Period(value) | Rate::Frequency(value)) = rate;
+    attr.set(Field::PERIOD, value);
+    attr.set(Field::FREQ, matches!(rate, Rate::Frequency(_)));
+    // With the period in its samples, a software event ignores a fixed one and samples every time.
+    attr.clear_bits(Field::SAMPLE_TYPE, sample::PERIOD);
+    if matches!(rate, Rate::Frequency(_) | Rate::Period(1)) {
+        attr.add_bits(Field::SAMPLE_TYPE, sample::PERIOD);
+    }
 }
 
 impl Member {
@@ -85,14 +97,14 @@ impl Member {
         target: &Target,
     ) -> Attr {
         let mut attr = attr.clone();
-        events.ir.events[self.event].set_leading(&mut attr, true);
+        events[self.event].set_leading(&mut attr, true);
         attr.set(Field::DISABLED, true);
         attr.set(Field::ENABLE_ON_EXEC, target.is_command());
         if has_members {
             attr.add_bits(Field::READ_FORMAT, read::GROUP);
         }
         if let Some(rate) = self.rate_alone {
-            super::sampling::set_rate(&mut attr, rate);
+            set_rate(&mut attr, rate);
         }
         // These need a tracer to lead them.
         attr.clear_bits(Field::SAMPLE_TYPE, sample::AUX);

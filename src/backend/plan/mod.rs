@@ -2,27 +2,26 @@
 
 pub(crate) mod batch;
 mod placing;
-mod sampling;
+pub(crate) mod sampling;
 pub(crate) mod target;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use batch::Call;
-use batch::{Batch, Member};
+use batch::{Batch, Call, Member};
 use placing::Placing;
-use sampling::Filling;
-pub use sampling::Sampling;
-pub use target::Target;
+use sampling::{Filling, Sampling};
+use target::Target;
 
 use crate::base::attr::Field;
 use crate::base::attr::abi::{read, sample};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Span};
 use crate::base::limits;
+use crate::compile::class::Class;
 use crate::compile::events::EventList;
-use crate::compile::ir::{Form, Mention, Resolved};
+use crate::compile::id::{EventId, MentionId};
+use crate::compile::ir::{Added, Form, Mention, Resolved};
 use crate::machine::BuiltIn;
-use crate::machine::pmu::Role;
 
 /// Every call of `perf_event_open` that measuring a target takes. Making one opens nothing.
 #[derive(Clone)]
@@ -73,7 +72,7 @@ impl Plan {
         if let Some(figure) = events.events().find(|event| event.attr().is_none()) {
             let error =
                 Error::error(Kind::Unsupported, "this is a figure that evc works out, and cannot be sampled");
-            return Err(events.point(error.with_help("count it instead"), figure.index()));
+            return Err(events.point(error.with_help("count it instead"), figure.id()));
         }
         let mut notes = Notes::default();
         let placing = Placing::new(events, target, &mut notes)?;
@@ -166,13 +165,12 @@ impl Batches {
 }
 
 /// The families, with each lone event that needs a tracer moved into the group of the last one before it.
-fn join_tracers(events: &EventList, filling: &mut Filling<'_>) -> Result<Vec<Vec<usize>>> {
-    let all = &events.ir.events;
-    let mut families: Vec<Vec<usize>> = Vec::new();
+fn join_tracers(events: &EventList, filling: &mut Filling<'_>) -> Result<Vec<Vec<EventId>>> {
+    let mut families: Vec<Vec<EventId>> = Vec::new();
     let mut tracer: Option<usize> = None;
     for family in events.families() {
         match (tracer, &family[..]) {
-            (Some(tracer), &[lone]) if sampling::needs_tracer(&all[lone]) => {
+            (Some(tracer), &[lone]) if sampling::needs_tracer(&events[lone]) => {
                 let note = Diagnostic::note(
                     Kind::Regrouped,
                     "this joins the group of the tracer before it, as its `aux-` term needs",
@@ -181,13 +179,13 @@ fn join_tracers(events: &EventList, filling: &mut Filling<'_>) -> Result<Vec<Vec
                 families[tracer].push(lone);
             }
             _ => {
-                tracer = (all[family[0]].pmu.role == Role::Trace).then_some(families.len()).or(tracer);
+                tracer = (events[family[0]].class == Class::Tracer).then_some(families.len()).or(tracer);
                 families.push(family);
             }
         }
     }
     if filling.samples_trace()
-        && !families.iter().any(|family| family.len() > 1 && all[family[0]].pmu.role == Role::Trace)
+        && !families.iter().any(|family| family.len() > 1 && events[family[0]].class == Class::Tracer)
     {
         return Err(Error::error(Kind::Term, "AUX sampling needs a group that a hardware tracer leads")
             .with_help("write a group such as `{intel_pt//,cycles}:u`"));
@@ -197,7 +195,7 @@ fn join_tracers(events: &EventList, filling: &mut Filling<'_>) -> Result<Vec<Vec
 
 /// It is on all CPUs, because a task can map its code on one and be sampled on another.
 fn add_side_band(events: &mut EventList, target: &Target, batches: &[Batch]) -> Result<Batch> {
-    let position = events.ir.events.len();
+    let position = EventId::at(events.ir.events.len());
     let end = Span::new(events.text.len(), events.text.len());
     let event = Resolved {
         attr: sampling::dummy(),
@@ -205,12 +203,13 @@ fn add_side_band(events: &mut EventList, target: &Target, batches: &[Batch]) -> 
         own_cpus: None,
         settings: None,
         measure: None,
-        tool: None,
+        class: Class::Software,
         modifiers: Default::default(),
         default_period: 0,
-        mention: events.ir.mentions.len() as u32,
-        leader: position as u32,
-        family: position as u32,
+        counters: Default::default(),
+        mention: MentionId::at(events.ir.mentions.len()),
+        leader: position,
+        family: position,
         rank: 0,
     };
     let any_has =
@@ -229,7 +228,7 @@ fn add_side_band(events: &mut EventList, target: &Target, batches: &[Batch]) -> 
     ir.events.push(event);
     ir.mentions.push(Mention {
         span: end,
-        form: Form::Added("dummy:u"),
+        form: Form::Added(Added::SideBand),
         slashes: None,
         modifiers: end,
         group: None,

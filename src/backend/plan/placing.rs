@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Target;
 use super::batch::{Batch, Member};
 use super::target::Scope;
+use super::target::Target;
 use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{counted, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
+use crate::compile::class::Class;
 use crate::compile::events::EventList;
+use crate::compile::id::EventId;
 use crate::compile::regroup;
 use crate::machine::pmu::Role;
 
@@ -50,7 +52,7 @@ impl<'a> Placing<'a> {
                 Kind::Target,
                 "uncore events count for a whole package, and the kernel will not open them for a task",
             );
-            notes.merge(events.point(note.with_help("count the whole system (`-a`)"), event.index()));
+            notes.merge(events.point(note.with_help("count the whole system (`-a`)"), event.id()));
         }
         let placing = Placing { events, target, cpus, cgroups: cgroups(events, target)? };
         placing.report_unplaced(notes)?;
@@ -82,50 +84,55 @@ impl<'a> Placing<'a> {
                 || covered_cores.iter().all(|&core| core == event.pmu())
             {
                 let error = Error::error(Kind::Target, problem()).with_help("add one of those CPUs");
-                return Err(list.point(error, event.index()));
+                return Err(list.point(error, event.id()));
             }
             let warning = || Diagnostic::warning(Kind::Partial, problem()).with_help("it is left out");
-            notes.add(|| list.point(warning(), event.index()));
+            notes.add(|| list.point(warning(), event.id()));
         }
         Ok(())
     }
 
     /// The members of `family` that are opened somewhere.
-    pub(super) fn present(&self, family: Vec<usize>) -> Vec<usize> {
+    pub(super) fn present(&self, family: Vec<EventId>) -> Vec<EventId> {
         let is_present =
-            |&index: &usize| self.events.ir.events[index].tool.is_none() && !self.cpus[index].is_empty();
+            |&index: &EventId| self.events[index].class.is_opened() && !self.cpus[index.index()].is_empty();
         family.into_iter().filter(is_present).collect()
     }
 
     /// `group` for these members. Unless `on_cpus`, they follow a task to any CPU.
-    pub(super) fn batch(&self, group: &[usize], on_cpus: bool) -> Result<Batch> {
-        let cgroup_of = |index: usize| &self.cgroups[self.events.event(index).written_index()];
+    pub(super) fn batch(&self, group: &[EventId], on_cpus: bool) -> Result<Batch> {
+        let cgroup_of = |index: EventId| &self.cgroups[self.events.view(index).written_index()];
         if let Some(&other) = group.iter().find(|&&index| cgroup_of(index) != cgroup_of(group[0])) {
             let error =
                 Error::error(Kind::Target, "the members of a group cannot count for different cgroups");
             return Err(self.events.point(error.with_help("name the same cgroup for each of them"), other));
         }
         // The kernel passes a group on to children as its leader says.
-        let inherit = self.events.ir.events[group[0]]
-            .setting(|settings| settings.inherit)
-            .unwrap_or(self.target.inherit);
-        let member = |&index: &usize| {
-            let event = &self.events.ir.events[index];
+        let inherit =
+            self.events[group[0]].setting(|settings| settings.inherit).unwrap_or(self.target.inherit);
+        let member = |&index: &EventId| {
+            let event = &self.events[index];
             let mut attr = event.attr.clone();
             event.set_leading(&mut attr, false);
             attr.set(Field::INHERIT, inherit && !self.target.is_system());
-            Member { event: index, attr, rate_alone: None, cpus: on_cpus.then(|| self.cpus[index].clone()) }
+            Member {
+                event: index,
+                attr,
+                rate_alone: None,
+                cpus: on_cpus.then(|| self.cpus[index.index()].clone()),
+            }
         };
         Ok(Batch { members: group.iter().map(member).collect(), cgroup: cgroup_of(group[0]).clone() })
     }
 
     /// The groups that `family` is counted in.
-    pub(super) fn for_counting(&self, family: &[usize], notes: &mut Notes) -> Result<Vec<Batch>> {
-        let (list, all) = (self.events, &self.events.ir.events);
+    pub(super) fn for_counting(&self, family: &[EventId], notes: &mut Notes) -> Result<Vec<Batch>> {
+        let (list, all) = (self.events, &*self.events.ir);
         // Under a tracer there may be events of both core types, which one descriptor's group cannot hold.
-        let is_mixed =
-            |index: usize| all[family[0]].pmu.role == Role::Trace && self.cpus[index] != self.cpus[family[0]];
-        let needs_cpu = |&index: &usize| {
+        let is_mixed = |index: EventId| {
+            all[family[0]].class == Class::Tracer && self.cpus[index.index()] != self.cpus[family[0].index()]
+        };
+        let needs_cpu = |&index: &EventId| {
             all[index].pmu.role == Role::Uncore || all[index].own_cpus.is_some() || is_mixed(index)
         };
         if !self.target.is_system() && self.target.cpus.is_none() && !family.iter().any(needs_cpu) {
@@ -145,7 +152,7 @@ impl<'a> Placing<'a> {
             }
             return Ok(vec![self.batch(family, false)?]);
         }
-        let parts = regroup::split_by_cpus(all, family, |index| &self.cpus[index]);
+        let parts = regroup::split_by_cpus(all, family, |index| &self.cpus[index.index()]);
         // Compiling has reported those that leave whatever the target.
         for &index in
             parts.iter().skip(1).flatten().filter(|&&index| all[index].leader == all[family[0]].leader)
@@ -154,8 +161,8 @@ impl<'a> Placing<'a> {
                 &list.ir,
                 &list.text,
                 &all[index],
-                &self.cpus[index],
-                &self.cpus[family[0]],
+                &self.cpus[index.index()],
+                &self.cpus[family[0].index()],
             );
             notes.add(|| note);
         }

@@ -1,20 +1,21 @@
 //! Fills in the fields that sampling needs.
 
-use super::batch::{Batch, Member};
+use super::batch::{Batch, Member, set_rate};
+use crate::base::arch::Arch;
 use crate::base::attr::abi::{self, branch, kind, read, sample};
 use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
+use crate::compile::class::Class;
 use crate::compile::events::EventList;
-use crate::compile::ir::{CallGraph, Rate, Resolved, Topdown};
+use crate::compile::id::EventId;
+use crate::compile::ir::{CallGraph, Rate, Resolved};
 use crate::compile::lower::terms::MAX_STACK_DUMP;
 use crate::compile::syntax::modifiers::Modifier;
+use crate::machine::Machine;
 use crate::machine::pmu::Role;
-use crate::machine::tables::table_arch;
 
 const DEFAULT_FREQUENCY: u64 = 4000;
 const DEFAULT_STACK_DUMP: u32 = 8192;
-/// The event that must lead load-latency sampling on some Intel cores, and takes no samples itself.
-const MEM_LOADS_AUX: u64 = 0x8203;
 
 /// How to sample. An event's own terms win over these options, and these over its vendor's default period.
 #[derive(Clone, Debug, Default)]
@@ -94,17 +95,6 @@ fn identify(attr: &mut Attr) {
     attr.set(Field::SAMPLE_ID_ALL, true);
 }
 
-pub(super) fn set_rate(attr: &mut Attr, rate: Rate) {
-    let (Rate::Period(value) | Rate::Frequency(value)) = rate;
-    attr.set(Field::PERIOD, value);
-    attr.set(Field::FREQ, matches!(rate, Rate::Frequency(_)));
-    // With the period in its samples, a software event ignores a fixed one and samples every time.
-    attr.clear_bits(Field::SAMPLE_TYPE, sample::PERIOD);
-    if matches!(rate, Rate::Frequency(_) | Rate::Period(1)) {
-        attr.add_bits(Field::SAMPLE_TYPE, sample::PERIOD);
-    }
-}
-
 pub(super) fn side_band(attr: &mut Attr) {
     identify(attr);
     set_rate(attr, Rate::Period(1));
@@ -120,7 +110,7 @@ pub(super) fn needs_tracer(event: &Resolved) -> bool {
             || settings.aux_sample_size.is_some_and(|size| size > 0)
             || settings.aux_action > 1
     };
-    event.pmu.role != Role::Trace && event.settings.as_deref().is_some_and(asks)
+    event.class != Class::Tracer && event.settings.as_deref().is_some_and(asks)
 }
 
 pub(super) struct Filling<'a> {
@@ -131,7 +121,7 @@ pub(super) struct Filling<'a> {
 
 impl Filling<'_> {
     fn event(&self, member: &Member) -> &Resolved {
-        &self.list.ir.events[member.event]
+        &self.list[member.event]
     }
 
     fn refuse(&self, member: &Member, message: &str, help: &str) -> Error {
@@ -144,7 +134,7 @@ impl Filling<'_> {
     }
 
     pub(super) fn fill(&mut self, batch: &mut Batch) -> Result<()> {
-        let is_traced = self.event(&batch.members[0]).pmu.role == Role::Trace;
+        let is_traced = self.event(&batch.members[0]).class == Class::Tracer;
         for member in &mut batch.members {
             self.fill_member(member).map_err(|error| self.list.point(error, member.event))?;
             self.fill_aux(member, is_traced)?;
@@ -161,17 +151,17 @@ impl Filling<'_> {
         self.apply_ratios(batch)
     }
 
-    fn rate(&mut self, index: usize) -> Result<Rate> {
-        let event = &self.list.ir.events[index];
+    fn rate(&mut self, index: EventId) -> Result<Rate> {
+        let event = &self.list[index];
         let default = match event.pmu.role {
             Role::Trace => Rate::Period(event.pmu.capability("min_interval").unwrap_or(1)),
-            _ if [kind::TRACEPOINT, kind::BREAKPOINT].contains(&event.attr.type_()) => Rate::Period(1),
+            _ if matches!(event.class, Class::Tracepoint | Class::Breakpoint) => Rate::Period(1),
             _ if event.default_period != 0 => Rate::Period(event.default_period.into()),
             _ => Rate::Frequency(DEFAULT_FREQUENCY),
         };
         // A tracer has no frequency.
         let option =
-            self.options.rate.filter(|rate| event.pmu.role != Role::Trace || matches!(rate, Rate::Period(_)));
+            self.options.rate.filter(|rate| event.class != Class::Tracer || matches!(rate, Rate::Period(_)));
         if let Some(Rate::Period(0) | Rate::Frequency(0)) = option {
             return Err(Error::error(Kind::Term, "a period or frequency of 0 takes no samples")
                 .with_help("give one above 0"));
@@ -201,12 +191,12 @@ impl Filling<'_> {
 
     fn fill_member(&mut self, member: &mut Member) -> Result<()> {
         let rate = self.rate(member.event)?;
-        let (event, attr) = (&self.list.ir.events[member.event], &mut member.attr);
+        let (event, attr) = (&self.list[member.event], &mut member.attr);
         let settings = event.settings.as_deref().cloned().unwrap_or_default();
         identify(attr);
         set_rate(attr, rate);
         attr.add_bits(Field::SAMPLE_TYPE, self.options.fields);
-        if attr.type_() == kind::TRACEPOINT {
+        if event.class == Class::Tracepoint {
             attr.add_bits(Field::SAMPLE_TYPE, sample::RAW);
         }
         if event.has(Modifier::MostPrecise) {
@@ -221,7 +211,7 @@ impl Filling<'_> {
             attr.set(Field::BRANCH_SAMPLE_TYPE, branches);
         }
 
-        let option = self.options.call_graph.filter(|_| event.pmu.role != Role::Trace);
+        let option = self.options.call_graph.filter(|_| event.class != Class::Tracer);
         let implied =
             option.or(settings.max_stack.filter(|&frames| frames > 0).map(|_| CallGraph::FramePointer));
         let Some(method) = settings.call_graph.unwrap_or(implied) else { return Ok(()) };
@@ -240,7 +230,7 @@ impl Filling<'_> {
                     ));
                 }
                 attr.add_bits(Field::SAMPLE_TYPE, sample::REGS_USER | sample::STACK_USER);
-                attr.set(Field::SAMPLE_REGS_USER, user_registers(self.list.machine.arch())?);
+                attr.set(Field::SAMPLE_REGS_USER, user_registers(&self.list.machine)?);
                 attr.set(Field::SAMPLE_STACK_USER, size.next_multiple_of(8));
                 attr.set(Field::EXCLUDE_CALLCHAIN_USER, true);
                 attr.set(Field::MMAP_DATA, true);
@@ -264,13 +254,13 @@ impl Filling<'_> {
     }
 
     fn fill_aux(&self, member: &mut Member, is_traced: bool) -> Result<()> {
-        let event = &self.list.ir.events[member.event];
+        let event = &self.list[member.event];
         if needs_tracer(event) && !is_traced {
             let help = "put it in a group that a tracer leads: `{intel_pt//,cycles/aux-sample-size=4096/}`";
             return Err(self.refuse(member, "this `aux-` term needs a hardware trace", help));
         }
         member.attr.set(Field::AUX_ACTION, event.setting(|settings| Some(settings.aux_action)).unwrap_or(0));
-        if is_traced && event.pmu.role != Role::Trace {
+        if is_traced && event.class != Class::Tracer {
             member
                 .attr
                 .set(Field::AUX_OUTPUT, event.setting(|settings| Some(settings.aux_output)).unwrap_or(false));
@@ -287,27 +277,23 @@ impl Filling<'_> {
     /// `:S`: one member takes the samples, and each holds the counts of all.
     fn sample_by_leader(&self, batch: &mut Batch) {
         let leader = self.event(&batch.members[0]);
-        let is_helper = leader.pmu.role == Role::Trace
-            || leader.topdown() == Some(Topdown::Slots)
-            || leader.pmu.role == Role::Core
-                && leader.attr.config() == MEM_LOADS_AUX
-                && matches!(leader.pmu.alias("mem-loads-aux"), Ok(Some(_)));
-        let can_sample = |member: &Member| self.event(member).topdown().is_none();
+        let is_helper = matches!(leader.class, Class::Tracer | Class::Slots | Class::LoadLatencyHelper);
+        let can_sample = |member: &Member| !self.event(member).class.is_topdown();
         let sampler =
             batch.members.iter().skip(1).position(can_sample).filter(|_| is_helper).map_or(0, |at| at + 1);
         let reads_all = self.event(&batch.members[sampler]).has(Modifier::SampleRead);
         let is_group = batch.members.len() > 1;
         for (index, member) in batch.members.iter_mut().enumerate() {
-            let event = &self.list.ir.events[member.event];
+            let event = &self.list[member.event];
             if event.has(Modifier::SampleRead) {
                 member.attr.add_bits(Field::SAMPLE_TYPE, sample::READ);
                 member.attr.add_bits(Field::READ_FORMAT, if is_group { read::GROUP } else { 0 });
             }
-            if reads_all && index != sampler && event.pmu.role != Role::Trace {
+            if reads_all && index != sampler && event.class != Class::Tracer {
                 let period = member.attr.value(Field::PERIOD);
                 let own =
                     if member.attr.has(Field::FREQ) { Rate::Frequency(period) } else { Rate::Period(period) };
-                member.rate_alone = Some(own).filter(|_| index > 0 && event.topdown().is_none());
+                member.rate_alone = Some(own).filter(|_| index > 0 && !event.class.is_topdown());
                 set_rate(
                     &mut member.attr,
                     event.setting(|settings| settings.rate).unwrap_or(Rate::Period(0)),
@@ -376,18 +362,18 @@ impl Filling<'_> {
 }
 
 /// The registers that an unwinder needs: all general ones that the kernel gives for user space.
-fn user_registers(arch: &str) -> Result<u64> {
-    Ok(match (arch, table_arch(arch)) {
-        ("x86_64", _) => 0xff_0fff,
-        (_, "x86") => 0xffff,
-        (_, "arm64") => (1 << 33) - 1,
-        (_, "riscv") => (1 << 32) - 1,
-        (_, "s390") => (1 << 34) - 1,
-        (_, "powerpc") => (1 << 43) - 1,
+fn user_registers(machine: &Machine) -> Result<u64> {
+    Ok(match machine.architecture() {
+        Arch::X86_64 => 0xff_0fff,
+        Arch::X86_32 => 0xffff,
+        Arch::Arm64 => (1 << 33) - 1,
+        Arch::RiscV => (1 << 32) - 1,
+        Arch::S390 => (1 << 34) - 1,
+        Arch::PowerPc => (1 << 43) - 1,
         _ => {
             return Err(Error::error(
                 Kind::Unsupported,
-                format!("evc does not know the registers of {arch}"),
+                format!("evc does not know the registers of {}", machine.arch()),
             )
             .with_help("use `fp`"));
         }

@@ -18,7 +18,7 @@ use crate::backend::plan::Plan;
 use crate::backend::sys;
 use crate::base::attr::Field;
 use crate::base::diagnostic::{Error, Kind, Result};
-use crate::machine::pmu::Role;
+use crate::compile::class::Class;
 
 /// What one of the kernel's sample ids stands for. It is taken from the call that opened it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,7 +102,7 @@ pub struct Sampler {
 
 /// The calls that share each ring, the one that maps it first. A tracer must map its own, to get its AUX area.
 fn share_rings(plan: &Plan) -> Vec<Vec<usize>> {
-    let is_tracer = |call: usize| plan.events.ir.events[plan.calls[call].event].pmu.role == Role::Trace;
+    let is_tracer = |call: usize| plan.events[plan.calls[call].event].class == Class::Tracer;
     let mut order: Vec<usize> = (0..plan.calls.len()).collect();
     order.sort_unstable_by_key(|&call| (plan.calls[call].cpu, !is_tracer(call), call));
     let mut rings: Vec<Vec<usize>> = Vec::new();
@@ -167,7 +167,7 @@ impl Sampler {
                 .map_err(|error| counters.failure("get the id of", number, &error))?;
             index.push(IdEntry {
                 id,
-                event: call.event,
+                event: call.event.index(),
                 ring: 0,
                 cpu: call.cpu.unwrap_or(0),
                 thread: call.thread,
@@ -178,7 +178,7 @@ impl Sampler {
             let (owner, descriptor) = (&plan.calls[calls[0]], counters.descriptor(calls[0]));
             let mut ring = Ring::new(descriptor, size, owner.attr.has(Field::WRITE_BACKWARD))
                 .map_err(|error| unmappable(calls[0], error))?;
-            if plan.events.ir.events[owner.event].pmu.role == Role::Trace {
+            if plan.events[owner.event].class == Class::Tracer {
                 let size = size.max(sampled_trace.next_power_of_two());
                 ring.map_trace(descriptor, size, sampled_trace > 0)
                     .map_err(|error| unmappable(calls[0], error))?;
@@ -344,8 +344,8 @@ impl Sampler {
             (kind::THROTTLE, _) => tally.throttled += 1,
             (kind::AUX, _) => tally.trace_gaps += u64::from(word(2) & TRUNCATED_OR_PARTIAL != 0),
             (kind::SAMPLE, Some(event)) => {
-                let limit = plan.events.ir.events[event].setting(|settings| settings.max_samples);
-                if limit.is_some_and(|limit| tally.samples[event] >= limit) {
+                let limit = plan.events[event].setting(|settings| settings.max_samples);
+                if limit.is_some_and(|limit| tally.samples[event.index()] >= limit) {
                     tally.past_limit += 1;
                     // To disable a leader would stop its members too.
                     let leads =
@@ -354,7 +354,7 @@ impl Sampler {
                     return sys::set_enabled(self.counters.descriptor(call), false)
                         .map_err(|error| self.counters.failure("disable", call, &error));
                 }
-                tally.samples[event] += 1;
+                tally.samples[event.index()] += 1;
             }
             _ => {}
         }

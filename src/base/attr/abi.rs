@@ -70,6 +70,9 @@ pub(crate) const AUX_ACTIONS: &str = "start-paused pause resume";
 /// The software event that counts nothing.
 pub(crate) const DUMMY: u64 = 9;
 
+/// The software events `context-switches`, `cpu-migrations` and `cgroup-switches`.
+pub(crate) const SCHEDULER_EVENTS: [u64; 3] = [3, 4, 11];
+
 /// The names of the set bits of `value`, given the names of all bits from the lowest up.
 pub(crate) fn bit_names(names: &str, value: u64) -> impl Iterator<Item = &str> {
     names.split(' ').enumerate().filter(move |(bit, _)| value >> bit & 1 == 1).map(|(_, name)| name)

@@ -2,38 +2,16 @@
 
 mod render;
 pub(crate) mod words;
+pub(crate) mod written;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
 
-use crate::base::limits;
+pub(crate) use written::Span;
+use written::Written;
 
-/// A byte range of an expression.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Span {
-    pub start: u32,
-    pub end: u32,
-}
-
-impl Span {
-    /// Offsets fit, because longer expressions are refused before they are read.
-    pub(crate) fn new(start: usize, end: usize) -> Self {
-        Span { start: start as u32, end: end as u32 }
-    }
-
-    pub(crate) fn range(self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
-
-    pub(crate) fn of(self, text: &str) -> &str {
-        &text[self.range()]
-    }
-
-    pub(crate) fn to(self, last: Span) -> Span {
-        Span { start: self.start, end: last.end }
-    }
-}
+/// Notes kept for one expression. One more says that the rest were left out.
+const MOST_NOTES: usize = 10_000;
 
 /// How much a [`Diagnostic`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -96,6 +74,8 @@ pub enum Kind {
     Counters,
     /// Another system call failed.
     System,
+    /// The process or thread that was to be measured has ended.
+    Ended,
 }
 
 impl Kind {
@@ -119,6 +99,7 @@ impl Kind {
             Kind::Fallback => "fallback",
             Kind::Counters => "counters",
             Kind::System => "system",
+            Kind::Ended => "ended",
         }
     }
 }
@@ -145,7 +126,7 @@ struct Parts {
     help: Vec<String>,
     suggestions: Vec<String>,
     os_error: Option<i32>,
-    expression: Option<Arc<str>>,
+    expression: Option<Written>,
 }
 
 impl Diagnostic {
@@ -218,8 +199,8 @@ impl Diagnostic {
         self
     }
 
-    pub(crate) fn in_expression(mut self, expression: &Arc<str>) -> Self {
-        self.0.expression = Some(Arc::clone(expression));
+    pub(crate) fn in_expression(mut self, expression: &Written) -> Self {
+        self.0.expression = Some(expression.clone());
         self
     }
 
@@ -246,6 +227,11 @@ impl Diagnostic {
     /// [`span`](Self::span), and then the other places concerned, such as events that compete for a counter.
     pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         self.0.spans.iter().map(|span| span.range())
+    }
+
+    /// Which of the strings or files that were compiled together it is about, counting from 0.
+    pub fn input(&self) -> Option<usize> {
+        Some(self.0.expression.as_ref()?.piece_at(*self.0.spans.first()?))
     }
 
     /// What to do about it, one line each.
@@ -297,10 +283,10 @@ pub(crate) struct Notes(pub Vec<Diagnostic>);
 
 impl Notes {
     pub(crate) fn add(&mut self, note: impl FnOnce() -> Diagnostic) {
-        if self.0.len() < limits::NOTES {
+        if self.0.len() < MOST_NOTES {
             self.0.push(note());
-        } else if self.0.len() == limits::NOTES {
-            let message = format!("notes and warnings after the first {} are left out", limits::NOTES);
+        } else if self.0.len() == MOST_NOTES {
+            let message = format!("notes and warnings after the first {MOST_NOTES} are left out");
             self.0.push(Diagnostic::warning(Kind::Limit, message));
         }
     }
@@ -324,9 +310,9 @@ impl Notes {
         }
     }
 
-    pub(crate) fn in_expression(mut self, expression: &Arc<str>) -> Vec<Diagnostic> {
+    pub(crate) fn in_expression(mut self, expression: &Written) -> Vec<Diagnostic> {
         for note in &mut self.0 {
-            note.0.expression = Some(Arc::clone(expression));
+            note.0.expression = Some(expression.clone());
         }
         self.0
     }

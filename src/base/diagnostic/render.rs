@@ -1,5 +1,6 @@
 //! Draws a diagnostic with an excerpt of the expression, whose size does not depend on the expression's.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use codespan_reporting::diagnostic::{Diagnostic, Label, Severity as Level};
@@ -7,8 +8,9 @@ use codespan_reporting::files::{self, Files, SimpleFile};
 use codespan_reporting::term::termcolor::Buffer;
 use codespan_reporting::term::{self, Chars, Config};
 
+use super::written::Written;
 use super::{Parts, Severity, Span};
-use crate::base::text::is_unprintable;
+use crate::base::text::{is_unprintable, printable};
 
 /// Bytes shown before the first span and after the last.
 const CONTEXT: usize = 60;
@@ -22,8 +24,8 @@ pub(super) fn render(parts: &Parts, colour: bool) -> String {
         Severity::Error => Level::Error,
     };
     let (excerpt, ranges) = match &parts.expression {
-        Some(text) => Excerpt::new(text, &parts.spans),
-        None => Excerpt::new("", &[]),
+        Some(text) => Excerpt::of(text, &parts.spans),
+        None => Excerpt::new("", "", &[]),
     };
     let report = Diagnostic::new(level)
         .with_message(&parts.message)
@@ -38,18 +40,33 @@ pub(super) fn render(parts: &Parts, colour: bool) -> String {
 }
 
 /// The part of an expression around some spans, which knows its place in the whole.
-struct Excerpt {
-    file: SimpleFile<&'static str, String>,
+struct Excerpt<'n> {
+    file: SimpleFile<Cow<'n, str>, String>,
     lines_before: usize,
     /// Characters cut from the first line, less the dots that stand for them.
     columns_before: usize,
 }
 
-impl Excerpt {
-    const DOTS: &str = "...";
+impl<'n> Excerpt<'n> {
+    const DOTS: &'static str = "...";
+
+    /// Where files are among the inputs, each input is shown alone, so that lines are numbered as in its file.
+    fn of(text: &'n Written, spans: &[Span]) -> (Self, Vec<Range<usize>>) {
+        const NO_FILE: &str = "events";
+        let has_files = text.pieces().iter().any(|piece| piece.file.is_some());
+        let Some(&first) = spans.first().filter(|_| has_files) else {
+            return Self::new(NO_FILE, text, spans);
+        };
+        let piece = &text.pieces()[text.piece_at(first)];
+        let Span { start, end } = piece.span;
+        let inside = spans.iter().filter(|span| (start..=end).contains(&span.start));
+        let spans: Vec<Span> =
+            inside.map(|span| Span { start: span.start - start, end: span.end.min(end) - start }).collect();
+        Self::new(piece.file.as_deref().unwrap_or(NO_FILE), piece.span.of(text), &spans)
+    }
 
     /// The excerpt, and where the spans that it shows lie in it.
-    fn new(text: &str, spans: &[Span]) -> (Self, Vec<Range<usize>>) {
+    fn new(name: &'n str, text: &str, spans: &[Span]) -> (Self, Vec<Range<usize>>) {
         let first = spans.iter().map(|span| span.range().start).min().unwrap_or(0);
         let last = spans.iter().map(|span| span.range().end).max().unwrap_or(0);
         let first = text.floor_char_boundary(first);
@@ -75,7 +92,7 @@ impl Excerpt {
         let inside = |at: usize| text.floor_char_boundary(at.min(end)) - start + shift;
         let ranges = spans.iter().map(|span| span.range()).filter(|range| range.start <= end);
         let excerpt = Excerpt {
-            file: SimpleFile::new("events", shown),
+            file: SimpleFile::new(printable(name), shown),
             lines_before: text[..start].bytes().filter(|&byte| byte == b'\n').count(),
             columns_before: text[line_start..start].chars().count().saturating_sub(shift),
         };
@@ -83,12 +100,12 @@ impl Excerpt {
     }
 }
 
-impl<'a> Files<'a> for Excerpt {
+impl<'a> Files<'a> for Excerpt<'a> {
     type FileId = ();
-    type Name = &'static str;
+    type Name = Cow<'a, str>;
     type Source = &'a str;
 
-    fn name(&self, (): ()) -> Result<&'static str, files::Error> {
+    fn name(&self, (): ()) -> Result<Cow<'a, str>, files::Error> {
         Files::name(&self.file, ())
     }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::encode::Encoded;
+use super::encode::{Encoded, config_of_tracepoint};
 use super::terms::number_at;
 use super::{Lowering, Request, explain};
+use crate::base::arch::Arch;
 use crate::base::attr::Field;
 use crate::base::attr::abi::{access, kind};
 use crate::base::diagnostic::words::{all, quote};
@@ -37,15 +38,11 @@ impl<'a> Lowering<'a> {
         }
         let best = best.ok_or_else(|| explain::no_core_pmu(machine, span.of(self.text)))?;
         if machine.chosen_cores().count() > 1 {
-            self.notes.add(|| {
-                let others = all(machine.core_pmus().filter(|name| *name != best.name).map(quote));
-                let message =
-                    format!("this code names no PMU, so it counts on `{}` alone, not on {others}", best.name);
-                Diagnostic::warning(Kind::Partial, message).at(span).with_help(format!(
-                    "codes differ between core types; name the PMU, as in `{}/r3c/`",
-                    best.name
-                ))
-            });
+            let others = all(machine.core_pmus().filter(|name| *name != best.name).map(quote));
+            let message =
+                format!("a code names no PMU, so it counts on `{}` alone, not on {others}", best.name);
+            let help = format!("codes differ between core types; name the PMU, as in `{}/r3c/`", best.name);
+            self.notes.merge(Diagnostic::warning(Kind::Partial, message).at(span).with_help(help));
         }
         Ok(best)
     }
@@ -119,8 +116,8 @@ impl<'a> Lowering<'a> {
         }
         let length = match length.map(|span| number_at(self.text, span)).transpose()? {
             // The kernel wants an instruction's length on arm64, and a word's elsewhere.
-            None | Some(0) if wanted == access::EXECUTE && self.machine.arch() != "aarch64" => {
-                if self.machine.arch().contains("64") || self.machine.arch() == "s390x" { 8 } else { 4 }
+            None | Some(0) if wanted == access::EXECUTE && self.machine.architecture() != Arch::Arm64 => {
+                self.machine.word_size()
             }
             None | Some(0) => 4,
             Some(length) => length,
@@ -174,10 +171,7 @@ impl<'a> Lowering<'a> {
                 self.spend(2_000, name_span)?;
                 let Some(id) = self.machine.tracepoint_id(&system, &name)? else { continue };
                 if request.terms.words[0].is_some() {
-                    return Err(Error::error(
-                        Kind::Term,
-                        "a tracepoint's `config` is its id, and cannot be set",
-                    ));
+                    return Err(config_of_tracepoint());
                 }
                 let encoded = self.fixed(request, kind::TRACEPOINT, [id, 0, 0, 0, 0], "a tracepoint")?;
                 let form = Form::Tracepoint(format!("{system}:{name}").into());

@@ -3,25 +3,19 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::names::{Base, Definition, Layer, base, define, lower_case, own_spelling, raw_code};
 use super::terms::{Terms, number_at, too_large};
-use super::{Lowering, explain, lower_case, raw_code};
+use super::{Lowering, explain};
 use crate::base::attr::abi::kind;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result, Span};
-use crate::base::generic::{Generic, Tool};
-use crate::base::text::cut;
+use crate::base::generic::Tool;
+
 use crate::compile::syntax::ast::Term;
 use crate::machine::format::Bits;
-use crate::machine::pmu::{Measure, Named, Pmu, Role, TOOL};
+use crate::machine::pmu::{ListedCounters, Measure, Named, Pmu, Role, TOOL};
 use crate::machine::tables::Name;
 use crate::machine::tables::row::number;
-
-/// What a name stands for on one PMU.
-pub(super) enum Base<'a> {
-    Named(Named<'a>),
-    Generic(Generic),
-    Tool(Tool),
-}
 
 #[derive(Default)]
 pub(crate) struct Encoded {
@@ -29,83 +23,8 @@ pub(crate) struct Encoded {
     pub words: [u64; 5],
     pub default_period: u32,
     pub measure: Option<Arc<Measure>>,
+    pub counters: ListedCounters,
     pub tool: Option<Tool>,
-}
-
-/// Values for some bits of the config words.
-#[derive(Default)]
-pub(crate) struct Layer {
-    pub values: [u64; 5],
-    pub masks: [u64; 5],
-}
-
-impl Layer {
-    fn add(&mut self, bits: Bits, placed: u64) {
-        self.values[bits.word] |= placed;
-        self.masks[bits.word] |= bits.mask;
-    }
-}
-
-/// What a PMU's own list says of one event.
-#[derive(Default)]
-pub(crate) struct Definition<'a> {
-    pub bits: Layer,
-    pub period: u32,
-    /// The fields that it leaves to the user, with `=?`.
-    pub parameters: Vec<(&'a str, Bits)>,
-}
-
-/// What `name`, in lower case, stands for on `pmu`. The PMU's own entry wins over the generic encoding.
-#[inline]
-pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>> {
-    Ok(match pmu.role {
-        Role::Software if pmu.kind == kind::SOFTWARE => Generic::software(name.text).map(Base::Generic),
-        Role::Software if pmu.name == TOOL => {
-            Tool::named(name.text).filter(|tool| tool.exists_on(|| pmu.arch())).map(Base::Tool)
-        }
-        role => match pmu.event(name)? {
-            Some(named) => Some(Base::Named(named)),
-            None if role == Role::Core => Generic::on_core(name.text).map(Base::Generic),
-            None => None,
-        },
-    })
-}
-
-/// Puts the terms of a vendor's or sysfs's event into `pmu`'s bits.
-#[inline]
-pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>> {
-    let mut definition = Definition { period: named.period, ..Definition::default() };
-    let unusable = |reason: String| {
-        let message = format!("{} cannot be encoded for `{}`: {reason}", quote(named.name), pmu.name);
-        Error::error(Kind::File, message).with_help(format!("it is defined as {}", quote(named.terms)))
-    };
-    let mut rest = named.terms;
-    while !rest.is_empty() {
-        let term;
-        (term, rest) = cut(rest, b',').unwrap_or((rest, ""));
-        let (name, value) = cut(term, b'=').unwrap_or((term, "1"));
-        let Some(bits) = pmu.field(name)?.or_else(|| Bits::word(name)) else {
-            match (name, number(value)) {
-                ("period", Some(period)) => definition.period = period.try_into().unwrap_or(u32::MAX),
-                // An older kernel may lack a field that the event does not use.
-                (_, Some(0)) => {}
-                _ => {
-                    return Err(unusable(format!("the PMU has no field {}", quote(name)))
-                        .with_help("a newer kernel may have it"));
-                }
-            }
-            continue;
-        };
-        match number(value) {
-            Some(value) => match bits.place(value) {
-                Some(placed) => definition.bits.add(bits, placed),
-                None => return Err(unusable(format!("the largest `{name}` here is {:#x}", bits.max()))),
-            },
-            None if value == "?" => definition.parameters.push((name, bits)),
-            None => return Err(unusable(format!("{} is not a number", quote(value)))),
-        }
-    }
-    Ok(definition)
 }
 
 /// What Intel PT traces unless told otherwise: all branches, with the timing packets that the CPU has.
@@ -171,6 +90,10 @@ impl<'a> Lowering<'a> {
             }
             None => {}
             Some((Base::Tool(tool), _)) => encoded.tool = Some(tool),
+            Some((Base::Tracepoint(_), span)) if words[0].is_some() => {
+                return Err(config_of_tracepoint().at(span));
+            }
+            Some((Base::Tracepoint(id), _)) => encoded.words[0] = id,
             Some((Base::Generic(generic), _)) if written.values[0] == 0 && words[0].is_none() => {
                 let extension = if pmu.role == Role::Core && self.machine.is_hybrid() { pmu.kind } else { 0 };
                 (encoded.kind, encoded.words[0]) =
@@ -182,7 +105,7 @@ impl<'a> Lowering<'a> {
                         own_spelling(pmu, generic).map_err(|error| error.or_at(span))?
                     }
                     Base::Named(event) => event,
-                    Base::Tool(_) => unreachable!("matched above"),
+                    Base::Tool(_) | Base::Tracepoint(_) => unreachable!("matched above"),
                 };
                 let definition = define(pmu, &event).map_err(|error| error.or_at(span))?;
                 require_parameters(pmu, &event, &definition, &written).map_err(|error| error.at(span))?;
@@ -192,6 +115,7 @@ impl<'a> Lowering<'a> {
                         | named.values[index] & unwritten;
                 }
                 (encoded.default_period, encoded.measure) = (definition.period, event.measure);
+                encoded.counters = event.counters;
             }
         }
         Ok(encoded)
@@ -244,7 +168,7 @@ impl<'a> Lowering<'a> {
         match name.split_once(':').filter(|_| pmu.kind == kind::TRACEPOINT) {
             Some((system, name)) => {
                 let id = self.machine.tracepoint_id(system, name)?;
-                Ok(id.map(|config| Base::Generic(Generic { kind: kind::TRACEPOINT, config })))
+                Ok(id.map(Base::Tracepoint))
             }
             None => base(pmu, Name::from(&*lower)),
         }
@@ -290,13 +214,8 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// The PMU's own entry for a generic event. Fields have no meaning in the generic encoding.
-pub(crate) fn own_spelling(pmu: &Pmu, generic: Generic) -> Result<Named<'_>> {
-    generic.spellings().iter().find_map(|name| pmu.event(*name).transpose()).unwrap_or_else(|| {
-        let message = format!("the generic event `{}` has no fields in `config` to set", generic.name());
-        Err(Error::error(Kind::Term, message)
-            .with_help(format!("use one of `{}`'s own events, or drop the term", pmu.name)))
-    })
+pub(super) fn config_of_tracepoint() -> Error {
+    Error::error(Kind::Term, "a tracepoint's `config` is its id, and cannot be set")
 }
 
 fn require_parameters(

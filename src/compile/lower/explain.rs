@@ -1,9 +1,9 @@
 //! Says why a name is unknown here, and what was probably meant.
 
-use super::terms::BUILT_IN;
-use super::{encode, raw_code};
+use super::names::{BUILT_IN, base, raw_code};
+use crate::base::arch::Arch;
 use crate::base::diagnostic::words::{all, nearest, quote};
-use crate::base::diagnostic::{Error, Kind, Span};
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Span};
 use crate::base::generic::{Generic, Tool};
 use crate::compile::syntax::modifiers;
 use crate::machine::Machine;
@@ -40,7 +40,8 @@ fn pmu_list(machine: &Machine) -> String {
 }
 
 fn nearest_events(machine: &Machine, name: &str) -> Vec<String> {
-    let fixed = generic_names(|_| true).chain(Tool::all(machine.arch()).map(|tool| tool.name().to_owned()));
+    let fixed =
+        generic_names(|_| true).chain(Tool::all(machine.architecture()).map(|tool| tool.name().to_owned()));
     let mut tables: Vec<&Table> = families(machine).into_iter().map(Pmu::table).collect();
     tables.dedup_by_key(|table| table.model.name);
     let is_here =
@@ -52,14 +53,28 @@ fn nearest_events(machine: &Machine, name: &str) -> Vec<String> {
     if !near.is_empty() {
         return near;
     }
-    // An event without its unit mask.
-    let prefix = format!("{}.", name.to_ascii_lowercase());
-    let mut longer: Vec<String> =
-        own().filter(|known| known.starts_with(&prefix)).map(str::to_owned).collect();
-    longer.sort_unstable();
-    longer.dedup();
-    longer.truncate(6);
-    longer
+    relatives(&name.to_ascii_lowercase(), own())
+}
+
+/// The names of `name`'s event with other unit masks. Vendors shorten and lengthen those from one CPU to the next,
+/// so any that `name`'s own starts with, or that start with it, are preferred.
+fn relatives<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let (event, mask) = name.split_once('.').unwrap_or((name, ""));
+    let mask_of = |known: &'a str| known.strip_prefix(event)?.strip_prefix('.');
+    let mut masks: Vec<&str> = known.filter_map(mask_of).collect();
+    masks.sort_unstable();
+    masks.dedup();
+    let is_close = |other: &&str| mask.starts_with(other) || other.starts_with(mask);
+    if masks.iter().any(is_close) {
+        masks.retain(is_close);
+    }
+    masks.into_iter().take(6).map(|mask| format!("{event}.{mask}")).collect()
+}
+
+pub(super) fn control_bits_dropped(config: u64) -> Diagnostic {
+    let message = format!("this is a topdown metric, which the kernel reads rightly only as `r{config:x}`");
+    Diagnostic::note(Kind::Term, message)
+        .with_help("its control bits are dropped; the kernel sets those itself")
 }
 
 pub(super) fn no_core_pmu(machine: &Machine, name: &str) -> Error {
@@ -99,8 +114,11 @@ fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
         (table, _) => format!("this is {}", cpuid::describe(table)),
     };
     let models = all(tables.iter().filter_map(|table| table.rsplit('/').next()));
-    let error = Error::error(Kind::UnknownEvent, format!("{} is {maker} name, and {this}", quote(name)))
-        .with_help(format!("it exists on {models}"));
+    let message = match maker == cpuid::maker(own.model.name) && !own.model.name.is_empty() {
+        true => format!("{} is a name of other models, and {this}", quote(name)),
+        false => format!("{} is {maker} name, and {this}", quote(name)),
+    };
+    let error = Error::error(Kind::UnknownEvent, message).with_help(format!("it exists on {models}"));
     Some(match own.model.name {
         "" => error
             .with_help("an events directory (`--events-dir`, EVC_EVENTS_DIR) can supply a newer CPU's names"),
@@ -149,10 +167,20 @@ pub(super) fn unknown_event(machine: &Machine, name: &str) -> Error {
     )
 }
 
+fn written_for_x86(machine: &Machine) -> String {
+    format!(
+        "this looks written for x86, and the machine is {}: event codes do not carry over, so find the event by name with `evc list`",
+        machine.arch()
+    )
+}
+
 pub(crate) fn unknown_pmu(machine: &Machine, name: &str) -> Error {
     let error = Error::error(Kind::UnknownPmu, format!("there is no PMU {} on this machine", quote(name)));
     let cores: Vec<&str> = machine.core_pmus().collect();
     let error = match (name, cores.len()) {
+        ("cpu" | "cpu_core" | "cpu_atom" | "cpu_lowpower", 1..) if machine.architecture() == Arch::Arm64 => {
+            error.with_help(written_for_x86(machine)).suggesting(cores)
+        }
         ("cpu" | "cpu_core" | "cpu_atom" | "cpu_lowpower", 0) => {
             error.with_help(NO_CORE).with_help(WHY_NO_CORE)
         }
@@ -191,11 +219,18 @@ pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: 
     };
     if has_value {
         let error = Error::error(Kind::Term, format!("`{}` has no term {}", pmu.name, quote(name)));
-        return error.suggesting(nearest(name, terms)).with_help(field_list);
+        let is_for_x86 = ["umask", "cmask", "inv", "edge", "any", "offcore_rsp", "ldlat"].contains(&name)
+            && pmu.role == Role::Core
+            && !machine.architecture().is_x86();
+        let error = match is_for_x86 {
+            true => error.with_help(written_for_x86(machine)),
+            false => error.suggesting(nearest(name, terms)),
+        };
+        return error.with_help(field_list);
     }
     let error =
         Error::error(Kind::UnknownEvent, format!("`{}` has no event or term {}", pmu.name, quote(name)));
-    let has_it = |other: &&Pmu| matches!(encode::base(other, lower.as_str().into()), Ok(Some(_)));
+    let has_it = |other: &&Pmu| matches!(base(other, lower.as_str().into()), Ok(Some(_)));
     let owners: Vec<_> =
         families(machine).into_iter().filter(has_it).map(|other| quote(other.family())).collect();
     if !owners.is_empty() {
@@ -230,7 +265,7 @@ pub(super) fn unknown_tracepoint(
         Generic::on_core(&lower).is_some()
             || families(machine)
                 .into_iter()
-                .any(|pmu| matches!(encode::base(pmu, lower.as_str().into()), Ok(Some(_))))
+                .any(|pmu| matches!(base(pmu, lower.as_str().into()), Ok(Some(_))))
     };
     let dotted = format!("{system}.{name}").to_ascii_lowercase();
     if is_event(&dotted) {

@@ -1,14 +1,15 @@
 //! Names, terms and modifiers to a flat list of resolved events, in the order written.
 
 mod codes;
-pub(crate) mod encode;
+mod encode;
 pub(crate) mod explain;
+pub(crate) mod names;
 pub(crate) mod terms;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use encode::{Base, Encoded};
+use encode::Encoded;
+use names::{Base, lower_case, raw_code};
 use smallvec::SmallVec;
 use terms::Terms;
 
@@ -18,10 +19,12 @@ use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity, Span};
 use crate::base::generic::{Generic, Tool};
 use crate::base::limits;
-use crate::compile::ir::{Form, Ir, Mention, Rate, Resolved};
+use crate::compile::class::Class;
+use crate::compile::id::{EventId, GroupId, MentionId};
+use crate::compile::ir::{Form, Ir, Mention, Rate, Resolved, WrittenGroup};
 use crate::compile::syntax::ast::{self, Ast, Head};
 use crate::compile::syntax::modifiers::{Modifier, Modifiers};
-use crate::machine::names::{self, Pattern};
+use crate::machine::names::{Pattern, is_glob, is_table_unit};
 use crate::machine::pmu::{Pmu, Role};
 use crate::machine::tables::Name;
 use crate::machine::tables::row::{ANY_CORE, number};
@@ -41,7 +44,7 @@ struct Lowering<'a> {
 /// One written event, with all that holds for each of its expansions.
 struct Request<'a> {
     event: &'a ast::Event,
-    group: Option<u32>,
+    group: Option<GroupId>,
     modifiers: Modifiers,
     terms: Terms,
 }
@@ -56,21 +59,37 @@ struct Attempts<'a> {
     missed: Option<CpuSet>,
 }
 
+/// What becomes of an event that cannot be lowered.
+pub(crate) enum OnError<'a> {
+    Stop,
+    /// It is left out. Only an expression past a limit still stops.
+    Collect(&'a mut Vec<Error>),
+}
+
 #[inline]
-pub(crate) fn lower(machine: &Machine, text: &str, ast: &Ast, ir: &mut Ir, notes: &mut Notes) -> Result<()> {
+pub(crate) fn lower(
+    machine: &Machine,
+    text: &str,
+    ast: &Ast,
+    ir: &mut Ir,
+    notes: &mut Notes,
+    mut on_error: OnError<'_>,
+) -> Result<()> {
     ir.events.reserve_exact(ast.events.len());
+    ir.groups.extend(ast.groups.iter().map(|group| WrittenGroup { span: group.span, name: group.name }));
     let mut lowering = Lowering { machine, text, ir, notes, listings: Listings::default(), work: 0 };
-    let mut groups = (0..).zip(&ast.groups).peekable();
+    let mut groups = ast.groups.iter().enumerate().peekable();
     for (index, event) in ast.events.iter().enumerate() {
         groups.next_if(|(_, group)| group.events.end <= index);
         let group = groups.peek().copied().filter(|(_, group)| group.events.contains(&index));
-        let modifiers = modifiers(text, event, group.map(|(_, group)| group))?;
-        let mut request =
-            Request { event, group: group.map(|(number, _)| number), modifiers, terms: Terms::default() };
-        let outcome = lowering
-            .read_terms(ast.terms_of(event), &mut request.terms)
-            .and_then(|()| lowering.event(&request));
-        outcome.map_err(|error| error.or_at(event.span))?;
+        let (events_before, mentions_before) = (lowering.ir.events.len(), lowering.ir.mentions.len());
+        let Err(error) = lowering.written_event(ast, event, group) else { continue };
+        match &mut on_error {
+            OnError::Collect(errors) if error.kind() != Kind::Limit => errors.push(error.or_at(event.span)),
+            _ => return Err(error.or_at(event.span)),
+        }
+        lowering.ir.events.truncate(events_before);
+        lowering.ir.mentions.truncate(mentions_before);
     }
     Ok(())
 }
@@ -96,27 +115,21 @@ fn modifiers(text: &str, event: &ast::Event, group: Option<&ast::Group>) -> Resu
     own.with(shared, group.modifiers)
 }
 
-#[inline]
-fn lower_case(name: &str) -> Cow<'_, str> {
-    let has_capital = name.bytes().fold(false, |found, byte| found | byte.is_ascii_uppercase());
-    if has_capital { name.to_ascii_lowercase().into() } else { name.into() }
-}
-
-/// The value of `rNNN`, if `word` has that form.
-#[inline]
-pub(crate) fn raw_code(word: &str, span: Span) -> Option<Result<u64>> {
-    let digits = word.strip_prefix('r')?;
-    let digits = digits.strip_prefix("0x").or(digits.strip_prefix("0X")).unwrap_or(digits);
-    let too_long = |_| {
-        Error::error(Kind::Term, "this raw code does not fit in 64 bits")
-            .at(span)
-            .with_help("it may have 16 hexadecimal digits")
-    };
-    let is_hex = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_hex.then(|| u64::from_str_radix(digits, 16).map_err(too_long))
-}
-
 impl<'a> Lowering<'a> {
+    #[inline]
+    fn written_event(
+        &mut self,
+        ast: &Ast,
+        event: &ast::Event,
+        group: Option<(usize, &ast::Group)>,
+    ) -> Result<()> {
+        let modifiers = modifiers(self.text, event, group.map(|(_, group)| group))?;
+        let group = group.map(|(number, _)| GroupId::at(number));
+        let mut request = Request { event, group, modifiers, terms: Terms::default() };
+        self.read_terms(ast.terms_of(event), &mut request.terms)?;
+        self.event(&request)
+    }
+
     #[inline]
     fn event(&mut self, request: &Request<'_>) -> Result<()> {
         match request.event.head {
@@ -155,7 +168,7 @@ impl<'a> Lowering<'a> {
         let mut attempts = self.attempts();
         let mut is_known = false;
         let mut try_on = |pmu: &'a Arc<Pmu>| {
-            let Some(base) = encode::base(pmu, lower).map_err(|error| error.or_at(span))? else {
+            let Some(base) = names::base(pmu, lower).map_err(|error| error.or_at(span))? else {
                 return Ok(());
             };
             is_known = true;
@@ -208,7 +221,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn spend_on_glob(&mut self, pattern: &str, names: usize, span: Span) -> Result<()> {
-        if names::is_glob(pattern) {
+        if is_glob(pattern) {
             self.spend((pattern.len() + 16).saturating_mul(4 * names), span)
         } else {
             Ok(())
@@ -266,7 +279,7 @@ impl<'a> Lowering<'a> {
         attempts: &mut Attempts<'a>,
     ) -> Result<()> {
         if self.ir.events.len() >= limits::EVENTS {
-            return Err(too_many_events());
+            return Err(limits::too_many_events());
         }
         let settings = request.terms.settings.clone();
         let own_cpus = match settings.as_ref().and_then(|settings| settings.cpus.as_ref()) {
@@ -277,7 +290,12 @@ impl<'a> Lowering<'a> {
             attempts.missed = Some(pmu.cpus.union(&attempts.missed.take().unwrap_or_default()));
             return Ok(());
         }
+        let class = encoded.tool.map_or_else(|| Class::of(pmu, encoded.kind, &encoded.words), Class::Figure);
         let mut attr = Attr::new(encoded.kind, encoded.words);
+        if let Some(exact) = class.exact_config().filter(|&exact| exact != attr.config()) {
+            attr.set(Field::CONFIG, exact);
+            self.notes.add_once(explain::control_bits_dropped(exact).at(request.event.span));
+        }
         if !request.modifiers.is_empty() {
             apply_modifiers(&mut attr, request.modifiers);
         }
@@ -287,17 +305,18 @@ impl<'a> Lowering<'a> {
             attr.set(Field::PERIOD, value);
             attr.set(Field::FREQ, matches!(rate, Rate::Frequency(_)));
         }
-        let position = self.ir.events.len() as u32;
+        let position = EventId::at(self.ir.events.len());
         self.ir.events.push(Resolved {
             attr,
             pmu: Arc::clone(pmu),
             own_cpus,
             settings,
             measure: encoded.measure,
-            tool: encoded.tool,
+            class,
             modifiers: request.modifiers,
             default_period: encoded.default_period,
-            mention: self.ir.mentions.len() as u32,
+            counters: encoded.counters,
+            mention: MentionId::at(self.ir.mentions.len()),
             leader: position,
             family: position,
             rank: 0,
@@ -365,12 +384,19 @@ fn for_candidates<'a>(
     if !name.is_dotted && Generic::software(name.text).is_some() {
         return try_on(machine.built_in(BuiltIn::Software)?);
     }
-    if !name.is_dotted && Tool::named(name.text).is_some_and(|tool| tool.exists_on(|| machine.arch())) {
+    if !name.is_dotted && Tool::named(name.text).is_some_and(|tool| tool.exists_on(|| machine.architecture()))
+    {
         return try_on(machine.built_in(BuiltIn::Tool)?);
     }
     let devices = machine.devices()?;
     for device in machine.chosen_cores() {
-        try_on(machine.load(device)?)?;
+        match machine.load(device) {
+            // A core type whose CPUs are all offline counts nothing, and is not to split any group.
+            Ok(pmu) if pmu.cpus.is_empty() && machine.is_hybrid() => {}
+            Ok(pmu) => try_on(pmu)?,
+            Err(error) if machine.may_have_event(device, name) => return Err(error),
+            Err(_) => {}
+        }
     }
     if !name.is_dotted && Generic::on_core(name.text).is_some() {
         return Ok(());
@@ -380,7 +406,7 @@ fn for_candidates<'a>(
     machine.host().table().find(name, |unit, _| {
         is_vendors = true;
         if unit != ANY_CORE && !unit.starts_with("cpu_") {
-            others.extend((0..devices.len()).filter(|&at| names::is_table_unit(unit, &devices[at].name)));
+            others.extend((0..devices.len()).filter(|&at| is_table_unit(unit, &devices[at].name)));
         }
         false
     });
@@ -393,18 +419,12 @@ fn for_candidates<'a>(
         others.dedup();
     }
     for at in others {
-        Some(machine.load(&devices[at])?)
-            .filter(|pmu| pmu.role != Role::Core)
-            .map_or(Ok(()), &mut *try_on)?;
+        let pmu = machine.load(&devices[at])?;
+        if pmu.role != Role::Core {
+            try_on(pmu)?;
+        }
     }
     Ok(())
-}
-
-pub(crate) fn too_many_events() -> Error {
-    Error::error(
-        Kind::Limit,
-        format!("the expression expands to more events than the limit of {}", limits::EVENTS),
-    )
 }
 
 /// Naming any privilege level excludes the others, and so does naming the guest or the host.

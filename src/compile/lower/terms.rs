@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Lowering;
+use super::names::BUILT_IN;
 use crate::base::attr::abi::{self, branch};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{either, nearest, quote};
@@ -16,30 +17,6 @@ use crate::compile::syntax::ast::Term;
 use crate::machine::format::Bits;
 use crate::machine::names::Pattern;
 use crate::machine::tables::row::number;
-
-/// The terms that every event takes, besides the config words.
-pub(crate) const BUILT_IN: [&str; 20] = [
-    "name",
-    "period",
-    "freq",
-    "branch_type",
-    "time",
-    "call-graph",
-    "stack-size",
-    "max-stack",
-    "nr",
-    "inherit",
-    "no-inherit",
-    "overwrite",
-    "no-overwrite",
-    "percore",
-    "aux-output",
-    "aux-action",
-    "aux-sample-size",
-    "metric-id",
-    "cpu",
-    "ratio-to-prev",
-];
 
 /// The most user stack that fits in a record beside its header.
 pub(crate) const MAX_STACK_DUMP: u32 = 65_528;

@@ -7,66 +7,57 @@ use std::collections::{HashMap, HashSet};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Result};
-use crate::compile::ir::{Form, Ir, Resolved};
-use crate::compile::syntax::ast::Group;
+use crate::compile::class::Class;
+use crate::compile::id::{EventId, MentionId};
+use crate::compile::ir::{Ir, Resolved};
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
 
-/// Events that open as one group unless their CPUs differ, as positions in the lowered list. The first leads.
-type Family = Vec<usize>;
+/// Events that open as one group unless their CPUs differ. The first leads.
+type Family = Vec<EventId>;
 
+/// If mentions were added, gives the new id of each of the old ones.
 #[inline]
-pub(crate) fn regroup(ir: &mut Ir, groups: &[Group], text: &str, notes: &mut Notes) -> Result<()> {
-    if groups.is_empty() && !ir.events.iter().any(|event| event.topdown().is_some()) {
-        return Ok(());
+pub(crate) fn regroup(ir: &mut Ir, text: &str, notes: &mut Notes) -> Result<Vec<MentionId>> {
+    if ir.groups.is_empty() && !ir.events.iter().any(|event| event.class.is_topdown()) {
+        return Ok(Vec::new());
     }
-    let mut families = split_by_host(ir, groups, notes);
-    let lowered = ir.mentions.len();
-    topdown::arrange(ir, &mut families, text, notes)?;
-
+    let mut families = split_by_host(ir, notes);
+    let served_metrics = topdown::arrange(ir, &mut families, text, notes)?;
     let families: Vec<Family> =
         families.into_iter().flat_map(|family| without_host(ir, family, notes)).collect();
 
     let mut order = Vec::with_capacity(ir.events.len());
     for mut family in families {
         put_in_order(ir, &mut family, text, notes);
-        share_modifiers(&mut ir.events, &family);
-        let first = order.len() as u32;
-        for (rank, &member) in (0..).zip(&family) {
-            (ir.events[member].family, ir.events[member].rank) = (first, rank);
-        }
-        let parts = split_by_cpus(&ir.events, &family, |member| ir.events[member].cpus());
-        for &member in parts.iter().skip(1).flatten() {
-            notes.add(|| {
-                left_for_its_cpus(
-                    ir,
-                    text,
-                    &ir.events[member],
-                    ir.events[member].cpus(),
-                    ir.events[family[0]].cpus(),
-                )
-            });
-        }
-        for part in parts {
-            let leader = order.len() as u32;
-            for (index, &member) in part.iter().enumerate() {
-                let event = &mut ir.events[member];
-                let mut attr = event.attr.clone();
-                event.set_leading(&mut attr, index == 0);
-                (event.attr, event.leader) = (attr, leader);
-            }
-            order.extend(part);
-        }
+        share_modifiers(ir, &family);
+        assign_leaders(ir, &family, &mut order, text, notes);
     }
-    permute(&mut ir.events, order);
-    if ir.mentions.len() > lowered {
-        sort_mentions(ir);
+    permute(&mut ir.events, order.into_iter().map(EventId::index).collect());
+    Ok(if served_metrics.is_empty() { Vec::new() } else { sort_mentions(ir, &served_metrics) })
+}
+
+/// Appends `family` to `order`, one set of CPUs after another, and gives each member the ids that its leaders will
+/// have in that order.
+fn assign_leaders(ir: &mut Ir, family: &Family, order: &mut Vec<EventId>, text: &str, notes: &mut Notes) {
+    for (rank, &member) in (0..).zip(family) {
+        (ir[member].family, ir[member].rank) = (EventId::at(order.len()), rank);
     }
-    Ok(())
+    let parts = split_by_cpus(ir, family, |member| ir[member].cpus());
+    for &member in parts.iter().skip(1).flatten() {
+        notes.add(|| left_for_its_cpus(ir, text, &ir[member], ir[member].cpus(), ir[family[0]].cpus()));
+    }
+    for part in parts {
+        for &member in &part {
+            ir[member].set_own_leading(member == part[0]);
+            ir[member].leader = EventId::at(order.len());
+        }
+        order.extend(part);
+    }
 }
 
 /// One family for each host PMU of each written group, and one for each event outside a group.
-fn split_by_host(ir: &Ir, groups: &[Group], notes: &mut Notes) -> Vec<Family> {
+fn split_by_host(ir: &Ir, notes: &mut Notes) -> Vec<Family> {
     let group_of = |event: &Resolved| ir.mention_of(event).group;
     let mut families: Vec<Family> = Vec::new();
     let mut start = 0;
@@ -76,7 +67,7 @@ fn split_by_host(ir: &Ir, groups: &[Group], notes: &mut Notes) -> Vec<Family> {
         let first_family = families.len();
         for (position, event) in (start..).zip(members) {
             let host = match event.pmu.role {
-                _ if event.has(Modifier::NoRegroup) || members[0].pmu.role == Role::Trace => {
+                _ if event.has(Modifier::NoRegroup) || members[0].class == Class::Tracer => {
                     first_hardware.unwrap_or(&members[0])
                 }
                 Role::Software => first_hardware.unwrap_or(event),
@@ -88,11 +79,11 @@ fn split_by_host(ir: &Ir, groups: &[Group], notes: &mut Notes) -> Vec<Family> {
                 families.push(Family::new());
                 hosts.len() - 1
             });
-            families[first_family + index].push(position);
+            families[first_family + index].push(EventId::at(position));
         }
         if let Some(group) = group_of(&members[0]).filter(|_| hosts.len() > 1) {
             let parts = &families[first_family..];
-            notes.add(|| split_note(ir, parts, &hosts).at(groups[group as usize].span));
+            notes.add(|| split_note(ir, parts, &hosts).at(ir.groups[group.index()].span));
         }
         start += members.len();
     }
@@ -101,15 +92,15 @@ fn split_by_host(ir: &Ir, groups: &[Group], notes: &mut Notes) -> Vec<Family> {
 
 /// `family`, or one for each PMU if it is software events whose only host was a topdown metric that has moved.
 fn without_host(ir: &Ir, mut family: Family, notes: &mut Notes) -> Vec<Family> {
-    let pmu = |member: &usize| &ir.events[*member].pmu;
+    let pmu = |member: &EventId| &ir[*member].pmu;
     let is_guest =
-        |member: &usize| pmu(member).role == Role::Software && !ir.events[*member].has(Modifier::NoRegroup);
+        |member: &EventId| pmu(member).role == Role::Software && !ir[*member].has(Modifier::NoRegroup);
     if family.iter().all(is_guest) && family.iter().any(|member| pmu(member).name != pmu(&family[0]).name) {
         let note = Diagnostic::note(
             Kind::Regrouped,
             "the software events that stay behind in this group are split by PMU",
         );
-        notes.add(|| note.at(ir.mention_of(&ir.events[family[0]]).span));
+        notes.add(|| note.at(ir.span_of(family[0])));
         family.sort_unstable_by_key(|member| (pmu(member).kind, *member));
         return family.chunk_by(|a, b| pmu(a).kind == pmu(b).kind).map(Family::from).collect();
     }
@@ -117,15 +108,15 @@ fn without_host(ir: &Ir, mut family: Family, notes: &mut Notes) -> Vec<Family> {
 }
 
 fn split_note(ir: &Ir, parts: &[Family], hosts: &[&str]) -> Diagnostic {
-    let mentions = |part: &Family| part.iter().map(|&member| ir.events[member].mention).collect::<Vec<_>>();
+    let mentions = |part: &Family| part.iter().map(|&member| ir[member].mention).collect::<Vec<_>>();
     let hosts = all(hosts.iter().map(|host| quote(host)));
-    if parts.iter().flatten().all(|&member| ir.events[member].pmu.role == Role::Software) {
+    if parts.iter().flatten().all(|&member| ir[member].pmu.role == Role::Software) {
         return Diagnostic::note(
             Kind::Regrouped,
             format!("this group is split between {hosts}, whose events always run"),
         );
     }
-    let all_mentions: HashSet<u32> = parts.iter().flat_map(mentions).collect();
+    let all_mentions: HashSet<MentionId> = parts.iter().flat_map(mentions).collect();
     // One PMU has every member, and the others have those that exist there.
     if parts.iter().any(|part| part.len() == all_mentions.len()) {
         return Diagnostic::note(Kind::Regrouped, format!("this group becomes one group on each of {hosts}"));
@@ -139,14 +130,12 @@ fn split_note(ir: &Ir, parts: &[Family], hosts: &[&str]) -> Diagnostic {
 
 /// Puts `:R` events last, and sees that an event which is opened leads.
 fn put_in_order(ir: &Ir, family: &mut Family, text: &str, notes: &mut Notes) {
-    let is_late = |&member: &usize| {
-        ir.events[member].has(Modifier::RetireLatency) && !ir.events[member].has(Modifier::NoRegroup)
-    };
-    let fixed = usize::from(ir.events[family[0]].topdown().is_some());
+    let is_late =
+        |&member: &EventId| ir[member].has(Modifier::RetireLatency) && !ir[member].has(Modifier::NoRegroup);
+    let fixed = usize::from(ir[family[0]].class.is_topdown());
     if !family[fixed..].is_sorted_by_key(is_late) {
         for &member in family.iter().filter(|member| is_late(member)) {
-            let (name, span) =
-                (name_of(ir, text, &ir.events[member]), ir.mention_of(&ir.events[member]).span);
+            let (name, span) = (name_of(ir, text, &ir[member]), ir.span_of(member));
             notes.add(|| {
                 Diagnostic::note(
                     Kind::Regrouped,
@@ -158,8 +147,8 @@ fn put_in_order(ir: &Ir, family: &mut Family, text: &str, notes: &mut Notes) {
         let (late, early): (Family, Family) = family.drain(fixed..).partition(is_late);
         family.extend(early.into_iter().chain(late));
     }
-    if let Some(opened @ 1..) = family.iter().position(|&member| ir.events[member].tool.is_none()) {
-        let event = &ir.events[family[opened]];
+    if let Some(opened @ 1..) = family.iter().position(|&member| ir[member].class.is_opened()) {
+        let event = &ir[family[opened]];
         let message = format!(
             "{} leads its group, because nothing is opened for the events before it",
             name_of(ir, text, event)
@@ -170,25 +159,25 @@ fn put_in_order(ir: &Ir, family: &mut Family, text: &str, notes: &mut Notes) {
 }
 
 /// A family is pinned, exclusive or weak as a whole.
-fn share_modifiers(events: &mut [Resolved], family: &Family) {
+fn share_modifiers(ir: &mut Ir, family: &Family) {
     for modifier in [Modifier::Pinned, Modifier::Exclusive, Modifier::Weak] {
-        let is_set = family.iter().any(|&member| events[member].has(modifier));
-        family.iter().for_each(|&member| events[member].modifiers.set(modifier, is_set));
+        let is_set = family.iter().any(|&member| ir[member].has(modifier));
+        family.iter().for_each(|&member| ir[member].modifiers.set(modifier, is_set));
     }
 }
 
 /// One part of `family` for each set of CPUs, the leader's first. A figure such as `duration_time` stays with the
 /// leader. Hardware events of several PMUs, which only a tracer held together, do not stay together without it.
 pub(crate) fn split_by_cpus<'a>(
-    events: &'a [Resolved],
-    family: &[usize],
-    cpus_of: impl Fn(usize) -> &'a CpuSet,
-) -> Vec<Vec<usize>> {
+    ir: &'a Ir,
+    family: &[EventId],
+    cpus_of: impl Fn(EventId) -> &'a CpuSet,
+) -> Vec<Vec<EventId>> {
     let mut parts = vec![Vec::with_capacity(family.len())];
     let mut others: HashMap<&CpuSet, Vec<(Option<u32>, usize)>> = HashMap::new();
     for &member in family {
-        let event = &events[member];
-        if event.tool.is_some() || cpus_of(member) == cpus_of(family[0]) {
+        let event = &ir[member];
+        if !event.class.is_opened() || cpus_of(member) == cpus_of(family[0]) {
             parts[0].push(member);
             continue;
         }
@@ -240,16 +229,20 @@ fn permute(events: &mut [Resolved], mut order: Vec<usize>) {
     }
 }
 
-/// Puts each added `slots` before the metric that it was added for.
-fn sort_mentions(ir: &mut Ir) {
+/// The last mentions are added `slots`, one for each of `served_metrics`. Puts each before its metric, and gives the
+/// new id of every mention.
+fn sort_mentions(ir: &mut Ir, served_metrics: &[MentionId]) -> Vec<MentionId> {
+    let written = ir.mentions.len() - served_metrics.len();
     let mut numbered: Vec<_> = std::mem::take(&mut ir.mentions).into_iter().enumerate().collect();
-    numbered.sort_unstable_by_key(|(old, mention)| {
-        (mention.span.start, !matches!(mention.form, Form::Added(_)), *old)
+    numbered.sort_by_key(|&(old, _)| match old.checked_sub(written) {
+        Some(added) => (served_metrics[added].index(), 0),
+        None => (old, 1),
     });
-    let mut new_number = vec![0; numbered.len()];
-    for (new, (old, mention)) in (0..).zip(numbered) {
-        new_number[old] = new;
+    let mut new_ids = vec![MentionId::at(0); numbered.len()];
+    for (old, mention) in numbered {
+        new_ids[old] = MentionId::at(ir.mentions.len());
         ir.mentions.push(mention);
     }
-    ir.events.iter_mut().for_each(|event| event.mention = new_number[event.mention as usize]);
+    ir.events.iter_mut().for_each(|event| event.mention = new_ids[event.mention.index()]);
+    new_ids
 }

@@ -7,8 +7,9 @@ use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Result, Span};
 use crate::base::limits;
-use crate::compile::ir::{Form, Ir, Mention, Resolved, Settings, Topdown};
-use crate::compile::lower;
+use crate::compile::class::Class;
+use crate::compile::id::{EventId, MentionId};
+use crate::compile::ir::{Added, Form, Ir, Mention, Resolved, Settings};
 use crate::compile::syntax::modifiers::Modifier;
 
 /// What a metric must share with a `slots` that it moves to: the PMU's type, the privilege levels and the CPUs.
@@ -18,8 +19,8 @@ fn key(event: &Resolved) -> Key {
     (event.pmu.kind, Field::EXCLUDES.map(|field| event.attr.has(field)), event.cpus().clone())
 }
 
-fn part(event: &Resolved) -> Option<Topdown> {
-    event.topdown().filter(|_| !event.has(Modifier::NoRegroup))
+fn part(event: &Resolved) -> Option<Class> {
+    Some(event.class).filter(|class| class.is_topdown() && !event.has(Modifier::NoRegroup))
 }
 
 /// A family that `slots` leads.
@@ -46,61 +47,75 @@ struct Arranging<'a> {
     notes: &'a mut Notes,
     homes: HashMap<usize, Home>,
     streets: HashMap<Key, Street>,
+    served_metrics: Vec<MentionId>,
 }
 
-pub(super) fn arrange(ir: &mut Ir, families: &mut Vec<Family>, text: &str, notes: &mut Notes) -> Result<()> {
-    let mut state = Arranging { ir, families, text, notes, homes: HashMap::new(), streets: HashMap::new() };
+/// Gives the metric that each added `slots` was added for.
+pub(super) fn arrange(
+    ir: &mut Ir,
+    families: &mut Vec<Family>,
+    text: &str,
+    notes: &mut Notes,
+) -> Result<Vec<MentionId>> {
+    let mut state = Arranging {
+        ir,
+        families,
+        text,
+        notes,
+        homes: HashMap::new(),
+        streets: HashMap::new(),
+        served_metrics: Vec::new(),
+    };
     let mut homeless = Vec::new();
     for family in 0..state.families.len() {
-        if state.families[family].iter().any(|&member| part(&state.ir.events[member]).is_some()) {
+        if state.families[family].iter().any(|&member| part(&state.ir[member]).is_some()) {
             state.settle(family, &mut homeless);
         }
     }
 
     // Who stays is decided for all before any family is rewritten, so that each is walked only once.
     let mut has_moved = vec![false; state.ir.events.len()];
-    let mut arrivals: Vec<(usize, usize)> = Vec::new();
+    let mut arrivals: Vec<(usize, EventId)> = Vec::new();
     for (family, member, metric) in homeless {
         let home = state.home_for(family, member, metric)?;
         if home != family {
-            has_moved[member] = true;
+            has_moved[member.index()] = true;
             arrivals.push((home, member));
         }
     }
     for family in state.families.iter_mut() {
-        family.retain(|&member| !has_moved.get(member).is_some_and(|&moved| moved));
+        family.retain(|&member| !has_moved.get(member.index()).is_some_and(|&moved| moved));
     }
     for (family, member) in arrivals {
         let home = state.homes.entry(family).or_default();
         home.newcomers += 1;
         state.families[family].insert(home.newcomers, member);
     }
-    Ok(())
+    Ok(state.served_metrics)
 }
 
 impl Arranging<'_> {
-    fn note(&mut self, member: usize, change: &str) {
-        let (ir, event) = (&*self.ir, &self.ir.events[member]);
+    fn note(&mut self, member: EventId, change: &str) {
+        let (ir, event) = (&*self.ir, &self.ir[member]);
         let message = || format!("{} {change}", name_of(ir, self.text, event));
         self.notes.add(|| Diagnostic::note(Kind::Regrouped, message()).at(ir.mention_of(event).span));
     }
 
     fn open_home(&mut self, family: usize) {
         self.homes.insert(family, Home::default());
-        self.streets.entry(key(&self.ir.events[self.families[family][0]])).or_default().families.push(family);
+        self.streets.entry(key(&self.ir[self.families[family][0]])).or_default().families.push(family);
     }
 
-    fn new_family(&mut self, leader: usize) -> usize {
+    fn new_family(&mut self, leader: EventId) -> usize {
         self.families.push(vec![leader]);
         self.open_home(self.families.len() - 1);
         self.families.len() - 1
     }
 
     /// Makes the family's first `slots` its leader, and lists the metrics that cannot stay under it.
-    fn settle(&mut self, family: usize, homeless: &mut Vec<(usize, usize, u8)>) {
-        let slots = self.families[family]
-            .iter()
-            .position(|&member| part(&self.ir.events[member]) == Some(Topdown::Slots));
+    fn settle(&mut self, family: usize, homeless: &mut Vec<(usize, EventId, u8)>) {
+        let slots =
+            self.families[family].iter().position(|&member| part(&self.ir[member]) == Some(Class::Slots));
         if let Some(position) = slots {
             self.families[family][..=position].rotate_right(1);
             self.open_home(family);
@@ -111,14 +126,14 @@ impl Arranging<'_> {
         let members = std::mem::take(&mut self.families[family]);
         let leader = members[0];
         for member in members {
-            match part(&self.ir.events[member]) {
-                Some(Topdown::Slots) if member != leader => {
+            match part(&self.ir[member]) {
+                Some(Class::Slots) if member != leader => {
                     self.note(member, "starts a group of its own, because a group holds `slots` only once");
                     self.new_family(member);
                     continue;
                 }
-                Some(Topdown::Metric(metric)) => {
-                    let is_with_leader = self.ir.events[member].cpus() == self.ir.events[leader].cpus();
+                Some(Class::TopdownMetric(metric)) => {
+                    let is_with_leader = self.ir[member].cpus() == self.ir[leader].cpus();
                     match self.homes.get_mut(&family) {
                         Some(home) if home.metrics >> metric & 1 == 0 && is_with_leader => {
                             home.metrics |= 1 << metric
@@ -133,8 +148,8 @@ impl Arranging<'_> {
     }
 
     /// The family that `member` of `family` is to be in.
-    fn home_for(&mut self, family: usize, member: usize, metric: u8) -> Result<usize> {
-        let street = self.streets.entry(key(&self.ir.events[member])).or_default();
+    fn home_for(&mut self, family: usize, member: EventId, metric: u8) -> Result<usize> {
+        let street = self.streets.entry(key(&self.ir[member])).or_default();
         let passed = &mut street.passed[usize::from(metric)];
         while street.families.get(*passed).is_some_and(|home| self.homes[home].metrics >> metric & 1 == 1) {
             *passed += 1;
@@ -156,17 +171,20 @@ impl Arranging<'_> {
     }
 
     /// Adds a `slots` like `member`, to lead its family, or a new one if that has a `slots` already.
-    fn add_slots(&mut self, family: usize, member: usize) -> Result<usize> {
-        let metric = &self.ir.events[member];
+    fn add_slots(&mut self, family: usize, member: EventId) -> Result<usize> {
+        let metric = &self.ir[member];
         let mention = self.ir.mention_of(metric);
         if self.ir.events.len() >= limits::EVENTS {
-            return Err(lower::too_many_events().at(mention.span));
+            return Err(limits::too_many_events().at(mention.span));
         }
-        let mut slots = Resolved { measure: None, mention: self.ir.mentions.len() as u32, ..metric.clone() };
-        slots.attr.set(Field::CONFIG, Topdown::SLOTS);
+        self.served_metrics.push(metric.mention);
+        let own_mention = MentionId::at(self.ir.mentions.len());
+        let mut slots =
+            Resolved { class: Class::Slots, measure: None, mention: own_mention, ..metric.clone() };
+        slots.attr.set(Field::CONFIG, Class::SLOTS_CONFIG);
         slots.settings = slots.settings.map(|settings| Settings { name: None, ..(*settings).clone() }.into());
         let mention = Mention {
-            form: Form::Added("slots"),
+            form: Form::Added(Added::Slots),
             slashes: None,
             modifiers: Span::default(),
             parts: 1,
@@ -176,7 +194,7 @@ impl Arranging<'_> {
         self.ir.events.push(slots);
         self.note(member, "gets a `slots` to lead it, because a topdown metric counts only under one");
 
-        let slots = self.ir.events.len() - 1;
+        let slots = EventId::at(self.ir.events.len() - 1);
         if self.homes.contains_key(&family) {
             return Ok(self.new_family(slots));
         }

@@ -13,6 +13,13 @@ pub(crate) struct Ast {
     pub groups: Vec<Group>,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Mark {
+    events: usize,
+    terms: usize,
+    groups: usize,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Head {
     /// An event, a PMU or a raw code.
@@ -106,6 +113,18 @@ impl Ast {
         let modifiers = modifiers.unwrap_or(Span { start: close, end: close });
         let span = Span { start, end: modifiers.end };
         self.groups.push(Group { span, name, events: first..self.events.len(), modifiers });
+    }
+
+    /// How much there is now, for [`go_back`](Self::go_back).
+    pub(crate) fn mark(&self) -> Mark {
+        Mark { events: self.events.len(), terms: self.terms.len(), groups: self.groups.len() }
+    }
+
+    /// Forgets all that was added since `mark`.
+    pub(crate) fn go_back(&mut self, mark: Mark) {
+        self.events.truncate(mark.events);
+        self.terms.truncate(mark.terms);
+        self.groups.truncate(mark.groups);
     }
 
     pub(crate) fn terms_of(&self, event: &Event) -> &[Term] {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use lalrpop_util::ParseError;
 
-use super::lexer::{Lexer, Token};
+use super::lexer::{Fault, Lexer, Token};
 use super::modifiers;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Span};
@@ -14,12 +14,20 @@ fn syntax(message: impl AsRef<str>, span: Span) -> Error {
     Error::error(Kind::Syntax, message).at(span)
 }
 
-pub(super) fn long_name(span: Span) -> Error {
+#[cold]
+pub(super) fn explain_fault(fault: Fault, text: &str) -> Error {
+    match fault {
+        Fault::LongName(span) => long_name(span),
+        Fault::StrayCharacter { at, in_terms } => stray_character(text, at, in_terms),
+    }
+}
+
+fn long_name(span: Span) -> Error {
     let message = format!("this name is longer than the limit of {} bytes", limits::NAME_BYTES);
     Error::error(Kind::Limit, message).at(span)
 }
 
-pub(super) fn stray_character(text: &str, at: usize, in_terms: bool) -> Error {
+fn stray_character(text: &str, at: usize, in_terms: bool) -> Error {
     let c = text[at..].chars().next().unwrap_or_default();
     let before = text[..at].trim_end();
     let help = match c {

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use logos::Logos;
 
-use super::errors;
 use super::modifiers::LETTERS;
-use crate::base::diagnostic::{Error, Span};
+use crate::base::diagnostic::Span;
 use crate::base::limits;
 
 /// A token of the grammar. One that starts with a colon or a slash has its place behind that.
@@ -93,7 +92,14 @@ pub(crate) struct Lexer<'a> {
     /// Whether a line break between two events stands for a comma.
     by_lines: bool,
     last: Token,
-    pub(super) error: Option<Error>,
+    pub(super) fault: Option<Fault>,
+}
+
+/// Why the tokens end before the text does.
+#[derive(Clone, Copy)]
+pub(super) enum Fault {
+    LongName(Span),
+    StrayCharacter { at: usize, in_terms: bool },
 }
 
 /// Whether `c` is white space, or a mark without width that editors and web pages leave in text.
@@ -104,7 +110,7 @@ pub(crate) fn is_blank(c: char) -> bool {
 impl<'a> Lexer<'a> {
     /// Reads `text` from byte `at` to its end.
     pub(super) fn new(text: &'a str, at: usize, by_lines: bool) -> Self {
-        Lexer { text, at, mode: Mode::Top, by_lines, last: Token::Comma, error: None }
+        Lexer { text, at, mode: Mode::Top, by_lines, last: Token::Comma, fault: None }
     }
 
     #[inline(always)]
@@ -203,15 +209,15 @@ impl<'a> Lexer<'a> {
     #[cold]
     fn fail(&mut self, start: usize, overlong: Option<usize>) -> Option<(u32, Token, u32)> {
         self.at = self.text.len();
-        self.error = Some(match overlong {
-            Some(end) => errors::long_name(Span::new(start, end)),
-            None => errors::stray_character(self.text, start, self.mode == Mode::Terms),
+        self.fault = Some(match overlong {
+            Some(end) => Fault::LongName(Span::new(start, end)),
+            None => Fault::StrayCharacter { at: start, in_terms: self.mode == Mode::Terms },
         });
         None
     }
 }
 
-/// It stops early at what is no token, and then has an [`error`](Lexer::error).
+/// It stops early at what is no token, and then has a [`fault`](Lexer::fault).
 impl Iterator for Lexer<'_> {
     type Item = (u32, Token, u32);
 

@@ -28,10 +28,10 @@ pub(crate) fn parse(text: &str, range: Range<usize>, ast: &mut Ast) -> Result<()
 }
 
 /// Reads an event file: `#` starts a comment, and a line break between events stands for a comma.
-pub(crate) fn parse_lines(text: &str, ast: &mut Ast) -> Result<()> {
+pub(crate) fn parse_lines(text: &str, range: Range<usize>, ast: &mut Ast) -> Result<()> {
     // What is not to be read becomes spaces, so that spans still point into `text`.
-    let mut kept = String::with_capacity(text.len());
-    for line in text.split_inclusive(['\n', '\r']) {
+    let mut kept = " ".repeat(range.start);
+    for line in text[range.clone()].split_inclusive(['\n', '\r']) {
         let content = line.trim_end_matches(['\n', '\r']);
         let code = &content[..comment_start(content)];
         let items = code.trim_end_matches(is_blank).trim_end_matches(',');
@@ -43,7 +43,7 @@ pub(crate) fn parse_lines(text: &str, ast: &mut Ast) -> Result<()> {
         kept.extend(std::iter::repeat_n(' ', content.len() - code.len()));
         kept.push_str(&line[content.len()..]);
     }
-    run(&kept, 0, true, ast)
+    run(&kept, range.start, true, ast)
 }
 
 /// Where the first `#` is that no quoted value holds.
@@ -66,8 +66,8 @@ fn run(text: &str, start: usize, by_lines: bool, ast: &mut Ast) -> Result<()> {
     let lexer = || Lexer::new(text, start, by_lines);
     let mut tokens = lexer();
     let outcome = grammar::ListParser::new().parse(text, ast, &mut tokens);
-    match tokens.error {
-        Some(error) => Err(error),
+    match tokens.fault {
+        Some(fault) => Err(errors::explain_fault(fault, text)),
         None => outcome.map_err(|error| errors::explain(error, text, lexer())),
     }
 }

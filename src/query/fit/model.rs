@@ -1,30 +1,48 @@
 //! One PMU's counters, what each event asks of them, and whether a set of events can count at once.
 
+use super::answer::Verdict;
+use super::finding::{Cause, Finding, Scarcity};
 use super::matching;
-use super::rules::{self, Counters, FIXED, GENERAL, Section, first};
+use super::rules::{self, Counters, GENERAL, Section, first};
 use crate::base::attr::Field;
 use crate::base::attr::abi::kind;
-use crate::base::cpus::CpuSet;
-use crate::base::diagnostic::words::{all, counted};
 use crate::base::generic::Generic;
-use crate::compile::ir::{Resolved, Topdown};
-use crate::compile::lower::encode::define;
+use crate::compile::class::Class;
+use crate::compile::id::EventId;
+use crate::compile::ir::Resolved;
 use crate::machine::Machine;
 use crate::machine::pmu::{Pmu, Role};
 use crate::machine::tables::table_arch;
 
+/// A topdown metric is read from `slots`, but is scheduled as if it had a counter of its own. These stand for those.
+const METRICS: Counters = 0xff << FIRST_METRIC;
+const FIRST_METRIC: u8 = 56;
+
 /// What one event asks for.
 #[derive(Clone, Default)]
 pub(super) struct Demand {
-    /// Its position in the list. `None` for the NMI watchdog.
-    pub event: Option<usize>,
+    /// `None` for the NMI watchdog.
+    event: Option<EventId>,
     /// `None` if it needs no counter.
     counters: Option<Counters>,
     /// On general counters it takes two, side by side.
     is_pair: bool,
-    /// The shared registers that it needs one of, and the value for it.
-    extra: Option<(&'static str, u64)>,
+    extra: Option<ExtraRegister>,
     filter: u64,
+}
+
+/// A value that must go into a register which all counters share.
+#[derive(Clone, Copy)]
+struct ExtraRegister {
+    /// The names of those that will do, with commas between.
+    choices: &'static str,
+    value: u64,
+}
+
+/// One counter that a demand needs.
+struct Want<'a> {
+    demand: &'a Demand,
+    choices: Counters,
 }
 
 impl Demand {
@@ -33,19 +51,9 @@ impl Demand {
     }
 
     /// A rank that is lower for events that are harder to place.
-    pub(super) fn choices(&self) -> u32 {
+    pub(super) fn freedom(&self) -> u32 {
         if self.is_pair || self.extra.is_some() { 0 } else { self.counters.map_or(u32::MAX, u64::count_ones) }
     }
-}
-
-/// Why a set of events does not, or may not, count at once.
-pub(super) struct Obstacle {
-    pub is_certain: bool,
-    /// The events that compete.
-    pub events: Vec<usize>,
-    pub involves_watchdog: bool,
-    /// What follows "these five".
-    pub cause: String,
 }
 
 pub(super) struct Model {
@@ -53,233 +61,237 @@ pub(super) struct Model {
     /// The fewest and the most general counters that it may have.
     general: (u32, u32),
     is_x86: bool,
-    /// What its general counters are called.
-    noun: &'static str,
+    is_for_breakpoints: bool,
     pub watchdog: Option<Demand>,
-}
-
-fn describe(counters: Counters, noun: &str) -> String {
-    let part = |set: Counters, adjective: &str| {
-        let numbers: CpuSet = (0..FIXED).filter(|bit| set >> bit & 1 == 1).collect();
-        (set != 0)
-            .then(|| format!("{adjective}{noun}{} {numbers}", if numbers.len() == 1 { "" } else { "s" }))
-    };
-    all(part(counters & GENERAL, "").into_iter().chain(part(counters >> FIXED, "fixed ")))
 }
 
 impl Model {
     pub(super) fn new(machine: &Machine, pmu: &Pmu) -> Option<Model> {
-        let arch = table_arch(machine.arch());
-        let section = rules::section_for(pmu, arch)?;
+        let section = rules::section_for(pmu, table_arch(machine.arch()))?;
         let (least, most) = section.general?;
-        let general = match (section.general_without_smt, machine.host().is_smt_on()) {
-            (Some(more), Some(false)) => (more, more),
-            (Some(more), None) => (least, more),
+        let general = match section.general_without_smt.map(|more| (more, machine.host().is_smt_on())) {
+            Some((more, Some(false))) => (more, more),
+            Some((more, None)) => (least, more),
             _ => (least, most),
         };
-        let noun = if pmu.kind == kind::BREAKPOINT { "breakpoint slot" } else { "counter" };
         let has_watchdog = pmu.role == Role::Core && machine.host().has_watchdog();
-        let counters =
+        let for_cycles =
             section.cycles().map(|config| first(&section.count, config).copied().unwrap_or(GENERAL));
-        let watchdog = has_watchdog.then(|| Demand { counters, ..Demand::default() });
-        Some(Model { section, general, is_x86: arch == "x86", noun, watchdog })
+        Some(Model {
+            section,
+            general,
+            is_x86: machine.architecture().is_x86(),
+            is_for_breakpoints: pmu.kind == kind::BREAKPOINT,
+            watchdog: has_watchdog.then(|| Demand { counters: for_cycles, ..Demand::default() }),
+        })
     }
 
-    /// The driver's own encoding of a generic event, if it has the event.
+    /// The driver's own `config` and `config1` for a generic event, if it has the event.
     pub(super) fn encoding(&self, pmu: &Pmu, generic: Generic) -> Option<[u64; 2]> {
-        // Arm's driver takes a common event only if the core says that it has it, and then lists it in sysfs.
-        let is_listed = |config: u64| {
-            let is_it = |name| {
-                pmu.alias(name)
-                    .ok()
-                    .flatten()
-                    .and_then(|named| define(pmu, &named).ok())
-                    .is_some_and(|own| own.bits.values[0] == config)
-            };
-            pmu.alias_names().any(is_it)
-        };
-        self.section
-            .encoding(generic)
-            .filter(|&[config, _]| self.is_x86 || config >= 0x40 || is_listed(config))
+        let encoding = self.section.encoding(generic)?;
+        (!pmu.lacks_common_event(encoding[0])).then_some(encoding)
     }
 
-    /// What the event at `index` asks for, or why the kernel refuses it whatever its company.
-    pub(super) fn demand(&self, event: &Resolved, index: usize) -> Result<Demand, String> {
-        let (section, pmu) = (&self.section, &event.pmu);
-        let [mut config, mut config1, ..] = event.attr.config_words();
-        if [kind::HARDWARE, kind::CACHE].contains(&event.attr.type_()) {
-            let encoding = Generic::from_encoding(event.attr.type_(), config)
-                .and_then(|generic| self.encoding(pmu, generic));
-            let [own, own1] = encoding
-                .ok_or(format!("is a generic event that the driver of `{}` does not have", pmu.name))?;
-            (config, config1) = (own, if own1 == 0 { config1 } else { own1 });
+    /// `config` and `config1` of `event` as the hardware gets them.
+    fn hardware_encoding(&self, event: &Resolved) -> Result<[u64; 2], Cause> {
+        let [config, config1, ..] = event.attr.config_words();
+        if event.class != Class::Generic {
+            return Ok([config, config1]);
         }
-        let mut demand = Demand { event: Some(index), ..Demand::default() };
+        let generic = Generic::from_encoding(event.attr.type_(), config);
+        let [own, own1] =
+            generic.and_then(|generic| self.encoding(&event.pmu, generic)).ok_or(Cause::GenericIsMissing)?;
+        Ok([own, if own1 == 0 { config1 } else { own1 }])
+    }
+
+    /// What `event` asks for, or why the kernel refuses it whatever its company.
+    pub(super) fn demand(&self, event: &Resolved, id: EventId) -> Result<Demand, Cause> {
+        let section = &self.section;
+        let [config, config1] = self.hardware_encoding(event)?;
         if first(&section.free, config).is_some() {
-            // A topdown metric is read from `slots`, but is scheduled as if it had a counter of its own.
-            demand.counters = match event.topdown() {
-                Some(Topdown::Metric(metric)) => Some(1 << (56 + metric)),
+            let counters = match event.class {
+                Class::TopdownMetric(metric) => Some(1 << (FIRST_METRIC + metric)),
                 _ => None,
             };
-            return Ok(demand);
+            return Ok(Demand { event: Some(id), counters, ..Demand::default() });
         }
+        Ok(Demand {
+            event: Some(id),
+            counters: Some(self.counters_for(event, config)?),
+            is_pair: first(&section.pair, config).is_some() || section.chains_long_events && is_long(event),
+            extra: first(&section.extra, config).map(|&choices| ExtraRegister { choices, value: config1 }),
+            filter: if section.is_filtered { config1 } else { 0 },
+        })
+    }
 
-        let precision = event.attr.value(Field::PRECISE_IP);
-        let counting = || first(&section.count, config).copied().unwrap_or(GENERAL);
-        let precise = || {
-            first(&section.precise, config)
-                .copied()
-                .or(section.precise_otherwise.flatten())
-                .unwrap_or_else(counting)
+    fn counters_for(&self, event: &Resolved, config: u64) -> Result<Counters, Cause> {
+        let (section, precision) = (&self.section, event.attr.value(Field::PRECISE_IP));
+        let counting = first(&section.count, config).copied().unwrap_or(GENERAL);
+        let precise = || first(&section.precise, config).copied().or(section.precise_otherwise.flatten());
+        let by_driver = match precision {
+            0 => counting,
+            3 => first(&section.most_precise, config).copied().or_else(precise).unwrap_or(counting),
+            _ => precise().unwrap_or(counting),
         };
-        let allowed = match precision {
-            0 => counting(),
-            3 => first(&section.most_precise, config).copied().unwrap_or_else(precise),
-            _ => precise(),
-        };
-        let is_too_precise = self.is_x86
+        let allowed = by_driver & self.listed_counters(event);
+        let is_too_precise = precision > 0
+            && self.is_x86
             && !is_sampled_by_ibs(event)
-            && pmu.capability("max_precise").is_some_and(|most| precision > most);
-        if allowed & self.available(self.general.1) == 0 || precision > 0 && is_too_precise {
-            let how = if precision > 0 && counting() != 0 { " at this precision" } else { "" };
-            return Err(format!("has no counter of `{}` that can count it{how}", pmu.name));
+            && event.pmu.capability("max_precise").is_some_and(|most| precision > most);
+        if allowed & self.available(self.general.1) == 0 || is_too_precise {
+            return Err(Cause::NoCounter { for_precision: precision > 0 && counting != 0 });
         }
-        let is_long = pmu
-            .field("long")
-            .ok()
-            .flatten()
-            .is_some_and(|bits| bits.extract(&event.attr.config_words()) != 0);
-        demand.counters = Some(allowed);
-        demand.is_pair = first(&section.pair, config).is_some() || is_long && section.chains_long_events;
-        demand.extra = first(&section.extra, config).map(|&registers| (registers, config1));
-        demand.filter = if section.is_filtered { config1 } else { 0 };
-        Ok(demand)
+        Ok(allowed)
+    }
+
+    /// What an events directory allows `event`. Vendors list the counters that a core has with SMT on, so a list of
+    /// all those allows any.
+    fn listed_counters(&self, event: &Resolved) -> Counters {
+        let with_smt = self.section.general.map_or(GENERAL, |(_, most)| (1 << most) - 1);
+        match event.counters.bits() {
+            Some(listed) if listed & with_smt != with_smt => listed | !GENERAL,
+            _ => Counters::MAX,
+        }
     }
 
     fn available(&self, general: u32) -> Counters {
-        const METRICS: Counters = 0xff << 56;
         ((1 << general) - 1) | self.section.fixed.unwrap_or(0) | METRICS
     }
 
     /// What each demand may use if there are `general` counters. A pair appears twice: as pairs are placed before
     /// single events, it is enough that there are two counters for each.
-    fn wants<'d>(&self, demands: &[&'d Demand], general: u32) -> Vec<(&'d Demand, Counters)> {
-        let (mut wants, mut fixed_taken) = (Vec::new(), 0);
+    fn wants<'d>(&self, demands: &[&'d Demand], general: u32) -> Vec<Want<'d>> {
+        let (mut wants, mut fixed_taken) = (Vec::with_capacity(demands.len()), 0);
         for &demand in demands {
-            let Some(counters) = demand.counters.map(|counters| counters & self.available(general)) else {
-                continue;
-            };
-            let own_fixed = counters & !GENERAL & !fixed_taken;
-            match demand.is_pair {
-                false => wants.push((demand, counters)),
-                true if own_fixed != 0 => wants.push((demand, own_fixed)),
-                true => wants.extend([(demand, (1 << (general & !1)) - 1); 2]),
-            }
+            let Some(counters) = demand.counters else { continue };
+            let choices = counters & self.available(general);
+            let own_fixed = choices & !GENERAL & !fixed_taken;
             fixed_taken |= own_fixed;
+            if !demand.is_pair {
+                wants.push(Want { demand, choices });
+            } else if own_fixed != 0 {
+                wants.push(Want { demand, choices: own_fixed });
+            } else {
+                let in_whole_pairs = (1 << (general & !1)) - 1;
+                wants.extend([(); 2].map(|()| Want { demand, choices: in_whole_pairs }));
+            }
         }
         wants
     }
 
-    fn shortage(&self, demands: &[&Demand], general: u32) -> Option<Obstacle> {
-        let wants = self.wants(demands, general);
-        let scarce =
-            matching::assign(&wants.iter().map(|&(_, counters)| counters).collect::<Vec<_>>()).err()?;
-        let rivals: Vec<&Demand> =
-            wants.iter().filter(|(_, counters)| counters & !scarce == 0).map(|&(demand, _)| demand).collect();
-        let pairs =
-            if rivals.iter().any(|demand| demand.is_pair) { ", where some take two each" } else { "" };
-        let cause = match scarce >> 56 {
-            0 => format!("can only use {}{pairs}", describe(scarce, self.noun)),
-            _ => "are the same topdown metric".into(),
+    /// Why the events do not, or may not, count at once. `None` if they are sure to.
+    pub(super) fn obstacle(&self, demands: &[&Demand]) -> Option<Finding> {
+        self.counter_shortage(demands)
+            .or_else(|| register_shortage(demands))
+            .or_else(|| self.possible_shortage(demands))
+            .or_else(|| filter_conflict(demands))
+            .or_else(|| self.failing_search(demands))
+    }
+
+    fn counter_shortage(&self, demands: &[&Demand]) -> Option<Finding> {
+        let (set, rivals) = shortage(&self.wants(demands, self.general.1))?;
+        let scarcity = match set & METRICS {
+            0 if self.is_for_breakpoints => Scarcity::BreakpointSlots(set),
+            0 => Scarcity::Counters { set, has_pairs: rivals.iter().any(|demand| demand.is_pair) },
+            _ => Scarcity::TopdownMetric,
         };
-        Some(Obstacle::among(&rivals, true, cause))
+        Some(rivalry(Verdict::DoesNotFit, scarcity, &rivals))
     }
 
-    fn register_shortage(demands: &[&Demand]) -> Option<Obstacle> {
-        let mut names: Vec<&str> = Vec::new();
-        let mut bit_of = |name| {
-            names.extend((!names.contains(&name)).then_some(name));
-            1 << names.iter().position(|&known| known == name).unwrap_or(0)
+    /// A shortage if the PMU is of the smallest kind.
+    fn possible_shortage(&self, demands: &[&Demand]) -> Option<Finding> {
+        let (least, most) = Some(self.general).filter(|(least, most)| least < most)?;
+        let (_, rivals) = shortage(&self.wants(demands, least))?;
+        let scarcity = match self.is_for_breakpoints {
+            true => Scarcity::UnknownBreakpointSlots(least, most),
+            false => Scarcity::UnknownCounters(least, most),
         };
-        let users: Vec<(&Demand, Counters, u64)> = demands
-            .iter()
-            .filter_map(|&demand| {
-                demand
-                    .extra
-                    .map(|(registers, value)| (demand, registers.split(',').map(&mut bit_of).sum(), value))
-            })
-            .collect();
-        // Events that want the same value share a register.
-        let mut distinct: Vec<(Counters, u64)> =
-            users.iter().map(|&(_, registers, value)| (registers, value)).collect();
-        distinct.sort_unstable();
-        distinct.dedup();
-        let scarce =
-            matching::assign(&distinct.iter().map(|&(registers, _)| registers).collect::<Vec<_>>()).err()?;
-        let rivals: Vec<&Demand> = users
-            .iter()
-            .filter(|(_, registers, _)| registers & !scarce == 0)
-            .map(|&(demand, ..)| demand)
-            .collect();
-        let kind = names[scarce.trailing_zeros() as usize].trim_end_matches(|c: char| c.is_ascii_digit());
-        let registers = counted(scarce.count_ones() as usize, &format!("{kind} register"));
-        Some(Obstacle::among(&rivals, true, format!("need different values, and share {registers}")))
+        Some(rivalry(Verdict::Unknown, scarcity, &rivals))
     }
 
-    /// `None` if the events are sure to count at once.
-    pub(super) fn obstacle(&self, demands: &[&Demand]) -> Option<Obstacle> {
-        let (least, most) = self.general;
-        if let Some(certain) = self.shortage(demands, most).or_else(|| Self::register_shortage(demands)) {
-            return Some(certain);
-        }
-        if let Some(possible) = self.shortage(demands, least).filter(|_| least < most) {
-            let cause = format!(
-                "may lack room: such a PMU has from {least} to {most} {}s, and no table says how many",
-                self.noun
-            );
-            return Some(Obstacle { is_certain: false, cause, ..possible });
-        }
-        let filtered: Vec<&Demand> = demands.iter().copied().filter(|demand| demand.filter != 0).collect();
-        if filtered.iter().any(|demand| demand.filter != filtered[0].filter) {
-            return Some(Obstacle::among(
-                &filtered,
-                false,
-                "set the unit's shared filters differently, and may conflict".into(),
-            ));
-        }
-        let wants: Vec<Counters> =
-            self.wants(demands, least).into_iter().map(|(_, counters)| counters).collect();
-        let cause = "have counters enough, but the kernel places events one by one and may not find them";
-        (self.is_x86 && !matching::first_fit_succeeds(&wants))
-            .then(|| Obstacle::among(demands, false, cause.into()))
+    fn failing_search(&self, demands: &[&Demand]) -> Option<Finding> {
+        let fails =
+            self.is_x86 && !matching::first_fit_succeeds(&choices(&self.wants(demands, self.general.0)));
+        fails.then(|| rivalry(Verdict::Unknown, Scarcity::Search, demands))
     }
 
-    /// What `demands` take, in words.
-    pub(super) fn usage(&self, demands: &[&Demand]) -> String {
+    /// What `demands` take.
+    pub(super) fn usage(&self, demands: &[&Demand]) -> Cause {
         let wants = self.wants(demands, self.general.1);
-        let taken = wants.iter().filter(|(_, counters)| counters >> 56 == 0).count();
-        if taken == 0 {
-            return "needs no counter".into();
+        match wants.iter().filter(|want| want.choices & METRICS == 0).count() {
+            0 => Cause::NeedsNoCounter,
+            taken => {
+                Cause::Uses { taken, general: self.general, fixed: self.section.fixed.map(u64::count_ones) }
+            }
         }
-        let at_least = if self.general.0 < self.general.1 { "at least " } else { "" };
-        let fixed =
-            self.section.fixed.map_or(String::new(), |fixed| format!(" and {} fixed", fixed.count_ones()));
-        let general = if self.noun == "counter" { " general" } else { "" };
-        format!("needs {} of {at_least}{}{general}{fixed}", counted(taken, self.noun), self.general.0)
     }
 }
 
-impl Obstacle {
-    fn among(rivals: &[&Demand], is_certain: bool, cause: String) -> Self {
-        let mut events: Vec<usize> = rivals.iter().filter_map(|demand| demand.event).collect();
-        events.dedup();
-        Obstacle {
-            is_certain,
-            events,
-            involves_watchdog: rivals.iter().any(|demand| demand.event.is_none()),
-            cause,
+fn is_long(event: &Resolved) -> bool {
+    matches!(event.pmu.field("long"), Ok(Some(bits)) if bits.extract(&event.attr.config_words()) != 0)
+}
+
+fn choices(wants: &[Want<'_>]) -> Vec<Counters> {
+    wants.iter().map(|want| want.choices).collect()
+}
+
+/// A set that is too small, and the demands that are confined to it.
+fn shortage<'d>(wants: &[Want<'d>]) -> Option<(Counters, Vec<&'d Demand>)> {
+    let scarce = matching::assign(&choices(wants)).err()?;
+    Some((scarce, confined(wants, scarce)))
+}
+
+fn confined<'d>(wants: &[Want<'d>], set: Counters) -> Vec<&'d Demand> {
+    wants.iter().filter(|want| want.choices & !set == 0).map(|want| want.demand).collect()
+}
+
+/// On a PMU that evc has no facts about, an events directory's lists can still show that there is no room.
+pub(super) fn listed_shortage<'a>(events: impl Iterator<Item = (EventId, &'a Resolved)>) -> Option<Finding> {
+    let demands: Vec<Demand> = events
+        .map(|(id, event)| Demand { event: Some(id), counters: event.counters.bits(), ..Demand::default() })
+        .collect();
+    let wants: Vec<Want<'_>> =
+        demands.iter().filter_map(|demand| Some(Want { demand, choices: demand.counters? })).collect();
+    let (set, rivals) = shortage(&wants)?;
+    Some(rivalry(Verdict::DoesNotFit, Scarcity::Counters { set, has_pairs: false }, &rivals))
+}
+
+fn register_shortage(demands: &[&Demand]) -> Option<Finding> {
+    // Each register gets a bit, by its place here.
+    let mut names: Vec<&'static str> = Vec::new();
+    let (mut wants, mut distinct) = (Vec::new(), Vec::new());
+    for &demand in demands {
+        let Some(extra) = demand.extra else { continue };
+        let mut choices = 0;
+        for name in extra.choices.split(',') {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+            choices |= 1 << names.iter().position(|&known| known == name)?;
         }
+        wants.push(Want { demand, choices });
+        distinct.push((choices, extra.value));
     }
+    // Events that want the same value share a register.
+    distinct.sort_unstable();
+    distinct.dedup();
+    let scarce = matching::assign(&distinct.iter().map(|&(choices, _)| choices).collect::<Vec<_>>()).err()?;
+    let kind = names[scarce.trailing_zeros() as usize].trim_end_matches(|c: char| c.is_ascii_digit());
+    let scarcity = Scarcity::Registers { kind, count: scarce.count_ones() };
+    Some(rivalry(Verdict::DoesNotFit, scarcity, &confined(&wants, scarce)))
+}
+
+fn filter_conflict(demands: &[&Demand]) -> Option<Finding> {
+    let filtered: Vec<&Demand> = demands.iter().copied().filter(|demand| demand.filter != 0).collect();
+    let differ = filtered.iter().any(|demand| demand.filter != filtered[0].filter);
+    differ.then(|| rivalry(Verdict::Unknown, Scarcity::Filters, &filtered))
+}
+
+fn rivalry(verdict: Verdict, over: Scarcity, rivals: &[&Demand]) -> Finding {
+    let mut events: Vec<EventId> = rivals.iter().filter_map(|demand| demand.event).collect();
+    events.dedup();
+    let with_watchdog = rivals.iter().any(|demand| demand.event.is_none());
+    Finding { verdict, cause: Cause::Rivalry { over, with_watchdog }, events }
 }
 
 /// AMD's core PMU has no precise mode: the kernel passes such an event to `ibs_op`.

@@ -2,124 +2,139 @@
 
 use std::collections::HashMap;
 
-use super::{Checker, GroupFit, Load, Verdict};
+use super::answer::{GroupFit, Verdict};
+use super::finding::{Cause, Finding};
+use super::judge::{Judge, Load};
+use super::model::Demand;
 use crate::base::diagnostic::{Diagnostic, Kind, Notes};
 use crate::compile::syntax::modifiers::Modifier;
+use crate::machine::pmu::Pmu;
 
 /// No PMU runs more groups at once, unless they need no counter.
 const MOST_AT_ONCE: usize = 64;
 
-impl Checker<'_> {
-    fn leader_has(&self, group: &GroupFit, modifier: Modifier) -> bool {
-        self.list.ir.events[group.events.start].has(modifier)
-    }
+/// A group that fits alone, and needs counters.
+struct Rival<'a> {
+    /// Its position among the groups.
+    number: usize,
+    load: &'a Load<'a>,
+    is_pinned: bool,
+    is_exclusive: bool,
+}
 
-    /// `loads` has one entry for each of `groups`: what it asks for, if it fits alone.
-    pub(super) fn share(&self, groups: &mut [GroupFit], loads: &[Option<Load<'_>>], notes: &mut Notes) {
-        let mut rivals: Vec<Vec<(usize, &Load<'_>)>> = Vec::new();
-        let mut places = HashMap::new();
-        for (number, load) in
-            loads.iter().enumerate().filter_map(|(number, load)| Some((number, load.as_ref()?)))
-        {
-            if load.demands.iter().any(|demand| demand.needs_counter()) {
-                let place = *places
-                    .entry((&load.pmu.name, self.list.event(groups[number].events.start).cpus()))
-                    .or_insert(rivals.len());
-                rivals.resize_with(rivals.len().max(place + 1), Vec::new);
-                rivals[place].push((number, load));
+/// `loads` has one entry for each of `groups`: what it asks for, if it fits alone.
+pub(super) fn share(
+    judge: &Judge<'_>,
+    groups: &mut [GroupFit],
+    loads: &[Option<Load<'_>>],
+    notes: &mut Notes,
+) {
+    for mut rivals in rivals_by_pmu(judge, groups, loads) {
+        let pmu = rivals[0].load.pmu;
+        rivals.sort_by_key(|rival| !rival.is_pinned);
+        if judge.model(pmu).is_some_and(|model| model.watchdog.is_some()) {
+            for rival in rivals.iter().filter(|rival| rival.is_exclusive) {
+                notes.merge(judge.list.point(exclusive_beside_watchdog(), groups[rival.number].leader()));
             }
         }
-        for rivals in rivals {
-            self.share_one_pmu(groups, rivals, notes);
+        let (pinned, flexible) = admit(judge, groups, rivals);
+        let shares = take_turns(judge, &pinned, &flexible);
+        for (rival, &share) in flexible.iter().zip(&shares) {
+            groups[rival.number].share = Some(share);
         }
-    }
-
-    fn share_one_pmu(&self, groups: &mut [GroupFit], mut rivals: Vec<(usize, &Load<'_>)>, notes: &mut Notes) {
-        let pmu = rivals[0].1.pmu;
-        let has_watchdog = self.model(pmu).is_some_and(|model| model.watchdog.is_some());
-        rivals.sort_unstable_by_key(|&(number, _)| {
-            (!self.leader_has(&groups[number], Modifier::Pinned), number)
-        });
-        let (mut pinned, mut flexible): (Vec<&Load<'_>>, Vec<(usize, &Load<'_>)>) = (Vec::new(), Vec::new());
-        let mut is_taken = false;
-        for (number, load) in rivals {
-            let group = &mut groups[number];
-            let (is_pinned, is_exclusive) =
-                (self.leader_has(group, Modifier::Pinned), self.leader_has(group, Modifier::Exclusive));
-            if is_exclusive && has_watchdog {
-                let note = Diagnostic::warning(
-                    Kind::Counters,
-                    "`:e` asks for the PMU alone, and the NMI watchdog is on it: the group may never run",
-                );
-                notes.merge(self.list.point(
-                    note.with_help("`sudo sysctl kernel.nmi_watchdog=0` stops the watchdog"),
-                    group.events.start,
-                ));
-            }
-            let answer = match self.obstacle(&[&pinned[..], &[load]].concat(), true) {
-                _ if is_taken || is_pinned && is_exclusive && !pinned.is_empty() => {
-                    let message = "this cannot share the PMU with the pinned events, because one of the groups is exclusive";
-                    Some(self.answer(Verdict::DoesNotFit, message.into(), &[group.events.start]))
-                }
-                Some(obstacle) => {
-                    let (verdict, reason) = self.explain(&obstacle, pmu);
-                    Some((
-                        verdict,
-                        reason.with_help(
-                            "the pinned events (`:D`) keep their counters, and leave this group no room",
-                        ),
-                    ))
-                }
-                None => None,
-            };
-            match answer {
-                Some((verdict, reason)) => {
-                    (group.verdict, group.reason, group.share) = (verdict, reason, None)
-                }
-                None if is_pinned => {
-                    pinned.push(load);
-                    is_taken = is_exclusive;
-                }
-                None => flexible.push((number, load)),
-            }
-        }
-
-        // At each tick the kernel starts one group further on, and adds groups until one finds no room.
-        let mut turns = vec![0; flexible.len()];
-        for start in 0..flexible.len() {
-            let mut running = pinned.clone();
-            for at in (start..flexible.len()).chain(0..start).take(MOST_AT_ONCE) {
-                let (number, load) = flexible[at];
-                let is_exclusive = self.leader_has(&groups[number], Modifier::Exclusive);
-                running.push(load);
-                if at != start && (is_exclusive || self.obstacle(&running, true).is_some()) {
-                    break;
-                }
-                turns[at] += 1;
-                if is_exclusive {
-                    break;
-                }
-            }
-        }
-        for (&(number, _), &turns) in flexible.iter().zip(&turns) {
-            groups[number].share = Some(turns as f64 / flexible.len() as f64);
-        }
-        if let (Some(&least), Some(&most)) = (turns.iter().min(), turns.iter().max())
-            && least < flexible.len()
-        {
-            let percent = |turns: usize| format!("{:.0}%", 100.0 * turns as f64 / flexible.len() as f64);
-            let share = if least == most {
-                percent(least)
-            } else {
-                format!("{} to {}", percent(least), percent(most))
-            };
-            let message = format!(
-                "the groups on `{}` do not all fit at once, and will be multiplexed: each runs about {share} of the time",
-                pmu.family()
-            );
-            notes.merge(
-                Diagnostic::warning(Kind::Counters, message).with_help("their counts will be estimates"),
-            );
+        if let Some(note) = multiplexing(pmu, &shares) {
+            notes.merge(note);
         }
     }
+}
+
+/// The groups that meet on the same PMU and CPUs.
+fn rivals_by_pmu<'a>(
+    judge: &Judge<'_>,
+    groups: &[GroupFit],
+    loads: &'a [Option<Load<'_>>],
+) -> Vec<Vec<Rival<'a>>> {
+    let mut all: Vec<Vec<Rival<'_>>> = Vec::new();
+    let mut positions = HashMap::new();
+    for (number, load) in loads.iter().enumerate() {
+        let Some(load) = load.as_ref().filter(|load| load.demands.iter().any(Demand::needs_counter)) else {
+            continue;
+        };
+        let leader = &judge.list[groups[number].leader()];
+        let position = *positions.entry((&load.pmu.name, leader.cpus())).or_insert(all.len());
+        if position == all.len() {
+            all.push(Vec::new());
+        }
+        let (is_pinned, is_exclusive) = (leader.has(Modifier::Pinned), leader.has(Modifier::Exclusive));
+        all[position].push(Rival { number, load, is_pinned, is_exclusive });
+    }
+    all
+}
+
+/// Gives the pinned groups their counters in order, and rules out the groups that they leave no room. The result is
+/// the pinned groups that run, and the others that can.
+fn admit<'a>(
+    judge: &Judge<'_>,
+    groups: &mut [GroupFit],
+    rivals: Vec<Rival<'a>>,
+) -> (Vec<&'a Load<'a>>, Vec<Rival<'a>>) {
+    let (mut pinned, mut flexible) = (Vec::new(), Vec::new());
+    let mut is_taken = false;
+    for rival in rivals {
+        let group = &mut groups[rival.number];
+        if is_taken || rival.is_pinned && rival.is_exclusive && !pinned.is_empty() {
+            Finding::new(Verdict::DoesNotFit, Cause::PmuIsTaken, &[group.leader()])
+                .overrule(group, judge.list);
+        } else if let Some(finding) = judge.obstacle(&[&pinned[..], &[rival.load]].concat(), true) {
+            finding.overrule(group, judge.list);
+            let help = "the pinned events (`:D`) keep their counters, and leave this group no room";
+            group.reason = group.reason.clone().with_help(help);
+        } else if rival.is_pinned {
+            pinned.push(rival.load);
+            is_taken = rival.is_exclusive;
+        } else {
+            flexible.push(rival);
+        }
+    }
+    (pinned, flexible)
+}
+
+/// The share of the time that each of `flexible` runs. At each tick the kernel starts one group further on, and adds
+/// groups until one finds no room.
+fn take_turns(judge: &Judge<'_>, pinned: &[&Load<'_>], flexible: &[Rival<'_>]) -> Vec<f64> {
+    let mut turns = vec![0u32; flexible.len()];
+    for start in 0..flexible.len() {
+        let mut running = pinned.to_vec();
+        for at in (start..flexible.len()).chain(0..start).take(MOST_AT_ONCE) {
+            let rival = &flexible[at];
+            running.push(rival.load);
+            if at != start && (rival.is_exclusive || judge.obstacle(&running, true).is_some()) {
+                break;
+            }
+            turns[at] += 1;
+            if rival.is_exclusive {
+                break;
+            }
+        }
+    }
+    turns.into_iter().map(|turns| f64::from(turns) / flexible.len() as f64).collect()
+}
+
+fn exclusive_beside_watchdog() -> Diagnostic {
+    let message = "`:e` asks for the PMU alone, and the NMI watchdog is on it: the group may never run";
+    Diagnostic::warning(Kind::Counters, message)
+        .with_help("`sudo sysctl kernel.nmi_watchdog=0` stops the watchdog")
+}
+
+fn multiplexing(pmu: &Pmu, shares: &[f64]) -> Option<Diagnostic> {
+    let least = shares.iter().copied().reduce(f64::min).filter(|&least| least < 1.0)?;
+    let most = shares.iter().copied().reduce(f64::max)?;
+    let percent = |share: f64| format!("{:.0}%", 100.0 * share);
+    let share =
+        if least == most { percent(least) } else { format!("{} to {}", percent(least), percent(most)) };
+    let message = format!(
+        "the groups on `{}` do not all fit at once, and will be multiplexed: each runs about {share} of the time",
+        pmu.family()
+    );
+    Some(Diagnostic::warning(Kind::Counters, message).with_help("their counts will be estimates"))
 }

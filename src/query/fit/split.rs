@@ -1,53 +1,75 @@
 //! Divides groups that do not fit into few that do.
 
-use super::{Checker, Verdict};
+use super::answer::{Fit, Verdict};
+use super::judge::Judge;
 use crate::base::diagnostic::{Result, Severity, Span};
+use crate::compile::builder::Builder;
 use crate::compile::events::{Event, EventList};
+use crate::compile::id::EventId;
 use crate::compile::ir::{Form, compact};
 use crate::machine::pmu::Role;
 
-impl Checker<'_> {
-    fn is_sure_to_fit(&self, members: &[usize]) -> bool {
-        match self.load(members) {
-            Ok(load) => load.is_none_or(|load| self.obstacle(&[&load], true).is_none()),
-            Err((verdict, _)) => verdict == Verdict::Fits,
-        }
+/// Groups that are tried for each event. Earlier ones are nearly always full.
+const OPEN_GROUPS: usize = 32;
+
+/// A list's events in new groups.
+pub(crate) struct Division<'a> {
+    list: &'a EventList,
+    groups: Vec<Vec<EventId>>,
+}
+
+impl<'a> Division<'a> {
+    /// Divides each group of which `fits` is not true. One stays whole if it is not true of some member alone.
+    pub(crate) fn new(judge: &Judge<'a>, mut fits: impl FnMut(&[EventId]) -> bool) -> Self {
+        let groups = judge.list.group_members().flat_map(|members| divide(judge, members, &mut fits));
+        Division { list: judge.list, groups: groups.collect() }
     }
 
-    fn divide(&self, members: Vec<usize>) -> Vec<Vec<usize>> {
-        /// Groups that are tried for each event. Earlier ones are nearly always full.
-        const OPEN_GROUPS: usize = 32;
-        let events = &self.list.ir.events;
-        let is_led_by_slots = events[members[0]].topdown().is_some();
-        let stays = |&index: &usize| {
-            index == members[0]
-                || events[index].pmu.role == Role::Software
-                || is_led_by_slots && events[index].topdown().is_some()
-        };
-        let (first, mut rest): (Vec<usize>, Vec<usize>) = members.iter().copied().partition(stays);
-        if self.is_sure_to_fit(&members) || !rest.iter().all(|&index| self.is_sure_to_fit(&[index])) {
-            return vec![members];
-        }
-        // Those with the fewest choices go first, and the others fill the gaps.
-        rest.sort_by_cached_key(|&index| {
-            let demand =
-                self.model(&events[index].pmu).and_then(|model| model.demand(&events[index], index).ok());
-            demand.map_or(0, |demand| demand.choices())
-        });
-        let mut groups = vec![first];
-        for index in rest {
-            let earliest = groups.len().saturating_sub(OPEN_GROUPS);
-            match groups[earliest..]
-                .iter_mut()
-                .find(|group| self.is_sure_to_fit(&[&group[..], &[index]].concat()))
-            {
-                Some(group) => group.push(index),
-                None => groups.push(vec![index]),
-            }
-        }
-        groups.iter_mut().for_each(|group| group.sort_unstable());
-        groups
+    /// The new groups as a list, whose diagnostics point into the old one's text.
+    pub(crate) fn to_list(&self) -> Result<EventList> {
+        self.list.regrouped(&self.groups)
     }
+
+    /// The new groups as an expression, unless `fit`, the answer for them, shows that one cannot count.
+    pub(crate) fn to_expression(&self, fit: &Fit) -> Result<String> {
+        match fit.groups.iter().find(|group| group.verdict == Verdict::DoesNotFit) {
+            Some(group) => {
+                let reason = group.reason.clone().with_severity(Severity::Error);
+                Err(reason.with_help("no division into groups mends this"))
+            }
+            None => Ok(self.list.write_groups(&self.groups, |event| self.list.as_written(event))),
+        }
+    }
+}
+
+fn divide(
+    judge: &Judge<'_>,
+    members: Vec<EventId>,
+    fits: &mut impl FnMut(&[EventId]) -> bool,
+) -> Vec<Vec<EventId>> {
+    let (list, leader) = (judge.list, members[0]);
+    let stays_with_leader = |&member: &EventId| {
+        member == leader
+            || list[member].pmu.role == Role::Software
+            || list[leader].class.is_topdown() && list[member].class.is_topdown()
+    };
+    let (first, mut rest): (Vec<EventId>, Vec<EventId>) =
+        members.iter().copied().partition(stays_with_leader);
+    if rest.is_empty() || fits(&members) || !rest.iter().all(|&member| fits(&[member])) {
+        return vec![members];
+    }
+    // Those with the fewest choices go first, and the others fill the gaps.
+    rest.sort_by_cached_key(|&member| judge.freedom(member));
+    let mut groups = vec![first];
+    for member in rest {
+        let earliest = groups.len().saturating_sub(OPEN_GROUPS);
+        match groups[earliest..].iter_mut().find(|group| fits(&[&group[..], &[member]].concat())) {
+            Some(group) => group.push(member),
+            None => groups.push(vec![member]),
+        }
+    }
+    groups.iter_mut().for_each(|group| group.sort_unstable());
+    groups
 }
 
 impl EventList {
@@ -57,38 +79,37 @@ impl EventList {
     /// # Errors
     /// Why no division helps, as when one event has no counter at all, or pinned events leave no room.
     pub fn split(&self) -> Result<String> {
-        let checker = Checker::new(self);
-        let groups: Vec<Vec<usize>> =
-            self.groups().flat_map(|members| checker.divide(members.collect())).collect();
-        let expression = self.write_groups(&groups, |event| self.as_written(event));
-        match self
-            .machine
-            .compile(&expression)?
-            .check()
-            .groups
-            .into_iter()
-            .find(|group| group.verdict == Verdict::DoesNotFit)
-        {
-            Some(group) => Err(group
-                .reason
-                .with_severity(Severity::Error)
-                .with_help("no division into groups mends this")),
-            None => Ok(expression),
+        let judge = Judge::new(self);
+        let division = Division::new(&judge, |members| judge.verdict(members) == Verdict::Fits);
+        division.to_expression(&division.to_list()?.check())
+    }
+
+    /// Some of the events, in these groups.
+    pub(crate) fn regrouped(&self, groups: &[Vec<EventId>]) -> Result<EventList> {
+        let mut builder = Builder::new(&self.machine);
+        for members in groups {
+            let group = builder.start_group();
+            for &member in members {
+                builder.add([self.view(member)], Some(group));
+            }
         }
+        Ok(builder.finish()?.0)
     }
 
     /// One event in the user's own words, for its one PMU and without modifiers.
     fn as_written(&self, event: Event<'_>) -> String {
         let mention = event.mention();
         let with_pmu = || self.ir.with_pmu(event.resolved(), &self.text);
+        let verbatim = || {
+            let end = mention.slashes.map_or(mention.modifiers.start, |slashes| slashes.end);
+            compact(Span { end, ..mention.span }.of(&self.text)).trim_end_matches(':').to_owned()
+        };
         match mention.form {
             Form::Tracepoint(_) => self.plain(event),
             Form::Added(_) if event.resolved().settings.is_some() => self.plain(event),
             Form::Added(_) => with_pmu().unwrap_or_default(),
-            _ => with_pmu().filter(|_| mention.parts > 1).unwrap_or_else(|| {
-                let end = mention.slashes.map_or(mention.modifiers.start, |slashes| slashes.end);
-                compact(Span { end, ..mention.span }.of(&self.text)).trim_end_matches(':').to_owned()
-            }),
+            _ if mention.parts > 1 => with_pmu().unwrap_or_else(verbatim),
+            _ => verbatim(),
         }
     }
 }

@@ -1,0 +1,70 @@
+//! One call of `perf_event_open`, as a caller's own function sees it.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+
+use crate::backend::sys;
+use crate::base::attr::Attr;
+
+/// The arguments of one call of `perf_event_open`, for [`Plan::open_with`](crate::Plan::open_with).
+#[derive(Clone, Copy, Debug)]
+pub struct OpenRequest<'a> {
+    pub(super) attr: &'a Attr,
+    pub(super) thread: Option<u32>,
+    pub(super) cpu: Option<u32>,
+    pub(super) cgroup: Option<BorrowedFd<'a>>,
+    pub(super) leader: Option<BorrowedFd<'a>>,
+}
+
+impl<'a> OpenRequest<'a> {
+    /// The attr.
+    pub fn attr(&self) -> &'a Attr {
+        self.attr
+    }
+
+    /// The thread to follow, or `None` for all on the CPU.
+    pub fn thread(&self) -> Option<u32> {
+        self.thread
+    }
+
+    /// The CPU, or `None` for any.
+    pub fn cpu(&self) -> Option<u32> {
+        self.cpu
+    }
+
+    /// The cgroup's folder, which goes in place of the `pid` argument.
+    pub fn cgroup(&self) -> Option<BorrowedFd<'a>> {
+        self.cgroup
+    }
+
+    /// The `group_fd` argument.
+    pub fn leader(&self) -> Option<BorrowedFd<'a>> {
+        self.leader
+    }
+
+    /// The `flags` argument: close on exec, and whether `pid` is a cgroup.
+    pub fn flags(&self) -> u64 {
+        const PID_CGROUP: u64 = 1 << 2;
+        const FD_CLOEXEC: u64 = 1 << 3;
+        FD_CLOEXEC | if self.cgroup.is_some() { PID_CGROUP } else { 0 }
+    }
+
+    /// Makes the call, as [`Plan::open`](crate::Plan::open) does.
+    ///
+    /// # Errors
+    /// The kernel's.
+    pub fn open(&self) -> io::Result<OwnedFd> {
+        // No number may wrap round to 0 or -1, which mean "this thread" and "any".
+        let number = |value: Option<u32>| value.map_or(-1, |value| value.try_into().unwrap_or(i32::MAX));
+        let pid = self.cgroup.map_or(number(self.thread), |folder| folder.as_raw_fd());
+        sys::open(
+            self.attr,
+            pid,
+            number(self.cpu),
+            self.leader.map_or(-1, |leader| leader.as_raw_fd()),
+            self.flags(),
+        )
+    }
+}
+
+pub(crate) type OpenFunction<'a> = dyn FnMut(&OpenRequest<'_>) -> io::Result<OwnedFd> + 'a;

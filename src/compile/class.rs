@@ -1,0 +1,107 @@
+//! What kind of event an encoding is, whatever it was called. Later stages ask this, and compare no numbers.
+
+use crate::base::attr::abi::{self, kind};
+use crate::base::generic::{Generic, Tool};
+use crate::machine::pmu::{Pmu, Role};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// A number that evc supplies itself, such as `duration_time`. Nothing is opened for it.
+    Figure(Tool),
+    /// `task-clock` or `cpu-clock`, which count nanoseconds.
+    Clock,
+    /// A software event that happens only in the kernel's scheduler, and so never in user space.
+    Scheduling,
+    Tracepoint,
+    Breakpoint,
+    /// Any other event that needs no hardware counter.
+    Software,
+    /// It writes a hardware trace.
+    Tracer,
+    /// A hardware or cache event in the kernel's encoding, which the driver translates.
+    Generic,
+    /// Intel's count of issue slots, which leads the topdown metrics.
+    Slots,
+    /// One of Intel's eight shares of `slots`.
+    TopdownMetric(u8),
+    /// The event that must lead load-latency sampling on some Intel cores, and takes no samples itself.
+    LoadLatencyHelper,
+    /// Any other event of a hardware PMU, in that PMU's encoding.
+    Hardware,
+}
+
+impl Class {
+    pub(crate) const SLOTS_CONFIG: u64 = 0x400;
+
+    #[inline]
+    pub(crate) fn of(pmu: &Pmu, kind: u32, words: &[u64; 5]) -> Class {
+        match (kind, pmu.role) {
+            (kind::HARDWARE | kind::CACHE, _) => Class::Generic,
+            (kind::SOFTWARE, _) => Class::of_software(words[0]),
+            (kind::TRACEPOINT, _) => Class::Tracepoint,
+            (kind::BREAKPOINT, _) => Class::Breakpoint,
+            (_, Role::Core) => Class::of_core(pmu, words),
+            (_, Role::Trace) => Class::Tracer,
+            (_, Role::Software) => Class::Software,
+            (_, Role::Uncore | Role::Other) => Class::Hardware,
+        }
+    }
+
+    fn of_software(config: u64) -> Class {
+        match Generic::from_encoding(kind::SOFTWARE, config) {
+            Some(generic) if generic.is_clock() => Class::Clock,
+            _ if abi::SCHEDULER_EVENTS.contains(&config) => Class::Scheduling,
+            _ => Class::Software,
+        }
+    }
+
+    /// Intel's driver knows its special events by their event and umask, as long as they have no filter.
+    #[inline]
+    fn of_core(pmu: &Pmu, words: &[u64; 5]) -> Class {
+        /// `edge`, `pc`, `any`, `inv`, `cmask`, `in_tx` and `in_tx_cp`.
+        const FILTERS: u64 = 0x3_ffac_0000;
+        let [config, config1, ..] = *words;
+        let (class, sign) = match config & (FILTERS | 0xffff) {
+            Class::SLOTS_CONFIG => (Class::Slots, "slots"),
+            code if code & !0x700 == 0x8000 && config1 == 0 => {
+                (Class::TopdownMetric((code >> 8 & 7) as u8), "slots")
+            }
+            0x8203 => (Class::LoadLatencyHelper, "mem-loads-aux"),
+            _ => return Class::Hardware,
+        };
+        if pmu.has_alias(sign) { class } else { Class::Hardware }
+    }
+
+    /// The only `config` under which the kernel reads it rightly, if it is a topdown metric. With any other bit set,
+    /// even one that means nothing, the driver gives the count of `slots` in its place.
+    pub(crate) fn exact_config(self) -> Option<u64> {
+        match self {
+            Class::TopdownMetric(metric) => Some(0x8000 | u64::from(metric) << 8),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_topdown(self) -> bool {
+        matches!(self, Class::Slots | Class::TopdownMetric(_))
+    }
+
+    pub(crate) fn is_topdown_metric(self) -> bool {
+        matches!(self, Class::TopdownMetric(_))
+    }
+
+    pub(crate) fn figure(self) -> Option<Tool> {
+        match self {
+            Class::Figure(tool) => Some(tool),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_opened(self) -> bool {
+        self.figure().is_none()
+    }
+
+    pub(crate) fn needs_hardware(self) -> bool {
+        use Class::*;
+        matches!(self, Tracer | Generic | Slots | TopdownMetric(_) | LoadLatencyHelper | Hardware)
+    }
+}

@@ -1,0 +1,186 @@
+//! The ways in which users hand over events: strings and files, strictly or leniently.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use super::events::EventList;
+use super::ir::Ir;
+use super::lower::{self, OnError};
+use super::syntax::ast::Ast;
+use super::{regroup, syntax};
+use crate::base::diagnostic::written::{Piece, Span, Written};
+use crate::base::diagnostic::{Error, Kind, Notes, Result};
+use crate::base::{limits, text};
+use crate::machine::Machine;
+
+/// An expression or an event file, to be compiled with others. Any string converts into one.
+#[derive(Clone, Debug)]
+pub struct Input {
+    text: String,
+    file: Option<Arc<str>>,
+}
+
+impl Input {
+    /// An event file: one or more items a line, and `#` before a comment. Diagnostics call it `name`.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    pub fn file(name: &str, content: impl Read) -> Result<Input> {
+        let text = text::decode(content).map_err(|error| {
+            Error::error(Kind::File, format!("cannot read the event file {name}: {error}")).caused_by(&error)
+        })?;
+        Ok(Input { text, file: Some(name.into()) })
+    }
+}
+
+impl<S: AsRef<str>> From<S> for Input {
+    fn from(expression: S) -> Self {
+        Input { text: expression.as_ref().to_owned(), file: None }
+    }
+}
+
+/// The inputs as one text, with a comma between each and the next. None at all is like an empty one.
+fn join(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<Written> {
+    let (mut text, mut pieces) = (String::new(), Vec::new());
+    for Input { text: own, file } in inputs.into_iter().map(Into::into) {
+        text.push_str(if pieces.is_empty() { "" } else { "," });
+        refuse_if_long(text.len() + own.len())?;
+        pieces.push(Piece { span: Span::new(text.len(), text.len() + own.len()), file });
+        text.push_str(&own);
+    }
+    if pieces.is_empty() {
+        pieces.push(Piece { span: Span::default(), file: None });
+    }
+    Ok(Written::in_pieces(&text, pieces))
+}
+
+#[inline]
+fn refuse_if_long(bytes: usize) -> Result<()> {
+    if bytes <= limits::EXPRESSION_BYTES {
+        return Ok(());
+    }
+    let message =
+        format!("the expression is longer than the limit of {} MiB", limits::EXPRESSION_BYTES >> 20);
+    Err(Error::error(Kind::Limit, message))
+}
+
+fn parse_piece(text: &str, piece: &Piece, ast: &mut Ast) -> Result<()> {
+    let outcome = match piece.file {
+        Some(_) => syntax::parse_lines(text, piece.span.range(), ast),
+        None => syntax::parse(text, piece.span.range(), ast),
+    };
+    // An empty input among others is told by its place.
+    outcome
+        .map_err(|error| if text.len() > piece.span.range().len() { error.or_at(piece.span) } else { error })
+}
+
+fn parse_pieces(text: &Written) -> Result<Ast> {
+    let mut ast = Ast::default();
+    for piece in text.pieces() {
+        parse_piece(text, piece, &mut ast).map_err(|error| error.in_expression(text))?;
+    }
+    Ok(ast)
+}
+
+impl Machine {
+    /// Compiles an expression such as `{cycles,instructions}:u,faults`.
+    ///
+    /// # Errors
+    /// At the first thing that is wrong, or that this machine lacks.
+    pub fn compile(&self, expression: &str) -> Result<EventList> {
+        refuse_if_long(expression.len())?;
+        let (text, mut ast) = (Written::from(expression), Ast::default());
+        match syntax::parse(expression, 0..expression.len(), &mut ast) {
+            Ok(()) => self.finish(text, &ast, OnError::Stop),
+            Err(error) => Err(error.in_expression(&text)),
+        }
+    }
+
+    /// Compiles several expressions into one list, as for a repeated `-e`. Spans count from the start of the
+    /// first, with a comma between each and the next. [`Event::input`](crate::Event::input) says which one an event
+    /// came from.
+    ///
+    /// # Errors
+    /// As for [`compile`](Self::compile).
+    pub fn compile_all(&self, expressions: impl IntoIterator<Item = impl AsRef<str>>) -> Result<EventList> {
+        self.compile_inputs(expressions)
+    }
+
+    /// Compiles an event file: one or more items a line, and `#` before a comment.
+    ///
+    /// # Errors
+    /// If it cannot be read, and as for [`compile`](Self::compile).
+    pub fn compile_file(&self, file: impl Read) -> Result<EventList> {
+        self.compile_inputs([Input::file("events", file)?])
+    }
+
+    /// As [`compile_all`](Self::compile_all), for any mixture of expressions and event files.
+    ///
+    /// # Errors
+    /// As for [`compile`](Self::compile).
+    pub fn compile_inputs(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<EventList> {
+        let text = join(inputs)?;
+        let ast = parse_pieces(&text)?;
+        self.finish(text, &ast, OnError::Stop)
+    }
+
+    /// Compiles all the events of `inputs` as one group, as if there were braces around them.
+    ///
+    /// # Errors
+    /// If an input has a group of its own, and as for [`compile`](Self::compile).
+    pub fn compile_group(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<EventList> {
+        let text = join(inputs)?;
+        let mut ast = parse_pieces(&text)?;
+        if let Some(inner) = ast.groups.first() {
+            let error = Error::error(Kind::Syntax, "groups cannot be nested").at(inner.span);
+            return Err(error.with_help("these events are to be one group already").in_expression(&text));
+        }
+        ast.push_group(0, None, 0, text.len() as u32, None);
+        self.finish(text, &ast, OnError::Stop)
+    }
+
+    /// Compiles what can be compiled, and gives an error for each event that cannot: for one configuration that
+    /// serves many machines. A group keeps its other members. A syntax error costs all of its input.
+    ///
+    /// The list is `None` if no event is left. [`Error::input`] says which input an error is about.
+    pub fn compile_leniently(
+        &self,
+        inputs: impl IntoIterator<Item = impl Into<Input>>,
+    ) -> (Option<EventList>, Vec<Error>) {
+        let text = match join(inputs) {
+            Ok(text) => text,
+            Err(error) => return (None, vec![error]),
+        };
+        let (mut ast, mut errors) = (Ast::default(), Vec::new());
+        for piece in text.pieces() {
+            let before = ast.mark();
+            if let Err(error) = parse_piece(&text, piece, &mut ast) {
+                ast.go_back(before);
+                errors.push(error);
+            }
+        }
+        let outcome = self.finish(text.clone(), &ast, OnError::Collect(&mut errors));
+        let list = outcome.map_err(|error| errors.push(error)).ok().filter(|list| list.events().len() > 0);
+        errors.sort_by_key(|error| error.span().map(|span| span.start));
+        (list, errors.into_iter().map(|error| error.in_expression(&text)).collect())
+    }
+
+    /// The stages behind parsing.
+    #[inline]
+    fn finish(&self, text: Written, ast: &Ast, on_error: OnError<'_>) -> Result<EventList> {
+        let (mut ir, mut notes) = (Ir::default(), Notes::default());
+        let lowered = lower::lower(self, &text, ast, &mut ir, &mut notes, on_error);
+        match lowered.and_then(|()| regroup::regroup(&mut ir, &text, &mut notes)) {
+            Ok(_) => Ok(EventList::new(self.clone(), text, ir, notes)),
+            Err(error) => Err(error.in_expression(&text)),
+        }
+    }
+}
+
+impl std::str::FromStr for EventList {
+    type Err = Error;
+
+    fn from_str(expression: &str) -> Result<Self> {
+        Machine::live()?.compile(expression)
+    }
+}

@@ -1,0 +1,151 @@
+//! What a name stands for on one PMU, and the bits of a named event.
+
+use std::borrow::Cow;
+
+use crate::base::attr::abi::kind;
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Error, Kind, Result, Span};
+use crate::base::generic::{Generic, Tool};
+use crate::base::text::cut;
+use crate::machine::format::Bits;
+use crate::machine::pmu::{Named, Pmu, Role, TOOL};
+use crate::machine::tables::Name;
+use crate::machine::tables::row::number;
+
+/// The terms that every event takes, besides the config words.
+pub(crate) const BUILT_IN: [&str; 20] = [
+    "name",
+    "period",
+    "freq",
+    "branch_type",
+    "time",
+    "call-graph",
+    "stack-size",
+    "max-stack",
+    "nr",
+    "inherit",
+    "no-inherit",
+    "overwrite",
+    "no-overwrite",
+    "percore",
+    "aux-output",
+    "aux-action",
+    "aux-sample-size",
+    "metric-id",
+    "cpu",
+    "ratio-to-prev",
+];
+
+/// What a name stands for on one PMU.
+pub(super) enum Base<'a> {
+    Named(Named<'a>),
+    Generic(Generic),
+    Tool(Tool),
+    /// By its id.
+    Tracepoint(u64),
+}
+
+/// Values for some bits of the config words.
+#[derive(Default)]
+pub(crate) struct Layer {
+    pub values: [u64; 5],
+    pub masks: [u64; 5],
+}
+
+impl Layer {
+    pub(super) fn add(&mut self, bits: Bits, placed: u64) {
+        self.values[bits.word] |= placed;
+        self.masks[bits.word] |= bits.mask;
+    }
+}
+
+/// What a PMU's own list says of one event.
+#[derive(Default)]
+pub(crate) struct Definition<'a> {
+    pub bits: Layer,
+    pub period: u32,
+    /// The fields that it leaves to the user, with `=?`.
+    pub parameters: Vec<(&'a str, Bits)>,
+}
+
+/// What `name`, in lower case, stands for on `pmu`. The PMU's own entry wins over the generic encoding.
+#[inline]
+pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>> {
+    Ok(match pmu.role {
+        Role::Software if pmu.kind == kind::SOFTWARE => Generic::software(name.text).map(Base::Generic),
+        Role::Software if pmu.name == TOOL => {
+            Tool::named(name.text).filter(|tool| tool.exists_on(|| pmu.architecture())).map(Base::Tool)
+        }
+        role => match pmu.event(name)? {
+            Some(named) => Some(Base::Named(named)),
+            None if role == Role::Core => Generic::on_core(name.text).map(Base::Generic),
+            None => None,
+        },
+    })
+}
+
+/// Puts the terms of a vendor's or sysfs's event into `pmu`'s bits.
+#[inline]
+pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>> {
+    let mut definition = Definition { period: named.period, ..Definition::default() };
+    let unusable = |reason: String| {
+        let message = format!("{} cannot be encoded for `{}`: {reason}", quote(named.name), pmu.name);
+        Error::error(Kind::File, message).with_help(format!("it is defined as {}", quote(named.terms)))
+    };
+    let mut rest = named.terms;
+    while !rest.is_empty() {
+        let term;
+        (term, rest) = cut(rest, b',').unwrap_or((rest, ""));
+        let (name, value) = cut(term, b'=').unwrap_or((term, "1"));
+        let Some(bits) = pmu.field(name)?.or_else(|| Bits::word(name)) else {
+            match (name, number(value)) {
+                ("period", Some(period)) => definition.period = period.try_into().unwrap_or(u32::MAX),
+                // An older kernel may lack a field that the event does not use.
+                (_, Some(0)) => {}
+                _ => {
+                    return Err(unusable(format!("the PMU has no field {}", quote(name)))
+                        .with_help("a newer kernel may have it"));
+                }
+            }
+            continue;
+        };
+        match number(value) {
+            Some(value) => match bits.place(value) {
+                Some(placed) => definition.bits.add(bits, placed),
+                None => return Err(unusable(format!("the largest `{name}` here is {:#x}", bits.max()))),
+            },
+            None if value == "?" => definition.parameters.push((name, bits)),
+            None => return Err(unusable(format!("{} is not a number", quote(value)))),
+        }
+    }
+    Ok(definition)
+}
+
+/// The PMU's own entry for a generic event. Fields have no meaning in the generic encoding.
+pub(crate) fn own_spelling(pmu: &Pmu, generic: Generic) -> Result<Named<'_>> {
+    generic.spellings().iter().find_map(|name| pmu.event(*name).transpose()).unwrap_or_else(|| {
+        let message = format!("the generic event `{}` has no fields in `config` to set", generic.name());
+        Err(Error::error(Kind::Term, message)
+            .with_help(format!("use one of `{}`'s own events, or drop the term", pmu.name)))
+    })
+}
+
+#[inline]
+pub(super) fn lower_case(name: &str) -> Cow<'_, str> {
+    let has_capital = name.bytes().fold(false, |found, byte| found | byte.is_ascii_uppercase());
+    if has_capital { name.to_ascii_lowercase().into() } else { name.into() }
+}
+
+/// The value of `rNNN`, if `word` has that form.
+#[inline]
+pub(crate) fn raw_code(word: &str, span: Span) -> Option<Result<u64>> {
+    let digits = word.strip_prefix('r')?;
+    let digits = digits.strip_prefix("0x").or(digits.strip_prefix("0X")).unwrap_or(digits);
+    let too_long = |_| {
+        Error::error(Kind::Term, "this raw code does not fit in 64 bits")
+            .at(span)
+            .with_help("it may have 16 hexadecimal digits")
+    };
+    let is_hex = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hex.then(|| u64::from_str_radix(digits, 16).map_err(too_long))
+}

@@ -1,0 +1,104 @@
+//! The answers that users get.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::base::diagnostic::Diagnostic;
+use crate::compile::id::EventId;
+
+/// Whether a group can count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// All its members can have counters at once.
+    Fits,
+    /// evc cannot tell.
+    Unknown,
+    /// The kernel will refuse it, or open it and never run it.
+    DoesNotFit,
+}
+
+impl Verdict {
+    /// The name in JSON output: `fits`, `unknown` or `does-not-fit`.
+    pub fn as_str(self) -> &'static str {
+        ["fits", "unknown", "does-not-fit"][self as usize]
+    }
+}
+
+/// The answer for one of [`EventList::groups`](crate::EventList::groups).
+#[derive(Clone, Debug)]
+pub struct GroupFit {
+    pub(crate) events: Range<usize>,
+    pub(crate) verdict: Verdict,
+    pub(crate) reason: Diagnostic,
+    pub(crate) share: Option<f64>,
+    pub(crate) breaks_up: bool,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["fits", "unknown", "does not fit"][*self as usize])
+    }
+}
+
+impl GroupFit {
+    pub(crate) fn leader(&self) -> EventId {
+        EventId::at(self.events.start)
+    }
+
+    /// The positions of its events.
+    pub fn events(&self) -> Range<usize> {
+        self.events.clone()
+    }
+
+    /// Whether it can count as a group.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// Why. Its spans are those of the members that compete.
+    pub fn reason(&self) -> &Diagnostic {
+        &self.reason
+    }
+
+    /// If it fits: roughly what share of the time it will run beside the other groups, from 0 to 1.
+    pub fn share(&self) -> Option<f64> {
+        self.share
+    }
+
+    /// Whether its events may get counts: it is not known not to fit, or it is weak and will break up.
+    pub fn can_run(&self) -> bool {
+        self.verdict != Verdict::DoesNotFit || self.breaks_up
+    }
+}
+
+/// The answer of [`EventList::check`](crate::EventList::check) or [`EventList::probe`](crate::EventList::probe).
+#[derive(Clone, Debug)]
+pub struct Fit {
+    pub(crate) groups: Vec<GroupFit>,
+    pub(crate) notes: Vec<Diagnostic>,
+}
+
+impl Fit {
+    /// One answer for each of [`EventList::groups`](crate::EventList::groups).
+    pub fn groups(&self) -> &[GroupFit] {
+        &self.groups
+    }
+
+    /// The worst of their verdicts.
+    pub fn verdict(&self) -> Verdict {
+        self.groups.iter().map(GroupFit::verdict).max().unwrap_or(Verdict::Fits)
+    }
+
+    /// What concerns several groups, such as multiplexing.
+    pub fn notes(&self) -> &[Diagnostic] {
+        &self.notes
+    }
+
+    /// Why the group of `event` cannot count, if that is known.
+    pub(crate) fn reason_against(&self, event: EventId) -> Option<&Diagnostic> {
+        let group =
+            self.groups.get(self.groups.partition_point(|group| group.events.end <= event.index()))?;
+        (group.verdict == Verdict::DoesNotFit).then_some(&group.reason)
+    }
+}
