@@ -99,9 +99,4 @@ impl Class {
     pub(crate) fn is_opened(self) -> bool {
         self.figure().is_none()
     }
-
-    pub(crate) fn needs_hardware(self) -> bool {
-        use Class::*;
-        matches!(self, Tracer | Generic | Slots | TopdownMetric(_) | LoadLatencyHelper | Hardware)
-    }
 }

@@ -9,7 +9,7 @@ use crate::base::arch::Arch;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
 use crate::machine::processor;
-use crate::machine::tables::row::Row;
+
 use crate::machine::tables::{Table, overlay};
 
 pub(super) const BOOT_LINE: &str = "proc/cmdline";
@@ -24,7 +24,7 @@ pub(crate) struct Host {
     online: OnceLock<Result<CpuSet>>,
     table: OnceLock<Table>,
     /// The user's events, for each CPU id of the machine.
-    overlays: HashMap<Option<String>, Arc<[Row<String>]>>,
+    overlays: HashMap<Option<String>, Arc<overlay::Overlay>>,
 }
 
 /// Where a CPU is. Each number counts within the one before.

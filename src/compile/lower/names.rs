@@ -10,7 +10,7 @@ use crate::base::text::cut;
 use crate::machine::format::Bits;
 use crate::machine::pmu::{Named, Pmu, Role, TOOL};
 use crate::machine::tables::Name;
-use crate::machine::tables::row::number;
+use crate::machine::tables::row::{UNUSABLE, number};
 
 /// The terms that every event takes, besides the config words.
 pub(crate) const BUILT_IN: [&str; 20] = [
@@ -88,11 +88,16 @@ pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>>
 #[inline]
 pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>> {
     let mut definition = Definition { period: named.period, ..Definition::default() };
-    let unusable = |reason: String| {
+    let cannot_encode = |reason: String| {
         let message = format!("{} cannot be encoded for `{}`: {reason}", quote(named.name), pmu.name);
-        Error::error(Kind::File, message).with_help(format!("it is defined as {}", quote(named.terms)))
+        Error::error(Kind::File, message)
     };
+    let unusable =
+        |reason| cannot_encode(reason).with_help(format!("it is defined as {}", quote(named.terms)));
     let mut rest = named.terms;
+    if let Some(reason) = rest.strip_prefix(UNUSABLE) {
+        return Err(cannot_encode(reason.into()));
+    }
     while !rest.is_empty() {
         let term;
         (term, rest) = cut(rest, b',').unwrap_or((rest, ""));
