@@ -61,6 +61,7 @@ mod backend;
 mod base;
 mod compile;
 mod machine;
+mod metric;
 mod query;
 
 pub use backend::count::{Counters, Counts, Part, Reading, State, Total};
@@ -82,6 +83,10 @@ pub use compile::input::Input;
 pub use compile::ir::CallGraph;
 pub use machine::Machine;
 pub use machine::host::Location;
+pub use metric::list::MetricList;
+pub use metric::request::MetricRequest;
+pub use metric::resolved::Metric;
+pub use metric::value::MetricValue;
 pub use query::decode::Decoded;
 pub use query::fit::answer::{Fit, GroupFit, Verdict};
 pub use query::list::{Listed, ListedPmu, Listing, Source};

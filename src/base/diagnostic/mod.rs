@@ -76,6 +76,8 @@ pub enum Kind {
     System,
     /// The process or thread that was to be measured has ended.
     Ended,
+    /// The machine has no such metric or group of metrics.
+    UnknownMetric,
 }
 
 impl Kind {
@@ -99,6 +101,7 @@ impl Kind {
             Kind::Fallback => "fallback",
             Kind::Counters => "counters",
             Kind::System => "system",
+            Kind::UnknownMetric => "unknown-metric",
             Kind::Ended => "ended",
         }
     }

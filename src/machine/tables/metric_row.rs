@@ -23,6 +23,8 @@ pub(crate) struct MetricRow {
     pub compat: String,
     /// Only ever read from a user's events directory, or evc's own.
     pub description: String,
+    /// The embedded standard metric that supplies its empty cells. It is looked up only when metrics are used.
+    pub standard: String,
 }
 
 impl MetricRow {
@@ -44,7 +46,32 @@ impl MetricRow {
         let mut cells = line.split('\t');
         let [name, formula, pmu, scale, groups, threshold, constraint, parameter, compat, description] =
             std::array::from_fn(|_| cells.next().unwrap_or_default().to_owned());
-        MetricRow { name, formula, pmu, scale, groups, threshold, constraint, parameter, compat, description }
+        MetricRow {
+            name,
+            formula,
+            pmu,
+            scale,
+            groups,
+            threshold,
+            constraint,
+            parameter,
+            compat,
+            description,
+            standard: String::new(),
+        }
+    }
+
+    pub(crate) fn fill_from(&mut self, standard: &MetricRow) {
+        for (own, given) in [
+            (&mut self.formula, &standard.formula),
+            (&mut self.scale, &standard.scale),
+            (&mut self.groups, &standard.groups),
+            (&mut self.threshold, &standard.threshold),
+        ] {
+            if own.is_empty() {
+                own.clone_from(given);
+            }
+        }
     }
 
     pub(crate) fn groups(&self) -> impl Iterator<Item = &str> {

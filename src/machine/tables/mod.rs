@@ -13,6 +13,7 @@ mod upstream;
 
 use std::sync::Arc;
 
+use metric_row::MetricRow;
 use overlay::Overlay;
 use packed::{Packed, Record};
 use row::Row;
@@ -100,7 +101,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// The vendor events of one kind of CPU.
+/// The vendor events and metrics of one kind of CPU.
 #[derive(Clone, Default)]
 pub(crate) struct Table {
     pub model: Packed,
@@ -108,17 +109,49 @@ pub(crate) struct Table {
     system: Packed,
     /// Sorted by name.
     overlay: Option<Arc<Overlay>>,
+    cpuid: Option<Box<str>>,
 }
 
 impl Table {
     pub(crate) fn new(arch: &str, cpuid: Option<&str>, overlay: Option<Arc<Overlay>>) -> Self {
         let model = cpuid.and_then(cpuid::table_for).and_then(Packed::named).unwrap_or_default();
         let system = Packed::named(&format!("{}/system", table_arch(arch))).unwrap_or_default();
-        Table { model, system, overlay }
+        Table { model, system, overlay, cpuid: cpuid.map(Box::from) }
+    }
+
+    /// Whether the two have the same content.
+    pub(crate) fn is(&self, other: &Table) -> bool {
+        let overlay = |table: &Table| table.overlay.as_ref().map(Arc::as_ptr);
+        self.model.name == other.model.name && overlay(self) == overlay(other)
+    }
+
+    /// Whether its CPU's id matches `pattern`. An Arm id may lack its leading zeros, as formulas write it.
+    pub(crate) fn is_for(&self, pattern: &str) -> bool {
+        let Some(own) = &self.cpuid else { return false };
+        match row::number(pattern).filter(|_| cpuid::midr(own).is_some()) {
+            Some(midr) => cpuid::matches(&format!("{midr:#018x}"), own),
+            None => cpuid::matches(pattern, own),
+        }
+    }
+
+    /// Its metrics. Of two with one name, the earlier holds.
+    pub(crate) fn metrics(&self) -> Vec<MetricRow> {
+        let mut rows = self.overlay.as_ref().map_or(Vec::new(), |overlay| overlay.metrics.clone());
+        for row in rows.iter_mut().filter(|row| !row.standard.is_empty()) {
+            let tables = packed_metrics::tables().filter(|(name, _)| name.ends_with("/standard"));
+            let mut standards = tables.flat_map(|(name, _)| packed_metrics::table(name));
+            if let Some(standard) =
+                standards.find(|standard| standard.name.eq_ignore_ascii_case(&row.standard))
+            {
+                row.fill_from(&standard);
+            }
+        }
+        rows.extend([self.model.name, self.system.name].into_iter().flat_map(packed_metrics::table));
+        rows
     }
 
     fn overlay(&self) -> &[Row<String>] {
-        self.overlay.as_deref().unwrap_or_default()
+        self.overlay.as_ref().map_or(&[], |overlay| &overlay.events)
     }
 
     /// The first event called `name` whose `pmu` and `compat` suit the caller.

@@ -2,23 +2,38 @@
 
 use std::path::{Path, PathBuf};
 
+use super::metric_row::MetricRow;
 use super::packed::Packed;
 use super::row::Row;
 use super::upstream::{self, Context, Definitions, Fault};
-use super::{cpuid, packed_metrics, table_arch};
+use super::{cpuid, table_arch};
 use crate::base::diagnostic::{Error, Kind};
 
-/// What an events directory has for one CPU, sorted by name.
-pub(crate) type Overlay = [Row<String>];
+/// What an events directory has for one CPU.
+pub(crate) struct Overlay {
+    /// Sorted by name.
+    pub events: Vec<Row<String>>,
+    pub metrics: Vec<MetricRow>,
+}
+
+impl std::ops::Deref for Overlay {
+    type Target = [Row<String>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.events
+    }
+}
 
 /// What `root` has for `cpuid`. `root` is perf's `pmu-events/arch`, one architecture's folder in it, Intel's
 /// `perfmon` repository, or a plain folder of JSON files.
-pub(crate) fn load(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Vec<Row<String>>, Error> {
-    read(root, table_arch(arch), cpuid).map(|found| found.events).map_err(|Fault { path, line, reason }| {
-        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        Error::error(Kind::File, format!("{}{line}: {reason}", path.display()))
-            .with_help("an events directory holds JSON files as perf, Intel or Arm publishes them")
-    })
+pub(crate) fn load(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Overlay, Error> {
+    read(root, table_arch(arch), cpuid)
+        .map(|Definitions { events, metrics, .. }| Overlay { events, metrics })
+        .map_err(|Fault { path, line, reason }| {
+            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+            Error::error(Kind::File, format!("{}{line}: {reason}", path.display()))
+                .with_help("an events directory holds JSON files as perf, Intel or Arm publishes them")
+        })
 }
 
 fn embedded_events(table: Option<&str>) -> impl Iterator<Item = Row<String>> {
@@ -28,11 +43,8 @@ fn embedded_events(table: Option<&str>) -> impl Iterator<Item = Row<String>> {
 fn context_for(arch: &str, cpuid: Option<&str>) -> Context {
     let mut context = Context::default();
     let standard = format!("{arch}/standard");
-    context.add_standard(Definitions {
-        events: embedded_events(Some(&standard)).collect(),
-        metrics: packed_metrics::table(&standard),
-        has_content: true,
-    });
+    let events = embedded_events(Some(&standard)).collect();
+    context.add_standard(Definitions { events, ..Definitions::default() });
     let own = embedded_events(cpuid.and_then(cpuid::table_for));
     context.embedded = own.map(|row| (row.name.clone(), row)).collect();
     context.midr = cpuid.and_then(cpuid::midr);

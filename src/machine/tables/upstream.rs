@@ -275,8 +275,14 @@ fn add_details(object: &Object, row: &mut Row<String>) -> Result<(), String> {
 
 /// Nothing is checked here, so that a bad metric spoils only itself, and only when it is used.
 fn metric(object: &Object, context: &Context) -> Option<MetricRow> {
-    let standard = object.text("archstdevent").map(str::to_ascii_lowercase);
-    let mut row = standard.and_then(|name| context.standard_metrics.get(&name)).cloned().unwrap_or_default();
+    let is_metric = object.keys().any(|key| key.starts_with("metric"));
+    let mut row = match object.text("archstdevent").map(str::to_ascii_lowercase) {
+        Some(name) if context.standard_metrics.contains_key(&name) => context.standard_metrics[&name].clone(),
+        Some(name) if is_metric || !context.standard_events.contains_key(&name) => {
+            MetricRow { name: name.clone(), standard: name, ..MetricRow::default() }
+        }
+        _ => MetricRow::default(),
+    };
     for (key, cell) in [
         ("metricname", &mut row.name),
         ("metricexpr", &mut row.formula),
@@ -297,7 +303,7 @@ fn metric(object: &Object, context: &Context) -> Option<MetricRow> {
     if let Some(description) = object.description() {
         row.description = description.into();
     }
-    (!row.name.is_empty() && !row.formula.is_empty()).then_some(row)
+    (!row.name.is_empty() && (!row.formula.is_empty() || !row.standard.is_empty())).then_some(row)
 }
 
 fn latency(object: &Object, event: &Row<String>) -> Option<MetricRow> {

@@ -1,0 +1,146 @@
+//! The metrics that are defined for one machine, whether or not it has their events.
+
+use std::collections::HashMap;
+
+use super::scope::Scope;
+use crate::machine::tables::metric_row::MetricRow;
+use crate::machine::tables::row::ANY_CORE;
+use crate::machine::tables::{Table, packed_metrics};
+
+const CORRECTIONS: &str = include_str!("../../pmu-events/corrections.txt");
+
+pub(super) struct Entry {
+    pub row: MetricRow,
+    /// Where the formula starts in `row.formula`, which is past the name in a user's definition.
+    pub start: usize,
+    /// On a hybrid machine, the one of the scope's core types that it is for.
+    pub core: Option<usize>,
+}
+
+impl Entry {
+    pub(super) fn is_users(&self) -> bool {
+        self.start > 0
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    pub entries: Vec<Entry>,
+    /// By the name in lower case.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl Catalog {
+    /// Of two metrics with one name, the user's wins, then an events directory's, the vendor's and the common one.
+    pub(super) fn new(scope: &Scope, definitions: Vec<Entry>) -> Self {
+        let mut catalog = Catalog::default();
+        definitions.into_iter().rev().for_each(|entry| catalog.add(entry));
+
+        let first = scope.machine.host().table();
+        let has_own_tables = scope.cores.iter().any(|pmu| !pmu.table().is(first));
+        if has_own_tables {
+            for (core, pmu) in scope.cores.iter().enumerate() {
+                catalog.add_table(scope, pmu.table(), Some(core));
+            }
+        } else {
+            catalog.add_table(scope, first, None);
+        }
+        for row in ["common", "own"].into_iter().flat_map(packed_metrics::table) {
+            catalog.add(Entry { row, start: 0, core: None });
+        }
+        catalog
+    }
+
+    /// `owner` is the core type whose table it is, if each has its own.
+    fn add_table(&mut self, scope: &Scope, table: &Table, owner: Option<usize>) {
+        let corrections: Vec<Correction> = CORRECTIONS.lines().filter_map(Correction::parse).collect();
+        for mut row in table.metrics() {
+            let core = if !row.compat.is_empty() {
+                if !scope.machine.pmus().any(|pmu| pmu.suits(&row.pmu, &row.compat)) {
+                    continue;
+                }
+                None
+            } else if row.pmu.starts_with("cpu_") {
+                let Some(core) = scope.cores.iter().position(|pmu| pmu.name == row.pmu) else { continue };
+                Some(core)
+            } else {
+                owner.filter(|_| row.pmu.is_empty() || row.pmu == ANY_CORE)
+            };
+            corrections.iter().for_each(|correction| correction.apply(&mut row));
+            self.add(Entry { row, start: 0, core });
+        }
+    }
+
+    fn add(&mut self, entry: Entry) {
+        let namesakes = self.by_name.entry(entry.row.name.to_ascii_lowercase()).or_default();
+        let hides = |earlier: &Entry| earlier.core == entry.core || earlier.is_users();
+        if !namesakes.iter().any(|&earlier| hides(&self.entries[earlier])) {
+            namesakes.push(self.entries.len());
+            self.entries.push(entry);
+        }
+    }
+
+    /// The metrics called `name`, for any core type.
+    pub(super) fn named(&self, name: &str) -> &[usize] {
+        self.by_name.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The metric that `name` means in a formula for `core`.
+    pub(super) fn find(&self, name: &str, core: Option<usize>) -> Option<usize> {
+        let with = |core| self.named(name).iter().copied().find(|&index| self.entries[index].core == core);
+        with(core).or_else(|| with(None))
+    }
+
+    /// The rows that are metrics, with their positions.
+    pub(super) fn metrics(&self) -> impl Iterator<Item = (usize, &MetricRow)> {
+        self.entries.iter().map(|entry| &entry.row).enumerate().filter(|(_, row)| !row.is_latency())
+    }
+}
+
+/// A line of `pmu-events/corrections.txt`.
+struct Correction {
+    names: &'static str,
+    is_of_formula: bool,
+    old: &'static str,
+    new: &'static str,
+}
+
+impl Correction {
+    fn parse(line: &'static str) -> Option<Self> {
+        match line.split('\t').collect::<Vec<_>>()[..] {
+            [names, column, old, new] if !names.starts_with('#') => {
+                Some(Correction { names, is_of_formula: column == "formula", old, new })
+            }
+            _ => None,
+        }
+    }
+
+    fn apply(&self, row: &mut MetricRow) {
+        let cell = if self.is_of_formula { &mut row.formula } else { &mut row.groups };
+        if cell.contains(self.old) && fast_glob::glob_match(self.names, &row.name) {
+            *cell = cell.replace(self.old, self.new);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A new import may mend or reword a formula, and its rule must then go or follow.
+    #[test]
+    fn every_correction_changes_some_imported_metric() {
+        let rows: Vec<MetricRow> =
+            packed_metrics::tables().flat_map(|(name, _)| packed_metrics::table(name)).collect();
+        for line in CORRECTIONS.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+            let correction = Correction::parse(line).expect(line);
+            let changes = |row: &MetricRow| {
+                let mut corrected = row.clone();
+                correction.apply(&mut corrected);
+                corrected != *row
+            };
+            // Only Arm's own files, in an events directory, spell the group so.
+            assert!(correction.old == "Topdown_L1" || rows.iter().any(changes), "{line}");
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Runs the stages: from a request to a list.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::catalog::Catalog;
+use super::formula::InputId;
+use super::inputs::Input;
+use super::list::{Compiled, MetricList, Slot};
+use super::pack::{self, Packing};
+use super::passes::{self, Pass};
+use super::request::MetricRequest;
+use super::resolved::Metric;
+use super::room::Room;
+use super::scope::Scope;
+use super::{definition, select, topdown};
+use crate::backend::plan::target::Target;
+use crate::base::diagnostic::words::{all, quote};
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
+use crate::compile::builder::Builder;
+use crate::compile::class::Class;
+use crate::compile::events::EventList;
+use crate::compile::id::EventId;
+use crate::machine::Machine;
+
+impl Machine {
+    /// Resolves metrics for this machine, and packs their events into few groups that fit. Of `target`, only its kind
+    /// and its CPUs matter. A metric that cannot be measured is in the list with its [`problem`](Metric::problem).
+    ///
+    /// # Errors
+    /// If a name is unknown, a definition is wrong, or nothing at all can be measured.
+    pub fn compile_metrics(&self, request: &MetricRequest, target: &Target) -> Result<MetricList> {
+        let scope = Scope::new(self, target)?;
+        let definitions = request.definitions.iter().map(|text| definition::parse(text));
+        let catalog = Catalog::new(&scope, definitions.collect::<Result<_>>()?);
+        let mut notes = Notes(request.events.as_ref().map_or(Vec::new(), |events| events.notes().to_vec()));
+        let entries = choose(&scope, &catalog, request, &mut notes)?;
+        let (metrics, inputs) = select::resolve(&scope, &catalog, &entries, request.merges_core_types)?;
+        if request.events.is_none() && metrics.iter().all(|metric| metric.problem().is_some()) {
+            return Err(nothing_to_measure(&metrics));
+        }
+        select::report_problems(&metrics, &mut notes);
+
+        let (pool, stand_ins) = pool(self, &inputs, request)?;
+        let room = Room::new(&pool, request.largest_group);
+        let packing = pack::pack(&metrics, &inputs, &stand_ins, &room, request.packing);
+        report_guesses(&packing, &inputs, |input| room.is_known(stand_ins[input.0]), &mut notes);
+
+        let built = build(self, &inputs, &packing, request)?;
+        let passes = match request.multiplexes {
+            true => vec![Pass::whole(&built.events)],
+            false => passes::divide(&built.events, request.largest_group, built.first_own)?,
+        };
+        let mut slots = Vec::new();
+        for (metric, binding) in metrics.iter().zip(&packing.bindings) {
+            let mentions = binding.iter().map(|(&input, &group)| (input, built.mentions[&(group, input)]));
+            slots.push(locate(metric, &mentions.collect(), &passes));
+        }
+        report_mixed_runs(&metrics, &slots, &mut notes);
+
+        let vendors_rows = |metric: &Metric| {
+            let core = scope.cores.iter().position(|pmu| Some(pmu.name.as_str()) == metric.core_type());
+            catalog.entries.iter().filter(|entry| entry.core == core).map(|entry| &entry.row).collect()
+        };
+        let partitions = topdown::partitions(&metrics, vendors_rows);
+        let Built { events, first_own, .. } = built;
+        Ok(MetricList(Arc::new(Compiled {
+            scope,
+            events,
+            first_own,
+            passes,
+            metrics,
+            slots,
+            partitions,
+            notes: notes.0,
+        })))
+    }
+
+    /// The metrics that this machine has all the events for, when the whole system is counted, by name.
+    ///
+    /// # Errors
+    /// If sysfs does not say which CPUs are online.
+    pub fn metrics(&self) -> Result<Vec<Metric>> {
+        let scope = Scope::new(self, &Target::system())?;
+        let catalog = Catalog::new(&scope, Vec::new());
+        let entries: Vec<usize> = catalog.metrics().map(|(index, _)| index).collect();
+        let (mut metrics, _) = select::resolve(&scope, &catalog, &entries, false)?;
+        metrics.retain(|metric| metric.problem().is_none() && !metric.0.is_placeholder);
+        metrics.sort_by_cached_key(|metric| metric.name().to_ascii_lowercase());
+        Ok(metrics)
+    }
+}
+
+/// The catalog's entries that `request` asks for.
+fn choose(
+    scope: &Scope,
+    catalog: &Catalog,
+    request: &MetricRequest,
+    notes: &mut Notes,
+) -> Result<Vec<usize>> {
+    let mut entries = Vec::new();
+    if let Some(depth) = request.topdown {
+        entries.extend(select::topdown(catalog, depth, notes)?);
+    }
+    for names in &request.names {
+        entries.extend(select::by_names(scope, catalog, names)?);
+    }
+    if entries.is_empty() {
+        // The catalog has them from the last to the first, since a later one wins.
+        entries.extend((0..catalog.entries.len()).rev().filter(|&index| catalog.entries[index].is_users()));
+    }
+    Ok(entries)
+}
+
+fn nothing_to_measure(metrics: &[Metric]) -> Error {
+    match metrics.first().and_then(Metric::problem) {
+        Some(problem) if metrics.len() == 1 => {
+            problem.clone().with_help(format!("so {} cannot be measured", quote(metrics[0].name())))
+        }
+        Some(problem) => problem.clone().with_help("none of the metrics can be measured"),
+        None => Error::error(Kind::Syntax, "no metric was asked for"),
+    }
+}
+
+/// One list for the judge, and in it the first event of each input. The user's events are there for the pinned ones.
+fn pool(machine: &Machine, inputs: &[Input], request: &MetricRequest) -> Result<(EventList, Vec<EventId>)> {
+    let mut builder = Builder::new(machine);
+    for input in inputs {
+        builder.add([input.first()], None);
+    }
+    if let Some(events) = &request.events {
+        passes::copy(&mut builder, &passes::by_mention(events));
+    }
+    let (pool, mentions) = builder.finish()?;
+    let events = passes::by_mention(&pool);
+    let stand_ins = mentions[..inputs.len()].iter().map(|mention| events[mention.index()][0].id()).collect();
+    drop(events);
+    Ok((pool, stand_ins))
+}
+
+fn report_guesses(
+    packing: &Packing,
+    inputs: &[Input],
+    is_known: impl Fn(InputId) -> bool,
+    notes: &mut Notes,
+) {
+    let mut families = Vec::new();
+    for group in packing.groups.iter().filter(|group| group.members.len() > 1) {
+        let unknown = group.members.iter().find(|&&input| !is_known(input));
+        families.extend(unknown.map(|input| quote(inputs[input.0].first().resolved().pmu.family())));
+    }
+    families.sort_unstable();
+    families.dedup();
+    if !families.is_empty() {
+        let message = format!(
+            "evc has no facts about the counters of {} here, so it guesses at small groups",
+            all(families)
+        );
+        notes.add(|| {
+            Diagnostic::warning(Kind::Counters, message).with_help("one that the kernel refuses breaks up")
+        });
+    }
+}
+
+struct Built {
+    events: EventList,
+    /// The mentions before this one are the user's own events.
+    first_own: usize,
+    /// For each member of each group.
+    mentions: HashMap<(usize, InputId), usize>,
+}
+
+fn build(machine: &Machine, inputs: &[Input], packing: &Packing, request: &MetricRequest) -> Result<Built> {
+    let mut builder = Builder::new(machine);
+    let users = request.events.as_ref().map(passes::by_mention).unwrap_or_default();
+    passes::copy(&mut builder, &users);
+
+    let mut added = HashMap::new();
+    for (number, group) in packing.groups.iter().enumerate() {
+        let mut members = group.members.clone();
+        members.sort_by_key(|input| inputs[input.0].class() != Class::Slots);
+        let id = (members.len() > 1).then(|| builder.start_group());
+        for input in members {
+            added.insert((number, input), builder.add(inputs[input.0].events(), id));
+        }
+        // If the kernel has less room than the model, the events are still counted.
+        id.into_iter().for_each(|id| builder.make_weak(id));
+    }
+    if users.is_empty() && added.is_empty() {
+        // A list is never empty, though its metrics may all be constants.
+        builder.add(machine.compile("duration_time")?.events(), None);
+    }
+    let (events, numbers) = builder.finish()?;
+    let mentions: HashMap<_, _> = added.into_iter().map(|(key, call)| (key, numbers[call].index())).collect();
+    let first_own = numbers.get(users.len()).map_or(events.ir.mentions.len(), |first| first.index());
+    Ok(Built { events, first_own, mentions })
+}
+
+/// Where `metric` finds each input, given its mention in the whole list.
+fn locate(metric: &Metric, mentions: &HashMap<InputId, usize>, passes: &[Pass]) -> HashMap<InputId, Slot> {
+    // What is in every pass is read from the one with most of the metric's events.
+    let has = |pass: usize, input: &InputId| passes[pass].mentions.contains_key(&mentions[input]);
+    let home = (0..passes.len())
+        .rev()
+        .max_by_key(|&pass| metric.inputs().iter().filter(|input| has(pass, input)).count());
+    let slot = |(input, &whole): (&InputId, &usize)| {
+        let pass = home.into_iter().chain(0..passes.len()).find(|&pass| has(pass, input))?;
+        Some((*input, Slot { whole, pass, mention: passes[pass].mentions[&whole] }))
+    };
+    mentions.iter().filter_map(slot).collect()
+}
+
+fn report_mixed_runs(metrics: &[Metric], slots: &[HashMap<InputId, Slot>], notes: &mut Notes) {
+    let is_mixed = |(metric, slots): &(&Metric, &HashMap<InputId, Slot>)| {
+        metric.inputs().windows(2).any(|pair| slots[&pair[0]].pass != slots[&pair[1]].pass)
+    };
+    let names: Vec<String> =
+        metrics.iter().zip(slots).filter(is_mixed).map(|(metric, _)| quote(metric.name())).collect();
+    if !names.is_empty() {
+        let warning =
+            Diagnostic::warning(Kind::Counters, format!("counts of several runs go into {}", all(names)));
+        notes.add(|| warning.with_help("such a value holds as far as the runs are alike"));
+    }
+}

@@ -1,0 +1,42 @@
+//! A user's own metric: `NAME=FORMULA`, or `NAME[UNIT]=FORMULA`.
+
+use super::catalog::Entry;
+use super::syntax::{self, lexer};
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::written::{Span, Written};
+use crate::base::diagnostic::{Error, Kind, Result};
+use crate::machine::tables::metric_row::MetricRow;
+
+pub(super) fn parse(text: &str) -> Result<Entry> {
+    read(text).map_err(|error| error.in_expression(&Written::from(text.get(..1 << 20).unwrap_or(text))))
+}
+
+fn read(text: &str) -> Result<Entry> {
+    let error = |message: String, end: usize| {
+        Error::error(Kind::Syntax, message)
+            .at(Span::new(0, end))
+            .with_help("write `NAME=FORMULA`, such as `ipc=instructions / cycles`")
+    };
+    let head = text.split('=').next().unwrap_or_default();
+    if head.len() == text.len() || head.ends_with('\\') {
+        return Err(error("a definition needs a name and `=` before its formula".into(), text.len()));
+    }
+    let (name, unit) = match head.trim_end().strip_suffix(']').and_then(|rest| rest.split_once('[')) {
+        Some((name, unit)) => (name.trim(), unit.trim()),
+        None => (head.trim(), ""),
+    };
+    if !lexer::is_metric_name(name) {
+        let error = error(format!("{} cannot be a metric's name", quote(name)), head.len());
+        return Err(error
+            .with_help("a name has letters, digits, `_` and `.`, and is no number or word of the language"));
+    }
+    syntax::parse(text, head.len() + 1)?;
+    // The space keeps a unit such as `e3` out of the factor.
+    let row = MetricRow {
+        name: name.into(),
+        formula: text.into(),
+        scale: format!("1 {unit}"),
+        ..MetricRow::default()
+    };
+    Ok(Entry { row, start: head.len() + 1, core: None })
+}

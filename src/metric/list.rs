@@ -1,0 +1,84 @@
+//! Compiled metrics, as users of the library see them.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::formula::InputId;
+use super::passes::Pass;
+use super::resolved::Metric;
+use super::scope::Scope;
+use super::topdown::Partition;
+use crate::base::diagnostic::Diagnostic;
+use crate::compile::events::EventList;
+
+/// Metrics, and the events to count for them. Clones are cheap.
+///
+/// Plan and open its [`events`](Self::events) like any others, for the target that it was compiled for, and give the
+/// counts to [`evaluate`](Self::evaluate).
+#[derive(Clone)]
+pub struct MetricList(pub(super) Arc<Compiled>);
+
+/// Where a metric reads an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Slot {
+    /// Its mention in the list of all events.
+    pub whole: usize,
+    pub pass: usize,
+    /// Its mention in that pass.
+    pub mention: usize,
+}
+
+pub(super) struct Compiled {
+    pub scope: Scope,
+    pub events: EventList,
+    /// The mentions before this one are the user's own events.
+    pub first_own: usize,
+    pub passes: Vec<Pass>,
+    pub metrics: Vec<Metric>,
+    /// For each metric.
+    pub slots: Vec<HashMap<InputId, Slot>>,
+    pub partitions: Vec<Partition>,
+    pub notes: Vec<Diagnostic>,
+}
+
+impl MetricList {
+    /// The metrics, in the order asked for.
+    pub fn metrics(&self) -> &[Metric] {
+        &self.0.metrics
+    }
+
+    /// All the events: those of the request, and then the metrics' in their groups.
+    pub fn events(&self) -> &EventList {
+        &self.0.events
+    }
+
+    /// The events of each run. Unless the request forbade multiplexing there is one, with all events.
+    pub fn passes(&self) -> impl ExactSizeIterator<Item = &EventList> {
+        self.0.passes.iter().map(|pass| &pass.events)
+    }
+
+    /// Warnings and notes, such as why a metric cannot be measured. Those of the request's events are among them.
+    pub fn notes(&self) -> &[Diagnostic] {
+        &self.0.notes
+    }
+
+    /// The positions in [`events`](Self::events) of those that the metric at `index` reads.
+    pub(crate) fn events_of(&self, index: usize) -> Vec<usize> {
+        let mentions: Vec<usize> =
+            self.metrics()[index].inputs().iter().map(|input| self.0.slots[index][input].whole).collect();
+        let events = self.events().events().filter(|event| mentions.contains(&event.written_index()));
+        events.map(|event| event.index()).collect()
+    }
+
+    /// Whether the event that is written at `mention` of a pass is the user's own, and not a metric's.
+    pub(crate) fn is_users(&self, pass: usize, mention: usize) -> bool {
+        (0..self.0.first_own).any(|whole| self.0.passes[pass].mentions.get(&whole) == Some(&mention))
+    }
+}
+
+impl fmt::Debug for MetricList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MetricList").field("metrics", &self.metrics()).field("events", self.events()).finish()
+    }
+}

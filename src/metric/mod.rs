@@ -1,0 +1,29 @@
+//! Metrics: formulas over events.
+//!
+//! ```text
+//! formula ─syntax→ Ast ─resolve→ Formulas ─pack→ EventList        Counts ─evaluate→ values
+//!                          ↑ catalog, scope, inputs
+//! ```
+//!
+//! `compile` runs the stages, and `list` is their result. Nothing is opened here.
+
+mod catalog;
+mod compile;
+mod definition;
+pub(crate) mod evaluate;
+mod formula;
+mod inputs;
+pub(crate) mod list;
+mod operator;
+mod pack;
+mod passes;
+pub(crate) mod request;
+mod resolve;
+pub(crate) mod resolved;
+mod room;
+pub(crate) mod samples;
+mod scope;
+mod select;
+mod syntax;
+pub(crate) mod topdown;
+pub(crate) mod value;

@@ -1,0 +1,115 @@
+//! Divides a list into passes whose groups all fit at once, so that nothing is multiplexed.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::room::{self, Room};
+use crate::base::diagnostic::Result;
+use crate::compile::builder::Builder;
+use crate::compile::events::{Event, EventList};
+use crate::compile::id::EventId;
+
+/// One run's events.
+#[derive(Clone)]
+pub(super) struct Pass {
+    pub events: EventList,
+    /// For each mention of the whole list that it has, its own.
+    pub mentions: HashMap<usize, usize>,
+}
+
+impl Pass {
+    pub(super) fn whole(list: &EventList) -> Pass {
+        Pass {
+            events: list.clone(),
+            mentions: (0..list.ir.mentions.len()).map(|index| (index, index)).collect(),
+        }
+    }
+}
+
+/// The events of each mention of `list`.
+pub(super) fn by_mention(list: &EventList) -> Vec<Vec<Event<'_>>> {
+    let mut mentions = vec![Vec::new(); list.ir.mentions.len()];
+    list.events().for_each(|event| mentions[event.written_index()].push(event));
+    mentions
+}
+
+/// Adds these mentions, each given as its events, in the groups that they were written in.
+pub(super) fn copy<'a>(builder: &mut Builder, mentions: impl IntoIterator<Item = &'a Vec<Event<'a>>>) {
+    let mut current = None;
+    for events in mentions {
+        let written = events.first().and_then(|event| event.mention().group);
+        if written != current.map(|(written, _)| written) {
+            current = written.map(|written| (written, builder.start_group()));
+        }
+        builder.add(events.iter().copied(), current.map(|(_, own)| own));
+    }
+}
+
+/// The mentions that cannot be parted, because they were written in one group or have come into one.
+fn units(list: &EventList) -> Vec<Vec<usize>> {
+    let mut labels: Vec<usize> = (0..list.ir.mentions.len()).collect();
+    let root = |labels: &[usize], mut mention: usize| {
+        while labels[mention] != mention {
+            mention = labels[mention];
+        }
+        mention
+    };
+    let mut firsts = HashMap::new();
+    for event in list.events() {
+        let own = event.written_index();
+        let first = event.mention().group.map(|group| *firsts.entry(group).or_insert(own));
+        for other in first.into_iter().chain([list.event(event.leader()).written_index()]) {
+            let (own, other) = (root(&labels, own), root(&labels, other));
+            labels[own.max(other)] = own.min(other);
+        }
+    }
+    let mut units: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    (0..labels.len()).for_each(|mention| units.entry(root(&labels, mention)).or_default().push(mention));
+    units.into_values().collect()
+}
+
+/// By PMU, the events that compete for its counters.
+type Load<'a> = HashMap<&'a str, Vec<EventId>>;
+
+/// The mentions from `shared_from` on that always run are in every pass: a rate needs its own run's time.
+pub(super) fn divide(list: &EventList, most: usize, shared_from: usize) -> Result<Vec<Pass>> {
+    let (room, mentions) = (Room::new(list, most), by_mention(list));
+    let (mut passes, mut everywhere) = (vec![(Vec::new(), Load::new())], Vec::new());
+    for unit in units(list) {
+        let mut load = Load::new();
+        for event in unit.iter().flat_map(|&mention| &mentions[mention]) {
+            if !room::always_runs(&event.resolved().pmu) {
+                load.entry(event.pmu()).or_default().push(event.id());
+            }
+        }
+        if load.is_empty() && unit[0] >= shared_from {
+            everywhere.extend(unit);
+            continue;
+        }
+        let has_room = |(_, taken): &(Vec<usize>, Load<'_>)| {
+            load.iter().all(|(pmu, events)| {
+                taken.get(pmu).is_none_or(|taken| room.holds([&taken[..], events].concat()))
+            })
+        };
+        let pass = passes.iter().position(has_room).unwrap_or(passes.len());
+        if pass == passes.len() {
+            passes.push(Default::default());
+        }
+        passes[pass].0.extend(unit);
+        load.into_iter().for_each(|(pmu, events)| passes[pass].1.entry(pmu).or_default().extend(events));
+    }
+    if passes.len() == 1 {
+        return Ok(vec![Pass::whole(list)]);
+    }
+    let build = |(mut own, _): (Vec<usize>, Load<'_>)| {
+        own.extend(&everywhere);
+        own.sort_unstable();
+        let mut builder = Builder::new(list.machine());
+        copy(&mut builder, own.iter().map(|&mention| &mentions[mention]));
+        let (events, numbers) = builder.finish()?;
+        Ok(Pass {
+            events,
+            mentions: own.into_iter().zip(numbers.into_iter().map(|number| number.index())).collect(),
+        })
+    };
+    passes.into_iter().map(build).collect()
+}

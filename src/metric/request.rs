@@ -1,0 +1,105 @@
+//! What a user asks for.
+
+use super::pack::Options;
+use crate::compile::events::EventList;
+
+/// Metrics to measure, and how. [`Machine::compile_metrics`](crate::Machine::compile_metrics) makes a list of it.
+///
+/// ```
+/// use evc::{Machine, MetricRequest, Target};
+///
+/// let request = MetricRequest::new().metrics("TopdownL1,cpi2").define("cpi2=cycles / instructions");
+/// let list = Machine::model("sapphirerapids")?.compile_metrics(&request, &Target::system())?;
+/// assert_eq!(list.metrics().len(), 5);
+/// assert_eq!(list.events().groups().count(), 1);
+/// # Ok::<(), evc::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct MetricRequest {
+    pub(super) names: Vec<String>,
+    pub(super) definitions: Vec<String>,
+    pub(super) topdown: Option<u32>,
+    pub(super) events: Option<EventList>,
+    pub(super) packing: Options,
+    pub(super) multiplexes: bool,
+    pub(super) merges_core_types: bool,
+    pub(super) largest_group: usize,
+}
+
+impl Default for MetricRequest {
+    fn default() -> Self {
+        MetricRequest {
+            names: Vec::new(),
+            definitions: Vec::new(),
+            topdown: None,
+            events: None,
+            packing: Options { groups: true, merges: true, thresholds: true },
+            multiplexes: true,
+            merges_core_types: false,
+            largest_group: usize::MAX,
+        }
+    }
+}
+
+impl MetricRequest {
+    /// A request for nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds metrics and groups of metrics, in any letter case and with commas between. `all` is every metric.
+    pub fn metrics(mut self, names: &str) -> Self {
+        self.names.push(names.to_owned());
+        self
+    }
+
+    /// Defines a metric, as `NAME=FORMULA` or `NAME[UNIT]=FORMULA`. It wins over a vendor's of that name. A request
+    /// that names no metrics measures all that it defines.
+    pub fn define(mut self, definition: &str) -> Self {
+        self.definitions.push(definition.to_owned());
+        self
+    }
+
+    /// Adds the top-down hierarchy of this CPU's vendor, from level 1 down to `level`.
+    pub fn topdown(self, level: u32) -> Self {
+        MetricRequest { topdown: Some(level.max(1)), ..self }
+    }
+
+    /// Counts `events` too. They come first in the list, in their own groups.
+    pub fn events(self, events: &EventList) -> Self {
+        MetricRequest { events: Some(events.clone()), ..self }
+    }
+
+    /// Whether each metric's events are kept in one group, as they are by default.
+    pub fn grouped(self, groups: bool) -> Self {
+        MetricRequest { packing: Options { groups, ..self.packing }, ..self }
+    }
+
+    /// Whether metrics share events and groups, as they do by default.
+    pub fn shared(self, merges: bool) -> Self {
+        MetricRequest { packing: Options { merges, ..self.packing }, ..self }
+    }
+
+    /// Whether spare counters go to the events of thresholds, as they do by default.
+    pub fn thresholds(self, thresholds: bool) -> Self {
+        MetricRequest { packing: Options { thresholds, ..self.packing }, ..self }
+    }
+
+    /// Whether groups may take turns on the counters, as they may by default. If not, the list has
+    /// [`passes`](crate::MetricList::passes).
+    pub fn multiplexed(self, multiplexes: bool) -> Self {
+        MetricRequest { multiplexes, ..self }
+    }
+
+    /// Whether a formula for any core has one value for all core types of a hybrid machine. By default it has one for
+    /// each.
+    pub fn core_types_merged(self, merges_core_types: bool) -> Self {
+        MetricRequest { merges_core_types, ..self }
+    }
+
+    /// Lets no group take more than this many counters, for a machine that has fewer than its kind should.
+    pub fn counters(self, most: usize) -> Self {
+        MetricRequest { largest_group: most.max(1), ..self }
+    }
+}

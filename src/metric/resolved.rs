@@ -1,0 +1,130 @@
+//! One metric, resolved for a machine.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::formula::{Formulas, InputId, NodeId};
+use super::topdown;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::machine::tables::metric_row::MetricRow;
+
+/// A metric for one machine, and on a hybrid machine for one core type. Clones are cheap.
+#[derive(Clone)]
+pub struct Metric(pub(super) Arc<Facts>);
+
+/// A formula, ready to be evaluated.
+pub(super) struct Program {
+    /// Each after its operands. The last gives the result.
+    pub steps: Vec<NodeId>,
+    pub inputs: Vec<InputId>,
+}
+
+pub(super) struct Facts {
+    pub row: MetricRow,
+    /// The name of its core PMU.
+    pub core: Option<String>,
+    pub scale: f64,
+    pub unit: String,
+    pub formulas: Arc<Formulas>,
+    /// Or why it cannot be measured.
+    pub program: Result<Program>,
+    pub threshold: Option<Program>,
+    /// Whether it reads an event that counts for a package or a device.
+    pub is_uncore: bool,
+    /// Whether it reads both such events and those of single CPUs, and so means something only for whole dies.
+    pub mixes_extents: bool,
+    /// Whether its formula asks for events, and has a constant for machines without them, such as this one.
+    pub is_placeholder: bool,
+}
+
+impl Program {
+    pub(super) fn new(formulas: &Formulas, root: NodeId) -> Self {
+        let steps = formulas.steps(root);
+        Program { inputs: formulas.inputs(&steps), steps }
+    }
+
+    fn text(&self, formulas: &Formulas) -> String {
+        self.steps.last().map(|&root| formulas.text(root)).unwrap_or_default()
+    }
+}
+
+impl Metric {
+    /// Its name, as its vendor or its definition writes it.
+    pub fn name(&self) -> &str {
+        &self.0.row.name
+    }
+
+    /// On a hybrid machine, the core PMU that it is for. Other metrics may have the same name.
+    pub fn core_type(&self) -> Option<&str> {
+        self.0.core.as_deref()
+    }
+
+    /// The unit of its values, such as `%` or `MB/s`. It may be empty.
+    pub fn unit(&self) -> &str {
+        &self.0.unit
+    }
+
+    /// What to multiply its [`formula`](Self::formula) by to get [`unit`](Self::unit)s. Values include it.
+    pub fn scale(&self) -> f64 {
+        self.0.scale
+    }
+
+    /// What it means. Vendors' descriptions come only from an events directory, so this is mostly empty.
+    pub fn description(&self) -> &str {
+        &self.0.row.description
+    }
+
+    /// The names of its groups.
+    pub fn groups(&self) -> impl Iterator<Item = &str> {
+        self.0.row.groups()
+    }
+
+    /// Its formula for this machine and target: with other metrics written out, and without dead branches. `None` if
+    /// it has a [`problem`](Self::problem).
+    pub fn formula(&self) -> Option<String> {
+        Some(self.0.program.as_ref().ok()?.text(&self.0.formulas))
+    }
+
+    /// Why it cannot be measured on this machine or for this target, if it cannot.
+    pub fn problem(&self) -> Option<&Diagnostic> {
+        self.0.program.as_ref().err()
+    }
+
+    /// Whether it needs events that count for a package or a device, and so cannot follow a task.
+    pub fn is_uncore(&self) -> bool {
+        self.0.is_uncore
+    }
+
+    /// The vendor's threshold, as written.
+    pub(crate) fn threshold(&self) -> Option<&str> {
+        Some(self.0.row.threshold.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// Its level in the top-down hierarchy, from 1.
+    pub(crate) fn level(&self) -> Option<u32> {
+        topdown::level(&self.0.row)
+    }
+
+    /// Whether its values are percentages.
+    pub(crate) fn is_share(&self) -> bool {
+        self.unit().starts_with('%') || self.unit().starts_with("percent")
+    }
+
+    /// Below level 1, Arm's shares are of the parent's stalls. Other vendors' are of all slots or cycles.
+    pub(crate) fn is_share_of_parent(&self) -> bool {
+        self.level() > Some(1) && self.groups().any(|group| group.starts_with("Topdown_"))
+    }
+
+    pub(super) fn inputs(&self) -> &[InputId] {
+        self.0.program.as_ref().map_or(&[], |program| &program.inputs)
+    }
+}
+
+impl fmt::Debug for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metric")
+            .field("name", &self.name())
+            .field("core_type", &self.core_type())
+            .finish_non_exhaustive()
+    }
+}

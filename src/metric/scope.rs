@@ -1,0 +1,152 @@
+//! What formulas may know of the machine and the target before anything is counted.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::backend::plan::target::{Scope as Tasks, Target};
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::Result;
+use crate::base::generic::Tool;
+use crate::machine::Machine;
+use crate::machine::pmu::Pmu;
+use crate::machine::source::{CPUS, Source};
+
+/// A literal that describes the CPUs of a row, and so is known only when the row is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Extent {
+    Cpus,
+    CpusOnline,
+    Cores,
+    Dies,
+    Packages,
+}
+
+impl Extent {
+    const ALL: [Extent; 5] =
+        [Extent::Cpus, Extent::CpusOnline, Extent::Cores, Extent::Dies, Extent::Packages];
+
+    pub(super) fn of(tool: Tool) -> Option<Extent> {
+        Self::ALL.into_iter().find(|extent| extent.tool() == tool)
+    }
+
+    pub(super) fn tool(self) -> Tool {
+        match self {
+            Extent::Cpus => Tool::Cpus,
+            Extent::CpusOnline => Tool::CpusOnline,
+            Extent::Cores => Tool::Cores,
+            Extent::Dies => Tool::Dies,
+            Extent::Packages => Tool::Packages,
+        }
+    }
+
+    /// Which one of its kind `cpu` is in.
+    fn place(self, machine: &Machine, cpu: u32) -> Option<[u32; 3]> {
+        let location = || machine.location(cpu).ok();
+        match self {
+            Extent::Cpus | Extent::CpusOnline => Some([cpu, 0, 0]),
+            Extent::Cores => location().map(|at| [at.socket, at.die, at.core]),
+            Extent::Dies => location().map(|at| [at.socket, at.die, 0]),
+            Extent::Packages => location().map(|at| [at.socket, 0, 0]),
+        }
+    }
+
+    fn places(self, machine: &Machine, cpus: &CpuSet) -> Option<HashSet<[u32; 3]>> {
+        cpus.iter().map(|cpu| self.place(machine, cpu)).collect()
+    }
+
+    /// How many of its kind `cpus` are in. `None` if sysfs does not say.
+    pub(super) fn count(self, machine: &Machine, cpus: &CpuSet) -> Option<usize> {
+        if self == Extent::Cpus && machine.online_cpus().is_ok_and(|online| online == cpus) {
+            let present = machine.host().source.text(&format!("{CPUS}/present"));
+            return Some(
+                present.and_then(|text| text.parse::<CpuSet>().ok()).map_or(cpus.len(), |all| all.len()),
+            );
+        }
+        Some(self.places(machine, cpus)?.len())
+    }
+
+    /// Whether `cpus` are all the CPUs of each one of its kind that they are in.
+    pub(super) fn is_filled_by(self, machine: &Machine, cpus: &CpuSet) -> bool {
+        let others = machine.online_cpus().map(|online| online.without(cpus)).unwrap_or_default();
+        let places = || self.places(machine, cpus).zip(self.places(machine, &others));
+        others.is_empty() || places().is_some_and(|(own, others)| own.is_disjoint(&others))
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Scope {
+    pub machine: Machine,
+    /// The core PMUs that names without a PMU go to.
+    pub cores: Vec<Arc<Pmu>>,
+    pub online: CpuSet,
+    /// The online CPUs of the target.
+    pub cpus: CpuSet,
+    pub follows_tasks: bool,
+    pub has_cgroup: bool,
+}
+
+impl Scope {
+    pub(super) fn new(machine: &Machine, target: &Target) -> Result<Self> {
+        let online = machine.online_cpus()?.clone();
+        let cores = machine.chosen_cores().filter_map(|device| machine.load(device).ok());
+        // A target without any online CPU is the plan's to refuse.
+        let cpus =
+            target.cpus.as_ref().map(|cpus| cpus.intersection(&online)).filter(|cpus| !cpus.is_empty());
+        Ok(Scope {
+            machine: machine.clone(),
+            cores: cores.filter(|pmu| !pmu.cpus.is_empty()).cloned().collect(),
+            cpus: cpus.unwrap_or_else(|| online.clone()),
+            online,
+            follows_tasks: !target.is_system(),
+            has_cgroup: matches!(&target.scope, Tasks::System(cgroups) if cgroups.last().is_some_and(Option::is_some)),
+        })
+    }
+
+    pub(super) fn covers(&self, cpus: &CpuSet) -> bool {
+        !self.cpus.intersection(cpus).is_empty()
+    }
+
+    /// A literal that holds for the whole run. `core` is the core type that asks. `None` if it is not known here.
+    pub(super) fn constant(&self, tool: Tool, core: Option<usize>) -> Option<f64> {
+        let host = self.machine.host();
+        let has_siblings =
+            || Extent::Cores.count(&self.machine, &self.online).map(|cores| cores < self.online.len());
+        match tool {
+            Tool::SmtOn => host.is_smt_on().or_else(has_siblings).map(f64::from),
+            Tool::TargetCpu => Some(f64::from(!self.follows_tasks)),
+            Tool::CoreWide => {
+                let is_smt_off = host.is_smt_on() == Some(false);
+                let is_whole = !self.has_cgroup && Extent::Cores.is_filled_by(&self.machine, &self.cpus);
+                Some(f64::from(!self.follows_tasks && (is_smt_off || is_whole)))
+            }
+            Tool::HasPmem => {
+                let tables = host.source.list("sys/firmware/acpi/tables").unwrap_or_default();
+                Some(f64::from(tables.iter().any(|table| table == "NFIT")))
+            }
+            Tool::Slots => {
+                let width = self.cores.get(core.unwrap_or(0))?.capability("slots");
+                width.filter(|&slots| slots > 0).map(|slots| slots as f64)
+            }
+            Tool::TscFrequency => match &*host.source {
+                Source::Live(mounts) if !mounts.is_redirected() => {
+                    crate::machine::processor::tsc_frequency().map(|hertz| hertz as f64)
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// How many values the `?` of a formula takes. POWER's hypervisor counts by chip or by core.
+    pub(super) fn parameter_values(&self, parameter: &str) -> u32 {
+        let Some(pmu) = self.machine.pmus().find(|pmu| pmu.name == "hv_24x7") else { return 1 };
+        let number = |file: &str| pmu.file(&format!("interface/{file}")).and_then(|text| text.parse().ok());
+        let values = if parameter.eq_ignore_ascii_case("PerCore") {
+            number("coresperchip")
+        } else {
+            number("sockets")
+                .map(|sockets: u32| sockets.saturating_mul(number("chipspersocket").unwrap_or(1)))
+        };
+        values.unwrap_or(1).clamp(1, 1024)
+    }
+}

@@ -1,0 +1,221 @@
+//! From the names that a user asks for to resolved metrics, one for each core type that has them.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::catalog::Catalog;
+use super::formula::NodeId;
+use super::inputs::Input;
+use super::resolve::{self, Resolver, Variant};
+use super::resolved::{Facts, Metric, Program};
+use super::scope::Scope;
+use super::topdown;
+use crate::base::diagnostic::words::{all, nearest, quote};
+use crate::base::diagnostic::written::{Span, Written};
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
+use crate::machine::pmu::Role;
+use crate::machine::tables::row::split_scale;
+use crate::machine::tables::{cpuid, packed_metrics};
+
+/// The catalog's entries for a list of metrics and groups with commas between.
+pub(super) fn by_names(scope: &Scope, catalog: &Catalog, list: &str) -> Result<Vec<usize>> {
+    let (mut entries, mut start) = (Vec::new(), 0);
+    let is_padding = |c: char| c.is_whitespace() || "'\"\u{feff}".contains(c);
+    for piece in list.split_inclusive([',', '\n']) {
+        let name = piece.trim_end_matches(',').trim_matches(is_padding);
+        let from = start + piece.len() - piece.trim_start_matches(is_padding).len();
+        start += piece.len();
+        if name.is_empty() {
+            continue;
+        }
+        let is_it = |other: &str| other.eq_ignore_ascii_case(name);
+        let before = entries.len();
+        let found =
+            catalog.metrics().filter(|(_, row)| is_it("all") || is_it(&row.name) || row.groups().any(is_it));
+        entries.extend(found.map(|(index, _)| index));
+        if entries.len() == before {
+            let error = unknown_name(scope, catalog, name).at(Span::new(from, from + name.len()));
+            return Err(error.in_expression(&Written::from(list)));
+        }
+    }
+    if entries.is_empty() {
+        return Err(Error::error(Kind::Syntax, "the list of metrics is empty"));
+    }
+    Ok(entries)
+}
+
+fn unknown_name(scope: &Scope, catalog: &Catalog, name: &str) -> Error {
+    let known = catalog.metrics().flat_map(|(_, row)| row.groups().chain([row.name.as_str()]));
+    let mut suggestions = nearest(name, known.collect::<BTreeSet<_>>());
+    let with_prefix = format!("tma_{name}");
+    if !catalog.named(&with_prefix).is_empty() {
+        suggestions = vec![with_prefix];
+    }
+    let mut error =
+        Error::error(Kind::UnknownMetric, format!("this machine has no metric or group {}", quote(name)))
+            .suggesting(suggestions);
+    let is_it = |other: &str| other.eq_ignore_ascii_case(name);
+    let has_it = |table: &&str| {
+        packed_metrics::table(table).iter().any(|row| is_it(&row.name) || row.groups().any(is_it))
+    };
+    if let Some(table) = packed_metrics::tables().map(|(table, _)| table).find(has_it) {
+        error = error.with_help(format!("other CPUs have it, such as {}", cpuid::describe(table)));
+    } else if name.len() < 256 && scope.machine.compile(name).is_ok() {
+        error = error.with_help("it is an event: count it with `-e`");
+    }
+    error.with_help("`evc list metrics` and `evc list metricgroups` show what it has")
+}
+
+/// The entries of the top-down hierarchy, down to `depth`.
+pub(super) fn topdown(catalog: &Catalog, depth: u32, notes: &mut Notes) -> Result<Vec<usize>> {
+    let mut levels: Vec<(u32, usize)> =
+        catalog.metrics().filter_map(|(index, row)| Some((topdown::level(row)?, index))).collect();
+    levels.sort_unstable();
+    let Some(&(deepest, _)) = levels.last() else {
+        let stalls: Vec<usize> =
+            topdown::STALLS.iter().flat_map(|name| catalog.named(name)).copied().collect();
+        if stalls.is_empty() {
+            return Err(Error::error(Kind::Unsupported, "this CPU has no top-down metrics")
+                .with_help("Intel's cores have them, AMD's from Zen 4 on, and Arm's Neoverse")
+                .with_help("`evc list metricgroups` shows what it has"));
+        }
+        let message =
+            "this CPU does not count slots, so its top-down analysis has only the shares of stalled cycles";
+        notes.add(|| Diagnostic::warning(Kind::Fallback, message));
+        return Ok(stalls);
+    };
+    if depth > deepest {
+        let message = format!("this CPU's top-down hierarchy ends at level {deepest}");
+        notes.add(|| Diagnostic::warning(Kind::Partial, message));
+    }
+    Ok(levels.into_iter().filter(|&(level, _)| level <= depth).map(|(_, index)| index).collect())
+}
+
+/// A metric while the graph is still growing.
+struct Draft {
+    entry: usize,
+    variant: Variant,
+    root: Result<NodeId>,
+    threshold: Option<NodeId>,
+}
+
+/// Resolves `entries`. With `merges_core_types`, a formula for any core is of all core types together.
+pub(super) fn resolve(
+    scope: &Scope,
+    catalog: &Catalog,
+    entries: &[usize],
+    merges_core_types: bool,
+) -> Result<(Vec<Metric>, Vec<Input>)> {
+    let mut resolver = Resolver::new(scope, catalog);
+    let (mut drafts, mut seen) = (Vec::new(), HashSet::new());
+    for &index in entries.iter().filter(|&&index| seen.insert(index)) {
+        let entry = &catalog.entries[index];
+        let parameters =
+            if has_parameter(catalog, index) { scope.parameter_values(&entry.row.parameter) } else { 1 };
+        for parameter in 0..parameters {
+            for variant in variants(scope, catalog, &mut resolver, index, parameter, merges_core_types) {
+                match resolver.metric(index, variant).root {
+                    Err(error) if entry.is_users() && resolve::is_fatal(&error) => return Err(error),
+                    root => {
+                        let threshold = root.is_ok().then(|| resolver.threshold(index, variant)).flatten();
+                        drafts.push(Draft { entry: index, variant, root, threshold });
+                    }
+                }
+            }
+        }
+    }
+    // A core type that the target leaves out has nothing to say, unless nothing else was asked for.
+    let is_covered =
+        |draft: &Draft| draft.variant.core.is_none_or(|core| scope.covers(&scope.cores[core].cpus));
+    if drafts.iter().any(is_covered) {
+        drafts.retain(is_covered);
+    }
+
+    let (mut formulas, inputs) = (resolver.formulas, resolver.inputs.all);
+    formulas.input_names = inputs.iter().map(|input| input.text.clone()).collect();
+    let formulas = Arc::new(formulas);
+    let finish = |draft: Draft| {
+        let mut row = catalog.entries[draft.entry].row.clone();
+        if has_parameter(catalog, draft.entry) {
+            row.name = format!("{}_{}", row.name, draft.variant.parameter);
+        }
+        let (scale, unit) = split_scale(&row.scale).unwrap_or(("1", &row.scale));
+        let program = draft.root.map(|root| Program::new(&formulas, root));
+        let read = program.iter().flat_map(|program| &program.inputs).map(|input| inputs[input.0].first());
+        let opened: Vec<_> = read.filter(|event| event.attr().is_some()).collect();
+        let uncore = opened.iter().find(|event| event.is_uncore());
+        let is_wider = |cpus| {
+            opened.iter().any(|event| event.resolved().pmu.role != Role::Uncore && event.cpus() != cpus)
+        };
+        Metric(Arc::new(Facts {
+            core: draft.variant.core.map(|core| scope.cores[core].name.clone()),
+            scale: scale.parse().ok().filter(|scale: &f64| scale.is_finite()).unwrap_or(1.0),
+            unit: unit.to_owned(),
+            formulas: Arc::clone(&formulas),
+            threshold: draft.threshold.map(|root| Program::new(&formulas, root)),
+            is_uncore: uncore.is_some(),
+            mixes_extents: uncore.is_some_and(|event| is_wider(event.cpus())),
+            is_placeholder: program.as_ref().is_ok_and(|program| program.inputs.is_empty())
+                && !catalog.entries[draft.entry].is_users(),
+            program,
+            row,
+        }))
+    };
+    let metrics = drafts.into_iter().map(finish).collect();
+    Ok((metrics, inputs))
+}
+
+fn has_parameter(catalog: &Catalog, index: usize) -> bool {
+    let entry = &catalog.entries[index];
+    !entry.is_users() && entry.row.formula.contains('?')
+}
+
+fn variants(
+    scope: &Scope,
+    catalog: &Catalog,
+    resolver: &mut Resolver<'_>,
+    index: usize,
+    parameter: u32,
+    merges_core_types: bool,
+) -> Vec<Variant> {
+    let entry = &catalog.entries[index];
+    let own = Variant { core: entry.core, parameter };
+    if own.core.is_some() || !scope.machine.is_hybrid() {
+        return vec![own];
+    }
+    let merged = resolver.metric(index, own);
+    if merged.root.is_ok() && (merges_core_types || !merged.depends_on_core) {
+        return vec![own];
+    }
+    let each = (0..scope.cores.len()).map(|core| Variant { core: Some(core), parameter });
+    // A core type's own metric of this name wins, and a core type that lacks the events is left out.
+    let mut each: Vec<Variant> =
+        each.filter(|variant| catalog.find(&entry.row.name, variant.core) == Some(index)).collect();
+    let is_hidden = each.is_empty() && !scope.cores.is_empty();
+    each.retain(|&variant| resolver.metric(index, variant).root.is_ok());
+    if each.is_empty() && !is_hidden { vec![own] } else { each }
+}
+
+/// A warning for each cause that keeps some of `metrics` from being measured.
+pub(super) fn report_problems(metrics: &[Metric], notes: &mut Notes) {
+    let mut causes: Vec<(&Diagnostic, Vec<String>)> = Vec::new();
+    for metric in metrics {
+        let Some(problem) = metric.problem() else { continue };
+        match causes.iter_mut().find(|(known, _)| known.message() == problem.message()) {
+            Some((_, names)) => names.push(quote(metric.name())),
+            None => causes.push((problem, vec![quote(metric.name())])),
+        }
+    }
+    for (problem, mut names) in causes {
+        names.dedup();
+        let warning = problem.clone().with_severity(crate::base::diagnostic::Severity::Warning);
+        notes.add(|| warning.with_help(format!("so there is no value for {}", all(names))));
+    }
+    let placeholders: Vec<String> =
+        metrics.iter().filter(|metric| metric.0.is_placeholder).map(|metric| quote(metric.name())).collect();
+    if !placeholders.is_empty() {
+        let message =
+            format!("nothing is counted for {}: here the vendor's formula is a constant", all(placeholders));
+        notes.add(|| Diagnostic::warning(Kind::Partial, message));
+    }
+}
