@@ -63,16 +63,19 @@ mod compile;
 mod machine;
 mod metric;
 mod query;
+mod report;
 
 pub use backend::count::{Counters, Counts, Part, Reading, State, Total};
 pub use backend::open::request::OpenRequest;
 pub use backend::plan::Plan;
 pub use backend::plan::batch::Call;
-pub use backend::plan::sampling::Sampling;
+pub use backend::plan::sampling::options::{BranchFilter, Sampling};
 pub use backend::plan::target::Target;
 #[cfg(fuzzing)]
 pub use backend::sample::record::fuzz_records;
-pub use backend::sample::{IdEntry, Record, Sample, Sampler, Tally};
+pub use backend::sample::record::{Record, Sample};
+pub use backend::sample::tally::Tally;
+pub use backend::sample::{Sampler, index::IdEntry};
 pub use backend::workload::Workload;
 pub use base::attr::Attr;
 pub use base::cpus::CpuSet;
@@ -90,3 +93,5 @@ pub use metric::value::MetricValue;
 pub use query::decode::Decoded;
 pub use query::fit::answer::{Fit, GroupFit, Verdict};
 pub use query::list::{Listed, ListedPmu, Listing, Source};
+pub use report::perf_data::recorder::Recorder;
+pub use report::perf_data::summary::Recording;

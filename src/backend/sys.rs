@@ -118,6 +118,15 @@ pub(crate) fn clock_tick() -> Duration {
     Duration::from_nanos(1_000_000_000 / configured(libc::_SC_CLK_TCK))
 }
 
+/// The time on one of the clocks of `clock_gettime`.
+pub(crate) fn clock_time(clock: libc::clockid_t) -> io::Result<Duration> {
+    // SAFETY: it is a C struct of numbers, for which all zeros is a value.
+    let mut time: libc::timespec = unsafe { std::mem::zeroed() };
+    // SAFETY: the call writes one struct behind the pointer.
+    checked(unsafe { libc::clock_gettime(clock, &raw mut time) })?;
+    Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
 pub(crate) fn thread_id() -> u32 {
     // SAFETY: `gettid` takes no argument and cannot fail.
     unsafe { libc::gettid() as u32 }

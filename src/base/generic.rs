@@ -76,6 +76,10 @@ fn prefixes<'a>(table: &'static [&[&str]], text: &'a str) -> impl Iterator<Item 
 }
 
 impl Generic {
+    pub(crate) const CYCLES: Generic = Generic { kind: kind::HARDWARE, config: 0 };
+    pub(crate) const CPU_CLOCK: Generic = Generic { kind: kind::SOFTWARE, config: 0 };
+    pub(crate) const TASK_CLOCK: Generic = Generic { kind: kind::SOFTWARE, config: 1 };
+
     /// `name` is in lower case, here and in `on_core`.
     pub(crate) fn software(name: &str) -> Option<Self> {
         position(SOFTWARE, name).map(|config| Generic { kind: kind::SOFTWARE, config })

@@ -39,6 +39,7 @@ struct Origin {
     description: String,
     /// The one core PMU that names without a PMU go to, if the user chose one.
     core_type: Option<String>,
+    has_clock_fallback: bool,
 }
 
 struct Shared {
@@ -139,6 +140,17 @@ impl Machine {
             Arc::clone(self.host()),
             Origin { core_type: Some(core.to_owned()), ..self.0.origin.clone() },
         ))
+    }
+
+    /// This machine, on which `cycles` compiles even without a core PMU. If the kernel then cannot sample it, opening
+    /// falls back to a clock with a warning, as `perf record` does.
+    #[must_use]
+    pub fn with_clock_fallback(&self) -> Machine {
+        Machine::new(Arc::clone(self.host()), Origin { has_clock_fallback: true, ..self.0.origin.clone() })
+    }
+
+    pub(crate) fn has_clock_fallback(&self) -> bool {
+        self.0.origin.has_clock_fallback
     }
 
     /// The core PMUs that an event without a PMU goes to.

@@ -77,7 +77,7 @@ impl Machine {
         let host = Host::new(Source::Stored(tree), Some(model.arch.into()), model.cpuid.map(Into::into));
         Ok(Machine::new(
             host,
-            Origin { is_model: true, description: model.description.into(), core_type: None },
+            Origin { is_model: true, description: model.description.into(), ..Origin::default() },
         ))
     }
 
@@ -116,7 +116,7 @@ impl Machine {
         let host = Host::new(Source::Stored(tree), Some(snapshot.arch.trim().to_ascii_lowercase()), cpuid);
         Ok(Machine::new(
             host,
-            Origin { is_model: snapshot.model, description: snapshot.description, core_type: None },
+            Origin { is_model: snapshot.model, description: snapshot.description, ..Origin::default() },
         ))
     }
 

@@ -220,10 +220,10 @@ impl Counters {
         }
     }
 
-    /// The samples that the kernel has had no room for, as far as it keeps a total.
-    pub(crate) fn lost_samples(&mut self) -> Result<u64> {
+    /// For each call, the samples that the kernel has had no room for, as far as it keeps a total.
+    pub(crate) fn lost_samples(&mut self) -> Result<Vec<u64>> {
         self.refresh()?;
-        Ok(self.latest.raws.iter().fold(0, |sum, raw| sum.saturating_add(raw.lost)))
+        Ok(self.latest.raws.iter().map(|raw| raw.lost).collect())
     }
 
     fn advance_clocks(&mut self) {

@@ -1,5 +1,6 @@
 //! Weaker attrs to try when the kernel refuses one. A fallback is kept, and reported, only if it opens.
 
+use super::{explain, own_encoding};
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Member;
 use crate::base::attr::abi::{branch, kind, read, sample};
@@ -7,7 +8,6 @@ use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::{Diagnostic, Kind};
 use crate::base::generic::Generic;
 use crate::compile::ir::Resolved;
-use crate::compile::lower::names::{define, own_spelling};
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
 
@@ -15,6 +15,8 @@ use crate::machine::pmu::Role;
 pub(super) enum Step {
     /// Drops what only newer kernels know, and what changes no count and no sample.
     OlderKernel,
+    /// Drops what kernels before 5.12 lack besides: build ids in mappings, and weights in several parts.
+    MuchOlderKernel,
     Precision(u8),
     UserOnly,
     /// A generic event in its PMU's own encoding, for a kernel without extended types.
@@ -22,18 +24,30 @@ pub(super) enum Step {
     /// A generic event without its PMU's type, where its CPUs leave no doubt.
     NoExtendedType,
     NoGuestFilter,
+    /// Apple's PMU cannot count in guests, and neither can a host's while it lends its PMU to them.
+    HostOnly,
     NoIdleFilter,
     NoFilters,
     /// `:S` without children.
     NoInherit,
+    /// This clock in place of `cycles`.
+    Clock(Generic),
 }
 
 impl Step {
-    fn apply(self, attr: &mut Attr, event: &Resolved) {
+    pub(super) fn apply(self, attr: &mut Attr, event: &Resolved) {
         match self {
             Step::OlderKernel => {
                 attr.clear_bits(Field::READ_FORMAT, read::LOST);
                 attr.clear_bits(Field::BRANCH_SAMPLE_TYPE, branch::HW_INDEX);
+            }
+            Step::MuchOlderKernel => {
+                Step::OlderKernel.apply(attr, event);
+                attr.set(Field::BUILD_ID, false);
+                if attr.value(Field::SAMPLE_TYPE) & sample::WEIGHT_STRUCT != 0 {
+                    attr.clear_bits(Field::SAMPLE_TYPE, sample::WEIGHT_STRUCT);
+                    attr.add_bits(Field::SAMPLE_TYPE, sample::WEIGHT);
+                }
             }
             Step::Precision(level) => attr.set(Field::PRECISE_IP, level),
             Step::UserOnly => {
@@ -52,9 +66,26 @@ impl Step {
             Step::NoGuestFilter => [Field::EXCLUDE_HOST, Field::EXCLUDE_GUEST]
                 .into_iter()
                 .for_each(|field| attr.set(field, false)),
+            Step::HostOnly => attr.set(Field::EXCLUDE_GUEST, true),
             Step::NoIdleFilter => attr.set(Field::EXCLUDE_IDLE, false),
             Step::NoFilters => Field::EXCLUDES.into_iter().for_each(|field| attr.set(field, false)),
             Step::NoInherit => attr.set(Field::INHERIT, false),
+            Step::Clock(clock) => {
+                attr.set(Field::TYPE, clock.kind);
+                attr.set(Field::CONFIG, clock.config);
+                attr.set(Field::PRECISE_IP, 0u8);
+            }
+        }
+    }
+
+    /// To lose precision or the kernel's samples is worse than to lose several lesser things.
+    fn loss(self) -> u32 {
+        match self {
+            Step::Precision(level) => 10 * (3 - u32::from(level)),
+            Step::UserOnly | Step::NoFilters | Step::NoInherit | Step::Clock(_) => 100,
+            Step::HostOnly => 50,
+            Step::MuchOlderKernel => 2,
+            _ => 1,
         }
     }
 
@@ -65,7 +96,7 @@ impl Step {
         );
         let pmu = event.pmu.family();
         match self {
-            Step::OlderKernel => note(
+            Step::OlderKernel | Step::MuchOlderKernel => note(
                 "this kernel is too old to keep a total of lost samples; they are counted from its records",
             ),
             Step::Precision(level) if plan.is_sampling => {
@@ -76,7 +107,7 @@ impl Step {
             }
             Step::UserOnly => {
                 warning("only user space is measured, because this user may not measure the kernel")
-                    .with_help(super::explain::permission_help(plan, 1))
+                    .with_help(explain::permission_help(plan, 1))
             }
             Step::OwnEncoding(_) => {
                 note("this kernel cannot name a PMU in a generic event, so the PMU's own encoding is used")
@@ -87,6 +118,14 @@ impl Step {
             Step::NoGuestFilter => {
                 warning(&format!("`{pmu}` cannot tell guest from host, so both are measured"))
             }
+            Step::HostOnly => warning(&format!(
+                "`{pmu}` cannot measure virtual machines here, so only the host is measured"
+            )),
+            Step::Clock(clock) => warning(&format!(
+                "this machine cannot sample cycles, so `{}` is sampled instead",
+                clock.name()
+            ))
+            .with_help("most virtual machines hide the hardware counters; a period now counts nanoseconds"),
             Step::NoIdleFilter => {
                 warning(&format!("`{pmu}` cannot leave out idle time, so that is measured too"))
             }
@@ -100,62 +139,101 @@ impl Step {
     }
 }
 
-/// The ways to weaken `member` after `errno`, fewest steps first, with the attr of each.
-pub(super) fn candidates(plan: &Plan, member: &Member, errno: i32) -> Vec<(Vec<Step>, Attr)> {
-    let (event, attr) = (&plan.events[member.event], &member.attr);
-    let is_denied = [libc::EACCES, libc::EPERM].contains(&errno);
-    // Each list holds steps that exclude each other. A step that the user's own words rule out is in none.
-    let mut choices: Vec<Vec<Step>> = Vec::new();
-    if attr.value(Field::READ_FORMAT) & read::LOST != 0 {
-        choices.push(vec![Step::OlderKernel]);
-    }
-    match attr.value(Field::PRECISE_IP) as u8 {
-        1.. if !plan.is_sampling => choices.push(vec![Step::Precision(0)]),
-        level if event.has(Modifier::MostPrecise) => {
-            choices.push((event.modifiers.precise..level).rev().map(Step::Precision).collect())
-        }
-        _ => {}
-    }
-    if !attr.has(Field::EXCLUDE_KERNEL) && !attr.has(Field::EXCLUDE_USER) && !event.has(Modifier::Kernel) {
-        choices.extend((is_denied || !choices.is_empty()).then(|| vec![Step::UserOnly]));
-    }
-    if [kind::HARDWARE, kind::CACHE].contains(&attr.type_()) && attr.config() >> 32 != 0 {
-        let own = Generic::from_encoding(attr.type_(), attr.config())
-            .and_then(|generic| own_spelling(&event.pmu, generic).ok());
-        let own = own
-            .and_then(|named| define(&event.pmu, &named).ok())
-            .map(|definition| Step::OwnEncoding(definition.bits.values[0]));
-        choices.push(own.into_iter().chain(member.cpus.is_some().then_some(Step::NoExtendedType)).collect());
-    }
-    if !is_denied && Field::EXCLUDES.iter().any(|&field| attr.has(field)) {
-        choices.extend([vec![Step::NoGuestFilter], vec![Step::NoIdleFilter]]);
-        // A core PMU can tell privilege levels apart. If it refuses, that is no reason to measure more.
-        choices.extend((event.pmu.role != Role::Core).then(|| vec![Step::NoFilters]));
-    }
-    if attr.has(Field::INHERIT) && attr.value(Field::SAMPLE_TYPE) & sample::READ != 0 {
-        choices.push(vec![Step::NoInherit]);
-    }
+/// An attr, and the steps that led to it.
+#[derive(Clone)]
+pub(super) struct Candidate {
+    pub steps: Vec<Step>,
+    pub attr: Attr,
+}
 
-    let mut all = vec![(Vec::new(), attr.clone())];
-    for steps in choices {
-        for (earlier, step) in
-            (0..all.len()).flat_map(|earlier| steps.iter().map(move |&step| (earlier, step)))
-        {
-            let (mut taken, mut weaker) = all[earlier].clone();
-            taken.push(step);
-            step.apply(&mut weaker, event);
-            if all.iter().all(|(_, known)| *known != weaker) {
-                all.push((taken, weaker));
+pub(super) fn is_denial(errno: i32) -> bool {
+    [libc::EACCES, libc::EPERM].contains(&errno)
+}
+
+/// The ways to weaken `member` after `errno`, with the least loss first.
+pub(super) fn candidates(plan: &Plan, member: &Member, errno: i32) -> Vec<Candidate> {
+    let event = &plan.events[member.event];
+    let mut all = vec![Candidate { steps: Vec::new(), attr: member.attr.clone() }];
+    for choice in choices(plan, member, errno) {
+        for earlier in all.clone() {
+            for &step in &choice {
+                let mut weaker = earlier.clone();
+                weaker.steps.push(step);
+                step.apply(&mut weaker.attr, event);
+                if all.iter().all(|known| known.attr != weaker.attr) {
+                    all.push(weaker);
+                }
             }
         }
     }
     all.remove(0);
-    // To lose precision or the kernel's samples is worse than to lose several lesser things.
-    let loss = |step: &Step| match step {
-        Step::Precision(level) => 10 * (3 - u32::from(*level)),
-        Step::UserOnly | Step::NoFilters | Step::NoInherit => 100,
-        _ => 1,
-    };
-    all.sort_by_key(|(steps, _)| steps.iter().map(loss).sum::<u32>());
+    all.sort_by_key(|candidate| candidate.steps.iter().map(|step| step.loss()).sum::<u32>());
     all
+}
+
+/// Lists of steps, of which a candidate takes at most one each. A step that the user's own words rule out is in none.
+fn choices(plan: &Plan, member: &Member, errno: i32) -> Vec<Vec<Step>> {
+    let (event, attr) = (&plan.events[member.event], &member.attr);
+    let is_core = event.pmu.role == Role::Core;
+    let mut choices = Vec::new();
+    let mut offer = |is_possible: bool, steps: Vec<Step>| choices.extend(is_possible.then_some(steps));
+
+    let has_lost_total = attr.value(Field::READ_FORMAT) & read::LOST != 0;
+    offer(has_lost_total, vec![Step::OlderKernel, Step::MuchOlderKernel]);
+    let precisions = lower_precisions(plan, member);
+    // An attr that the kernel does not understand is refused before its privilege is looked at.
+    let may_be_denied = is_denial(errno) || has_lost_total || !precisions.is_empty();
+    offer(true, precisions.into_iter().map(Step::Precision).collect());
+    let has_levels =
+        attr.has(Field::EXCLUDE_KERNEL) || attr.has(Field::EXCLUDE_USER) || event.has(Modifier::Kernel);
+    offer(may_be_denied && !has_levels, vec![Step::UserOnly]);
+    offer(true, without_extended_type(member, event));
+    let has_guest_filter = attr.has(Field::EXCLUDE_HOST) || attr.has(Field::EXCLUDE_GUEST);
+    offer(is_core && !has_guest_filter && !event.has(Modifier::Guest), vec![Step::HostOnly]);
+    if !is_denial(errno) {
+        offer(has_guest_filter, vec![Step::NoGuestFilter]);
+        offer(attr.has(Field::EXCLUDE_IDLE), vec![Step::NoIdleFilter]);
+        // A core PMU can tell privilege levels apart. If it refuses, that is no reason to measure more.
+        offer(!is_core && Field::EXCLUDES.iter().any(|&field| attr.has(field)), vec![Step::NoFilters]);
+    }
+    offer(
+        attr.has(Field::INHERIT) && attr.value(Field::SAMPLE_TYPE) & sample::READ != 0,
+        vec![Step::NoInherit],
+    );
+    choices
+}
+
+/// The levels of precision that `member` may fall to, highest first.
+pub(super) fn lower_precisions(plan: &Plan, member: &Member) -> Vec<u8> {
+    let event = &plan.events[member.event];
+    match member.attr.value(Field::PRECISE_IP) as u8 {
+        1.. if !plan.is_sampling => vec![0],
+        level if event.has(Modifier::MostPrecise) => (event.modifiers.precise..level).rev().collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn without_extended_type(member: &Member, event: &Resolved) -> Vec<Step> {
+    let attr = &member.attr;
+    if ![kind::HARDWARE, kind::CACHE].contains(&attr.type_()) || attr.config() >> 32 == 0 {
+        return Vec::new();
+    }
+    let generic = Generic::from_encoding(attr.type_(), attr.config());
+    let own = generic.and_then(|generic| own_encoding::config(&event.pmu, generic));
+    own.map(Step::OwnEncoding)
+        .into_iter()
+        .chain(member.cpus.is_some().then_some(Step::NoExtendedType))
+        .collect()
+}
+
+/// The last resort, if `attr` is for sampling `cycles` and `errno` says that the machine cannot do that at all.
+pub(super) fn clock(plan: &Plan, attr: &Attr, errno: i32) -> Option<Step> {
+    let is_cycles = Generic::from_encoding(attr.type_(), attr.config()) == Some(Generic::CYCLES);
+    // EOPNOTSUPP is the answer both of a PMU without an interrupt, and of one without precision.
+    let is_hopeless = [libc::ENOENT, libc::ENODEV, libc::ENXIO].contains(&errno)
+        || errno == libc::EOPNOTSUPP && !attr.has(Field::PRECISE_IP);
+    let is_allowed = plan.is_sampling && plan.events.machine.has_clock_fallback();
+    let clock = if plan.target.is_system() { Generic::CPU_CLOCK } else { Generic::TASK_CLOCK };
+    (is_allowed && is_cycles && is_hopeless && !attr.has(Field::BRANCH_SAMPLE_TYPE))
+        .then_some(Step::Clock(clock))
 }

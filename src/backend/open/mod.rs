@@ -3,6 +3,7 @@
 mod cgroup;
 mod explain;
 mod fallback;
+mod own_encoding;
 pub(crate) mod request;
 mod rescue;
 

@@ -2,14 +2,36 @@
 
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 
-use super::{Opening, explain, fallback};
-use crate::backend::plan::batch::{Batch, Call};
+use super::fallback::{self, Candidate, Step};
+use super::{Opening, explain};
+use crate::backend::plan::batch::{Batch, Call, Member};
 use crate::base::arch::Arch;
 use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Kind, Result, Severity};
 use crate::compile::id::EventId;
+
+/// A call that the kernel has refused.
+struct Refused<'a> {
+    batch: &'a Batch,
+    /// Of its event among the batch's members.
+    position: usize,
+    call: &'a Call,
+    leader: Option<&'a File>,
+    error: &'a io::Error,
+}
+
+impl Refused<'_> {
+    fn member(&self) -> &Member {
+        &self.batch.members[self.position]
+    }
+
+    fn errno(&self) -> i32 {
+        self.error.raw_os_error().unwrap_or(0)
+    }
+}
 
 impl Opening<'_, '_> {
     /// Arm's driver leaves a disabled leader out when it checks a group, which can then open and never run. It does
@@ -72,64 +94,137 @@ impl Opening<'_, '_> {
         error: &io::Error,
         is_weak: bool,
     ) -> Result<Vec<Batch>> {
-        let plan = self.plan;
-        let errno = error.raw_os_error().unwrap_or(0);
-        let is_denied = [libc::EACCES, libc::EPERM].contains(&errno);
-        if !is_denied && !explain::is_unsupported(errno) {
-            return Err(explain::refusal(plan, call, error));
-        }
         let position = batch.members.iter().position(|member| member.event == call.event).unwrap_or(0);
-        let member = &batch.members[position];
-        let alone = |attr: &Attr| member.at_front(attr, false, &plan.events, &plan.target);
+        let refused = Refused { batch, position, call, leader, error };
+        if !fallback::is_denial(refused.errno()) && !explain::is_unsupported(refused.errno()) {
+            return Err(explain::refusal(self.plan, call, error));
+        }
+        if self.is_cgroup_at_fault(&refused) {
+            return Err(explain::refusal(self.plan, call, &io::Error::from_raw_os_error(libc::EBADF)));
+        }
+        if leader.is_some() && self.open_alone(&refused, &refused.member().attr).is_ok() {
+            return self.rescue_group(&refused, is_weak);
+        }
+        self.rescue_event(&refused)
+    }
 
-        if errno == libc::ENOENT
-            && let Some(cgroup) = self.cgroup.take()
-        {
-            let opens_without = self.call(&alone(&member.attr), call, None).is_ok();
-            self.cgroup = Some(cgroup);
-            if opens_without {
-                return Err(explain::refusal(plan, call, &io::Error::from_raw_os_error(libc::EBADF)));
+    fn open_alone(&mut self, refused: &Refused<'_>, attr: &Attr) -> io::Result<File> {
+        let attr = refused.member().at_front(attr, false, &self.plan.events, &self.plan.target);
+        self.call(&attr, refused.call, None)
+    }
+
+    /// A cgroup without the controller gives the same errno as an event that does not exist.
+    fn is_cgroup_at_fault(&mut self, refused: &Refused<'_>) -> bool {
+        let Some(cgroup) = self.cgroup.take_if(|_| refused.errno() == libc::ENOENT) else { return false };
+        let opens_without = self.open_alone(refused, &refused.member().attr).is_ok();
+        self.cgroup = Some(cgroup);
+        opens_without
+    }
+
+    /// For an event that opens alone as it is. Of the weaker attrs, only less precision would be honest.
+    fn rescue_group(&mut self, refused: &Refused<'_>, is_weak: bool) -> Result<Vec<Batch>> {
+        if let Some(batch) = self.with_less_precision(refused)? {
+            return Ok(vec![batch]);
+        }
+        let parts = if is_weak { self.break_up(refused.batch, refused.call.event)? } else { None };
+        parts.ok_or_else(|| explain::group_refusal(self.plan, refused.call, refused.error))
+    }
+
+    /// The highest precision may be had on only one counter, as on Alder Lake. So at each level, the refused member
+    /// gives way first, and then those before it too.
+    fn with_less_precision(&mut self, refused: &Refused<'_>) -> Result<Option<Batch>> {
+        for level in (0..3).rev() {
+            for first in [refused.position, 0] {
+                let (mut batch, mut lowered) = (refused.batch.clone(), Vec::new());
+                for member in &mut batch.members[first..=refused.position] {
+                    let levels = fallback::lower_precisions(self.plan, member);
+                    if let Some(&own) = levels.iter().rfind(|&&own| own >= level) {
+                        member.attr.set(Field::PRECISE_IP, own);
+                        lowered.push((member.event, Step::Precision(own)));
+                    }
+                }
+                if !lowered.is_empty() && self.opens_up_to(&batch, refused.call) {
+                    for (event, step) in lowered {
+                        self.fall_back(step.report(self.plan, &self.plan.events[event]), event)?;
+                    }
+                    return Ok(Some(batch));
+                }
             }
         }
-        // If it opens alone as it is, the group is at fault, and no weaker attr would be honest.
-        if leader.is_some() && self.call(&alone(&member.attr), call, None).is_ok() {
-            let parts = if is_weak { self.break_up(batch, call.event)? } else { None };
-            return parts.ok_or_else(|| explain::group_refusal(plan, call, error));
+        Ok(None)
+    }
+
+    /// Whether `batch` opens on the thread and CPU of `last`, as far as that call's event.
+    fn opens_up_to(&mut self, batch: &Batch, last: &Call) -> bool {
+        let calls = batch.calls(&self.plan.events, &self.plan.target, 0);
+        let mut files: Vec<File> = Vec::new();
+        for call in calls.iter().filter(|call| (call.thread, call.cpu) == (last.thread, last.cpu)) {
+            match self.call(&call.attr, call, call.leader.and(files.first())) {
+                Ok(_) if call.event == last.event => return true,
+                Ok(file) => files.push(file),
+                Err(_) => break,
+            }
         }
-        let mut cause = None;
-        for (steps, attr) in fallback::candidates(plan, member, errno) {
-            let outcome = match leader {
-                Some(_) => self.call(&attr, call, leader).or_else(|_| self.call(&alone(&attr), call, None)),
-                None => self.call(&alone(&attr), call, None),
+        false
+    }
+
+    /// For an event that does not open as it is, even alone.
+    fn rescue_event(&mut self, refused: &Refused<'_>) -> Result<Vec<Batch>> {
+        let (plan, mut call) = (self.plan, refused.call.clone());
+        let mut errno = refused.errno();
+        for candidate in fallback::candidates(plan, refused.member(), refused.errno()) {
+            let in_group = refused.member().behind_leader(&candidate.attr);
+            let outcome = match refused.leader.map(|leader| self.call(&in_group, &call, Some(leader))) {
+                Some(Ok(file)) => Ok(file),
+                _ => self.open_alone(refused, &candidate.attr),
             };
             match outcome {
-                Ok(_) => {
-                    let mut batch = batch.clone();
-                    // The kernel wants a whole group to be inherited, or none of it.
-                    batch
-                        .members
-                        .iter_mut()
-                        .for_each(|member| member.attr.set(Field::INHERIT, attr.has(Field::INHERIT)));
-                    batch.members[position].attr = attr;
-                    for step in steps {
-                        self.fall_back(step.report(plan, &plan.events[call.event]), call.event)?;
+                Ok(_) => return self.take(refused, candidate),
+                // Behind a denial or a precision that is too high, there may be an event that does not exist.
+                Err(next) if explain::is_lacking(plan, &call, &next) => {
+                    let is_less_precise =
+                        candidate.attr.value(Field::PRECISE_IP) < call.attr.value(Field::PRECISE_IP);
+                    if fallback::is_denial(errno) || is_less_precise {
+                        errno = next.raw_os_error().unwrap_or(errno);
                     }
-                    return Ok(vec![batch]);
+                    if is_less_precise {
+                        Arc::make_mut(&mut call.attr)
+                            .set(Field::PRECISE_IP, candidate.attr.value(Field::PRECISE_IP));
+                    }
                 }
-                // Behind the denial there may be an event that does not exist.
-                Err(next) if is_denied && explain::is_lacking(plan, call, &next) => cause = Some(next),
                 Err(_) => {}
             }
         }
+        if let Some(step) = fallback::clock(plan, &call.attr, errno) {
+            let mut attr = refused.member().attr.clone();
+            step.apply(&mut attr, &plan.events[call.event]);
+            return self.take(refused, Candidate { steps: vec![step], attr });
+        }
+        self.leave_out(refused, explain::refusal(plan, &call, &io::Error::from_raw_os_error(errno)))
+    }
 
-        let refusal = explain::refusal(plan, call, cause.as_ref().unwrap_or(error));
-        if refusal.kind() != Kind::Unsupported || plan.is_strict || plan.is_sampling {
+    fn take(&mut self, refused: &Refused<'_>, candidate: Candidate) -> Result<Vec<Batch>> {
+        let (mut batch, event) = (refused.batch.clone(), refused.call.event);
+        // The kernel wants a whole group to be inherited, or none of it.
+        for member in &mut batch.members {
+            member.attr.set(Field::INHERIT, candidate.attr.has(Field::INHERIT));
+        }
+        batch.members[refused.position].attr = candidate.attr;
+        for step in candidate.steps {
+            self.fall_back(step.report(self.plan, &self.plan.events[event]), event)?;
+        }
+        Ok(vec![batch])
+    }
+
+    /// Counting goes on without an event that the kernel does not have.
+    fn leave_out(&mut self, refused: &Refused<'_>, refusal: Diagnostic) -> Result<Vec<Batch>> {
+        if refusal.kind() != Kind::Unsupported || self.plan.is_strict || self.plan.is_sampling {
             return Err(refusal);
         }
         self.notes.add(|| refusal.with_severity(Severity::Warning));
-        self.unsupported.push(call.event);
-        let mut rest = batch.clone();
-        rest.members.remove(position);
+        self.unsupported.push(refused.call.event);
+        let mut rest = refused.batch.clone();
+        rest.members.remove(refused.position);
         Ok(if rest.members.is_empty() { Vec::new() } else { vec![rest] })
     }
 }

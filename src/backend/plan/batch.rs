@@ -88,6 +88,16 @@ impl Member {
         cpu.zip(self.cpus.as_ref()).is_none_or(|(cpu, cpus)| cpus.contains(cpu))
     }
 
+    /// `attr` for this member in a group that another leads.
+    pub(crate) fn behind_leader(&self, attr: &Attr) -> Attr {
+        let mut attr = attr.clone();
+        // The kernel takes precision only with a period.
+        if self.rate_alone.is_some() && !attr.has(Field::PERIOD) {
+            attr.set(Field::PRECISE_IP, 0u8);
+        }
+        attr
+    }
+
     /// `attr` for this member when it leads others, or stands alone.
     pub(crate) fn at_front(
         &self,
@@ -127,7 +137,7 @@ impl Batch {
         let attrs_of = |(index, member): (usize, &Member)| {
             let in_front =
                 member.at_front(&member.attr, index == 0 && self.members.len() > 1, events, target);
-            [Arc::new(in_front), Arc::new(member.attr.clone())]
+            [Arc::new(in_front), Arc::new(member.behind_leader(&member.attr))]
         };
         let attrs: Vec<[Arc<Attr>; 2]> = self.members.iter().enumerate().map(attrs_of).collect();
         let cpus =

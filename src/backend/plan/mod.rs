@@ -8,20 +8,16 @@ pub(crate) mod target;
 use std::fmt;
 use std::sync::Arc;
 
-use batch::{Batch, Call, Member};
+use batch::{Batch, Call};
 use placing::Placing;
-use sampling::{Filling, Sampling};
+use sampling::options::Sampling;
 use target::Target;
 
 use crate::base::attr::Field;
-use crate::base::attr::abi::{read, sample};
-use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Span};
+use crate::base::attr::abi::read;
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
 use crate::base::limits;
-use crate::compile::class::Class;
 use crate::compile::events::EventList;
-use crate::compile::id::{EventId, MentionId};
-use crate::compile::ir::{Added, Form, Mention, Resolved};
-use crate::machine::BuiltIn;
 
 /// Every call of `perf_event_open` that measuring a target takes. Making one opens nothing.
 #[derive(Clone)]
@@ -76,17 +72,18 @@ impl Plan {
         }
         let mut notes = Notes::default();
         let placing = Placing::new(events, target, &mut notes)?;
-        let mut filling = Filling { list: events, options, notes: &mut notes };
-        let families = join_tracers(events, &mut filling)?.into_iter().map(|family| placing.present(family));
+        let families = sampling::tracer::families(events, options, &mut notes)?;
         let mut batches = Batches::default();
-        for family in families.filter(|family| !family.is_empty()) {
+        for family in
+            families.into_iter().map(|family| placing.present(family)).filter(|family| !family.is_empty())
+        {
             let mut batch = placing.batch(&family, true)?;
-            filling.fill(&mut batch)?;
+            sampling::fill(&mut batch, events, options, &mut notes)?;
             batches.push(batch, target)?;
         }
         let mut events = events.clone();
-        if options.side_band {
-            batches.push(add_side_band(&mut events, target, &batches.all)?, target)?;
+        if let Some(side_band) = sampling::side_band::add(&mut events, options, &batches.all)? {
+            batches.push(side_band, target)?;
         }
         Ok(Plan::new(events, target, batches, notes, true))
     }
@@ -162,77 +159,4 @@ impl Batches {
         self.all.push(batch);
         Ok(())
     }
-}
-
-/// The families, with each lone event that needs a tracer moved into the group of the last one before it.
-fn join_tracers(events: &EventList, filling: &mut Filling<'_>) -> Result<Vec<Vec<EventId>>> {
-    let mut families: Vec<Vec<EventId>> = Vec::new();
-    let mut tracer: Option<usize> = None;
-    for family in events.families() {
-        match (tracer, &family[..]) {
-            (Some(tracer), &[lone]) if sampling::needs_tracer(&events[lone]) => {
-                let note = Diagnostic::note(
-                    Kind::Regrouped,
-                    "this joins the group of the tracer before it, as its `aux-` term needs",
-                );
-                filling.notes.merge(events.point(note, lone));
-                families[tracer].push(lone);
-            }
-            _ => {
-                tracer = (events[family[0]].class == Class::Tracer).then_some(families.len()).or(tracer);
-                families.push(family);
-            }
-        }
-    }
-    if filling.samples_trace()
-        && !families.iter().any(|family| family.len() > 1 && events[family[0]].class == Class::Tracer)
-    {
-        return Err(Error::error(Kind::Term, "AUX sampling needs a group that a hardware tracer leads")
-            .with_help("write a group such as `{intel_pt//,cycles}:u`"));
-    }
-    Ok(families)
-}
-
-/// It is on all CPUs, because a task can map its code on one and be sampled on another.
-fn add_side_band(events: &mut EventList, target: &Target, batches: &[Batch]) -> Result<Batch> {
-    let position = EventId::at(events.ir.events.len());
-    let end = Span::new(events.text.len(), events.text.len());
-    let event = Resolved {
-        attr: sampling::dummy(),
-        pmu: Arc::clone(events.machine.built_in(BuiltIn::Software)?),
-        own_cpus: None,
-        settings: None,
-        measure: None,
-        class: Class::Software,
-        modifiers: Default::default(),
-        default_period: 0,
-        counters: Default::default(),
-        mention: MentionId::at(events.ir.mentions.len()),
-        leader: position,
-        family: position,
-        rank: 0,
-    };
-    let any_has =
-        |field| batches.iter().flat_map(|batch| &batch.members).any(|member| member.attr.has(field));
-    let mut attr = event.attr.clone();
-    sampling::side_band(&mut attr);
-    attr.set(Field::INHERIT, any_has(Field::INHERIT) && !target.is_system());
-    attr.set(Field::MMAP_DATA, any_has(Field::MMAP_DATA));
-    // A reader puts records with a time in order, and would hold these back behind samples that have none.
-    let has_time = |member: &Member| member.attr.value(Field::SAMPLE_TYPE) & sample::TIME != 0;
-    if !batches.iter().flat_map(|batch| &batch.members).all(has_time) {
-        attr.clear_bits(Field::SAMPLE_TYPE, sample::TIME);
-    }
-    let member = Member { event: position, attr, rate_alone: None, cpus: Some(event.cpus().clone()) };
-    let ir = Arc::make_mut(&mut events.ir);
-    ir.events.push(event);
-    ir.mentions.push(Mention {
-        span: end,
-        form: Form::Added(Added::SideBand),
-        slashes: None,
-        modifiers: end,
-        group: None,
-        parts: 1,
-    });
-    Ok(Batch { members: vec![member], cgroup: None })
 }

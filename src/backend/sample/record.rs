@@ -1,13 +1,13 @@
 //! The records of a ring buffer. Their layouts are in `perf_event_open(2)`.
 
-use super::IdEntry;
+use super::index::IdEntry;
 use crate::base::attr::abi::{read, sample};
 use crate::base::attr::{Attr, Field};
 
 pub(super) const HEADER: usize = 8;
 
 /// The types of record that a sampler looks into.
-pub(super) mod kind {
+pub(crate) mod kind {
     pub(crate) const LOST: u32 = 2;
     pub(crate) const THROTTLE: u32 = 5;
     pub(crate) const SAMPLE: u32 = 9;

@@ -27,10 +27,14 @@ pub(crate) mod sample {
     pub(crate) const BRANCH_STACK: u64 = 1 << 11;
     pub(crate) const REGS_USER: u64 = 1 << 12;
     pub(crate) const STACK_USER: u64 = 1 << 13;
+    pub(crate) const WEIGHT: u64 = 1 << 14;
+    pub(crate) const DATA_SRC: u64 = 1 << 15;
     pub(crate) const IDENTIFIER: u64 = 1 << 16;
     pub(crate) const AUX: u64 = 1 << 20;
+    pub(crate) const WEIGHT_STRUCT: u64 = 1 << 24;
     pub(crate) const NAMES: &str = "IP TID TIME ADDR READ CALLCHAIN ID CPU PERIOD STREAM_ID RAW BRANCH_STACK \
-        REGS_USER STACK_USER WEIGHT DATA_SRC IDENTIFIER TRANSACTION REGS_INTR PHYS_ADDR AUX";
+        REGS_USER STACK_USER WEIGHT DATA_SRC IDENTIFIER TRANSACTION REGS_INTR PHYS_ADDR AUX CGROUP \
+        DATA_PAGE_SIZE CODE_PAGE_SIZE WEIGHT_STRUCT";
 }
 
 /// Bits of `read_format`.
@@ -54,6 +58,11 @@ pub(crate) mod branch {
     /// As the `branch_type` term spells them.
     pub(crate) const NAMES: &str = "u k hv any any_call any_ret ind_call abort_tx in_tx no_tx cond stack ind_jmp \
         call no_flags no_cycles save_type hw_index priv counter";
+
+    /// `bits`, and any kind of branch if they only name privilege levels.
+    pub(crate) fn with_default_kind(bits: u64) -> u64 {
+        if bits & !PRIVILEGES == 0 { bits | ANY } else { bits }
+    }
 }
 
 /// Bits of `bp_type`.

@@ -9,6 +9,7 @@ mod parse;
 mod plan;
 mod record;
 mod run;
+mod sampling;
 mod stat;
 mod target;
 

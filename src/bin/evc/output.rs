@@ -177,6 +177,7 @@ fn is_number(field: &str) -> bool {
         "sample_max_stack",
         "aux_sample_size",
         "aux_action",
+        "clockid",
     ]
     .contains(&field)
 }

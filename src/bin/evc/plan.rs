@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use crate::input::{Events, MachineChoice};
 use crate::output::{self, Document, Outcome};
-use crate::target::{SamplingChoice, TargetChoice};
+use crate::sampling::SamplingChoice;
+use crate::target::TargetChoice;
 
 /// Stands for the id of a command that has not been started.
 const COMMAND: u32 = 0;

@@ -1,9 +1,9 @@
-//! The arguments that say what to measure and how to sample, which `plan`, `stat` and `record` share.
+//! The arguments that say what to measure, which `plan`, `stat` and `record` share.
 
 use std::path::PathBuf;
 
 use clap::Args;
-use evc::{CallGraph, CpuSet, Sampling, Target};
+use evc::{CpuSet, Target};
 
 use crate::output::Outcome;
 
@@ -89,61 +89,6 @@ impl TargetChoice {
             }
             Some(cpus) => Some(format!("CPUs {cpus}")),
             None => self.is_system().then(|| "the whole system".into()),
-        }
-    }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Sampling")]
-#[group(id = "sampling")]
-pub struct SamplingChoice {
-    /// Samples a second, or `max` [default: the event's own period, or 4000]
-    #[arg(short = 'F', long, value_name = "HERTZ", value_parser = frequency)]
-    freq: Option<u64>,
-    /// Events between samples
-    #[arg(short, long, value_name = "PERIOD", conflicts_with = "freq", value_parser = clap::value_parser!(u64).range(1..))]
-    count: Option<u64>,
-    /// Record call graphs by frame pointers
-    #[arg(short = 'g')]
-    frame_pointers: bool,
-    /// Record call graphs: fp[,DEPTH], dwarf[,STACK_BYTES] or lbr
-    #[arg(long, value_name = "METHOD", value_parser = call_graph)]
-    call_graph: Option<(CallGraph, Option<u16>)>,
-    /// Put this much of the group leader's hardware trace into each sample
-    #[arg(long, value_name = "BYTES", num_args = 0..=1, require_equals = true, default_missing_value = "4096")]
-    aux_sample: Option<u32>,
-}
-
-fn frequency(text: &str) -> Result<u64, &'static str> {
-    let most = || std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").unwrap_or_default();
-    let number = if text == "max" { most().trim().parse() } else { text.parse() };
-    number.ok().filter(|&hertz| hertz > 0).ok_or("write a number above 0, or `max`")
-}
-
-fn call_graph(text: &str) -> Result<(CallGraph, Option<u16>), String> {
-    let (method, size) = text.split_once(',').map_or((text, None), |(method, size)| (method, Some(size)));
-    let size = size.map(str::parse).transpose().map_err(|_| "the size must be a number below 65536")?;
-    match method {
-        "fp" => Ok((CallGraph::FramePointer, size)),
-        "dwarf" => Ok((CallGraph::Dwarf, size)),
-        "lbr" => Ok((CallGraph::Lbr, size)),
-        _ => Err("the methods are fp, dwarf and lbr".into()),
-    }
-}
-
-impl SamplingChoice {
-    pub fn options(&self) -> Sampling {
-        let mut options = Sampling::new().side_band(true);
-        options = self.freq.into_iter().fold(options, Sampling::frequency);
-        options = self.count.into_iter().fold(options, Sampling::period);
-        options = self.aux_sample.into_iter().fold(options, Sampling::aux_sample_size);
-        match self.call_graph.or(self.frame_pointers.then_some((CallGraph::FramePointer, None))) {
-            None => options,
-            Some((method, None)) => options.call_graph(method),
-            Some((CallGraph::Dwarf, Some(bytes))) => {
-                options.call_graph(CallGraph::Dwarf).stack_size(bytes.into())
-            }
-            Some((method, Some(frames))) => options.call_graph(method).max_stack(frames),
         }
     }
 }

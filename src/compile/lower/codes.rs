@@ -56,6 +56,12 @@ impl<'a> Lowering<'a> {
         self.push_only(request, Form::Code, pmu, encoded)
     }
 
+    /// For the kernel to refuse, so that a clock takes its place.
+    pub(super) fn cycles_without_core(&mut self, request: &Request<'_>, name: Span) -> Result<()> {
+        let encoded = self.fixed(request, kind::HARDWARE, [0; 5], "an event without a PMU")?;
+        self.push_only(request, Form::Event(name), self.machine.built_in(BuiltIn::Software)?, encoded)
+    }
+
     pub(super) fn numeric(
         &mut self,
         request: &Request<'_>,

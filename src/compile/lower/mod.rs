@@ -177,6 +177,11 @@ impl<'a> Lowering<'a> {
         for_candidates(machine, lower, &mut try_on)?;
         match request.event.slashes {
             _ if is_known => self.conclude(request, Form::Event(span), attempts),
+            _ if machine.has_clock_fallback()
+                && Generic::on_core(&lower_case(name)) == Some(Generic::CYCLES) =>
+            {
+                self.cycles_without_core(request, span)
+            }
             Some(_) => Err(explain::unknown_pmu_or_event(machine, name).at(span)),
             None => Err(explain::unknown_event(machine, name).at(span)),
         }

@@ -118,7 +118,7 @@ impl<'a> Written<'a> {
         }
         let bit = |word: &str| Ok(1 << self.choice(word.trim(), branch::NAMES)?);
         let bits = self.value()?.split(',').try_fold(0, |bits, word| bit(word).map(|bit: u64| bits | bit))?;
-        Ok(if bits & !branch::PRIVILEGES == 0 { bits | branch::ANY } else { bits })
+        Ok(branch::with_default_kind(bits))
     }
 
     /// `fp`, `dwarf`, `lbr` or `no`. In quotes, a depth or a stack size may follow a comma.

@@ -26,3 +26,22 @@ kill $running
 expect "a full disk is an error" 'samples could not be written.*cannot write' \
     sh -c 'ulimit -f 80; exec evc record -o full.data -e cpu-clock spin 20000000000'
 expect "and leaves a readable file" '\[\.\] hot' hottest full.data
+
+cp "$(command -v spin)" rebuilt
+evc record -q -o rebuilt.data -e cpu-clock ./rebuilt 300000000
+expect "build ids" "$(readelf -n rebuilt | awk '/Build ID/ { print $3 }') .*rebuilt" perf buildid-list -i rebuilt.data
+echo 'int main(void) { __asm__(".fill 4096, 1, 0x90"); }' | cc -x c -o rebuilt -
+expect_not "a rebuilt program lends no symbols" '\[\.\] (hot|main)' hottest rebuilt.data
+
+evc record -q -o clock.data -k mono -e cpu-clock spin 100000000
+expect "the time of day" "^ *$(date +%Y)-" perf script -F tod -i clock.data
+
+# Seven writes make a round, and the first round has no samples.
+unreadable=
+for write in $(seq 8 28); do
+    rm -f killed.data
+    strace -o /dev/null -e inject=pwrite64:signal=KILL:when="$write" evc record -q -o killed.data \
+        -e syscalls:sys_enter_write sh -c 'echo; sleep 0.3; echo; sleep 0.3; echo' >/dev/null 2>&1
+    shown=$(perf script -i killed.data -F event 2>&1) || unreadable="$unreadable $write: $shown"
+done 2>/dev/null
+expect "a kill at any write" '^readable .*sys_enter_write' echo "readable${unreadable:+?$unreadable} $shown"

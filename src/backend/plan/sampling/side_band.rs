@@ -1,0 +1,75 @@
+//! The `dummy` event that reports forks, exits, names and mappings.
+
+use std::sync::Arc;
+
+use super::event::identify;
+use super::options::Sampling;
+use crate::backend::plan::batch::{Batch, Member, set_rate};
+use crate::base::attr::abi::{self, kind, sample};
+use crate::base::attr::{Attr, Field};
+use crate::base::diagnostic::{Result, Span};
+use crate::compile::class::Class;
+use crate::compile::events::EventList;
+use crate::compile::id::{EventId, MentionId};
+use crate::compile::ir::{Added, Form, Mention, Rate, Resolved};
+use crate::machine::BuiltIn;
+
+/// Adds it to `list` if the options ask for it, and gives its group. It serves the events of `others`.
+///
+/// It is on all CPUs, because a task can map its code on one and be sampled on another.
+pub(in crate::backend::plan) fn add(
+    list: &mut EventList,
+    options: &Sampling,
+    others: &[Batch],
+) -> Result<Option<Batch>> {
+    if !options.side_band {
+        return Ok(None);
+    }
+    let id = add_event(list)?;
+    let mut attr = list[id].attr.clone();
+    identify(&mut attr, options);
+    set_rate(&mut attr, Rate::Period(1));
+    for field in [Field::MMAP, Field::MMAP2, Field::COMM, Field::COMM_EXEC, Field::TASK] {
+        attr.set(field, true);
+    }
+    attr.set(Field::BUILD_ID, options.build_ids);
+
+    let served = || others.iter().flat_map(|batch| &batch.members).map(|member| &member.attr);
+    attr.set(Field::INHERIT, served().any(|other| other.has(Field::INHERIT)));
+    attr.set(Field::MMAP_DATA, options.data_addresses || served().any(|other| other.has(Field::MMAP_DATA)));
+    // A reader puts records with a time in order, and would hold these back behind samples that have none.
+    if served().any(|other| other.value(Field::SAMPLE_TYPE) & sample::TIME == 0) {
+        attr.clear_bits(Field::SAMPLE_TYPE, sample::TIME);
+    }
+    let member = Member { event: id, attr, rate_alone: None, cpus: Some(list[id].cpus().clone()) };
+    Ok(Some(Batch { members: vec![member], cgroup: None }))
+}
+
+/// It counts nothing, and needs no privilege.
+fn add_event(list: &mut EventList) -> Result<EventId> {
+    let mut attr = Attr::new(kind::SOFTWARE, [abi::DUMMY, 0, 0, 0, 0]);
+    attr.set(Field::EXCLUDE_KERNEL, true);
+    attr.set(Field::EXCLUDE_HV, true);
+    let id = EventId::at(list.ir.events.len());
+    let event = Resolved {
+        attr,
+        pmu: Arc::clone(list.machine.built_in(BuiltIn::Software)?),
+        own_cpus: None,
+        settings: None,
+        measure: None,
+        class: Class::Software,
+        modifiers: Default::default(),
+        default_period: 0,
+        counters: Default::default(),
+        mention: MentionId::at(list.ir.mentions.len()),
+        leader: id,
+        family: id,
+        rank: 0,
+    };
+    let end = Span::new(list.text.len(), list.text.len());
+    let form = Form::Added(Added::SideBand);
+    let ir = Arc::make_mut(&mut list.ir);
+    ir.events.push(event);
+    ir.mentions.push(Mention { span: end, form, slashes: None, modifiers: end, group: None, parts: 1 });
+    Ok(id)
+}

@@ -1,0 +1,115 @@
+//! Decides which events share a ring, and maps the rings.
+
+use std::io;
+
+use super::ring::Ring;
+use crate::backend::count::Counters;
+use crate::backend::plan::Plan;
+use crate::backend::sys;
+use crate::base::attr::Field;
+use crate::base::diagnostic::{Error, Kind, Result};
+use crate::compile::class::Class;
+
+/// What the kernel lets any user lock for each CPU, unless that was changed.
+pub(super) const DEFAULT_SIZE: usize = 512 << 10;
+
+pub(super) struct Buffer {
+    pub ring: Ring,
+    pub cpu: u32,
+    /// The calls that write to it. The first mapped it.
+    pub calls: Vec<usize>,
+    /// How many of them have hung up, as one does when its task has ended.
+    pub ended: usize,
+}
+
+/// The rings of all of `counters`, and the size of each.
+pub(super) struct Buffers {
+    pub all: Vec<Buffer>,
+    pub size: usize,
+}
+
+impl Buffers {
+    /// The largest rings up to the default size that this user may lock.
+    pub(super) fn as_large_as_allowed(counters: &Counters) -> Result<Buffers> {
+        let mut size = DEFAULT_SIZE;
+        loop {
+            match Buffers::with_size(counters, size) {
+                Err(error) if error.kind() == Kind::Resources && size > sys::page_size() => size /= 2,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(super) fn with_size(counters: &Counters, bytes: usize) -> Result<Buffers> {
+        let plan = counters.plan();
+        if !plan.is_sampling {
+            return Err(Error::error(
+                Kind::Target,
+                "these counters were planned for counting, and take no samples",
+            ));
+        }
+        let size = bytes.max(sys::page_size()).checked_next_power_of_two().filter(|&size| size <= 1 << 30);
+        let size = size.ok_or_else(|| Error::error(Kind::Limit, "a ring buffer may have 1 GiB at most"))?;
+        let trace_sample =
+            plan.calls.iter().map(|call| call.attr.value(Field::AUX_SAMPLE_SIZE)).max().unwrap_or(0);
+
+        let mut all = Vec::new();
+        for calls in share_rings(plan) {
+            let ring = map(counters, calls[0], size, trace_sample as usize)
+                .map_err(|error| mapping_failure(counters, calls[0], size, &error))?;
+            all.push(Buffer { ring, cpu: plan.calls[calls[0]].cpu.unwrap_or(0), calls, ended: 0 });
+        }
+        for Buffer { calls, .. } in &all {
+            for &call in &calls[1..] {
+                sys::set_output(counters.descriptor(call), counters.descriptor(calls[0]))
+                    .map_err(|error| counters.failure("share a ring buffer with", call, &error))?;
+            }
+        }
+        Ok(Buffers { all, size })
+    }
+}
+
+fn is_tracer(plan: &Plan, call: usize) -> bool {
+    plan.events[plan.calls[call].event].class == Class::Tracer
+}
+
+/// The calls that share each ring, the one that maps it first. A tracer must map its own, to get its AUX area.
+fn share_rings(plan: &Plan) -> Vec<Vec<usize>> {
+    let can_join = |call: usize, owner: usize| {
+        let (own, other) = (&plan.calls[call], &plan.calls[owner]);
+        let writes_alike = own.attr.has(Field::WRITE_BACKWARD) == other.attr.has(Field::WRITE_BACKWARD);
+        writes_alike && (!is_tracer(plan, call) || own.event == other.event)
+    };
+    let mut order: Vec<usize> = (0..plan.calls.len()).collect();
+    order.sort_unstable_by_key(|&call| (plan.calls[call].cpu, !is_tracer(plan, call), call));
+    let mut rings: Vec<Vec<usize>> = Vec::new();
+    for on_one_cpu in order.chunk_by(|&a, &b| plan.calls[a].cpu == plan.calls[b].cpu) {
+        let first = rings.len();
+        for &call in on_one_cpu {
+            match rings[first..].iter_mut().find(|ring| can_join(call, ring[0])) {
+                Some(ring) => ring.push(call),
+                None => rings.push(vec![call]),
+            }
+        }
+    }
+    rings
+}
+
+/// `trace_sample` is the most bytes that a sample takes from a trace.
+fn map(counters: &Counters, owner: usize, size: usize, trace_sample: usize) -> io::Result<Ring> {
+    let (plan, descriptor) = (counters.plan(), counters.descriptor(owner));
+    let mut ring = Ring::new(descriptor, size, plan.calls[owner].attr.has(Field::WRITE_BACKWARD))?;
+    if is_tracer(plan, owner) {
+        ring.map_trace(descriptor, size.max(trace_sample.next_power_of_two()), trace_sample > 0)?;
+    }
+    Ok(ring)
+}
+
+fn mapping_failure(counters: &Counters, call: usize, size: usize, error: &io::Error) -> Error {
+    if !matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) {
+        return counters.failure("map a ring buffer for", call, error);
+    }
+    Error::error(Kind::Resources, format!("cannot lock {} KiB for each ring buffer: {error}", size >> 10))
+        .with_help("use smaller buffers (`-m`), or raise kernel.perf_event_mlock_kb or `ulimit -l`")
+        .caused_by(error)
+}

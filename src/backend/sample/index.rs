@@ -1,0 +1,79 @@
+//! What the kernel's sample ids stand for.
+
+use std::collections::HashMap;
+
+use crate::backend::count::Counters;
+use crate::backend::sys;
+use crate::base::diagnostic::Result;
+
+/// What one of the kernel's sample ids stands for. It is taken from the call that opened it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IdEntry {
+    id: u64,
+    event: usize,
+    ring: usize,
+    cpu: u32,
+    thread: Option<u32>,
+}
+
+impl IdEntry {
+    /// The kernel's id.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The position of its event in [`Plan::events`](crate::Plan::events).
+    pub fn event(&self) -> usize {
+        self.event
+    }
+
+    /// The number of its ring buffer.
+    pub fn ring(&self) -> usize {
+        self.ring
+    }
+
+    /// Its CPU.
+    pub fn cpu(&self) -> u32 {
+        self.cpu
+    }
+
+    /// The thread that it was opened for, or `None` for all on its CPU. That thread's children share the id.
+    pub fn thread(&self) -> Option<u32> {
+        self.thread
+    }
+}
+
+pub(super) struct Index {
+    /// One for each call.
+    pub entries: Vec<IdEntry>,
+    calls_by_id: HashMap<u64, usize>,
+}
+
+impl Index {
+    /// `rings` has the calls that write to each ring.
+    pub(super) fn new<'a>(counters: &Counters, rings: impl Iterator<Item = &'a [usize]>) -> Result<Index> {
+        let mut entries = Vec::new();
+        for (number, call) in counters.plan().calls.iter().enumerate() {
+            let id = sys::id(counters.descriptor(number))
+                .map_err(|error| counters.failure("get the id of", number, &error))?;
+            entries.push(IdEntry {
+                id,
+                event: call.event(),
+                ring: 0,
+                cpu: call.cpu.unwrap_or(0),
+                thread: call.thread,
+            });
+        }
+        for (ring, calls) in rings.enumerate() {
+            for &call in calls {
+                entries[call].ring = ring;
+            }
+        }
+        let calls_by_id = entries.iter().enumerate().map(|(call, entry)| (entry.id, call)).collect();
+        Ok(Index { entries, calls_by_id })
+    }
+
+    pub(super) fn call_of(&self, id: u64) -> Option<usize> {
+        self.calls_by_id.get(&id).copied()
+    }
+}

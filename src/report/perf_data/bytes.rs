@@ -1,0 +1,55 @@
+//! Builds the records and sections of a `perf.data`, in this machine's byte order.
+
+#[derive(Clone, Default)]
+pub(super) struct Bytes(pub Vec<u8>);
+
+impl Bytes {
+    pub(super) fn new() -> Self {
+        Self::default()
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    pub(super) fn raw(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        self.0.extend_from_slice(bytes.as_ref());
+        self
+    }
+
+    pub(super) fn u32(&mut self, value: u32) -> &mut Self {
+        self.raw(value.to_ne_bytes())
+    }
+
+    pub(super) fn u64(&mut self, value: u64) -> &mut Self {
+        self.raw(value.to_ne_bytes())
+    }
+
+    /// How many items follow.
+    pub(super) fn count(&mut self, items: usize) -> &mut Self {
+        self.u32(items as u32)
+    }
+
+    /// `text`, a zero, and more zeros up to a multiple of `align` bytes.
+    pub(super) fn padded(&mut self, text: impl AsRef<[u8]>, align: usize) -> &mut Self {
+        let end = self.0.len() + (text.as_ref().len() + 1).next_multiple_of(align);
+        self.raw(text).0.resize(end, 0);
+        self
+    }
+
+    /// A string of a feature section: its padded length, and then itself.
+    pub(super) fn string(&mut self, text: &str) -> &mut Self {
+        self.count((text.len() + 1).next_multiple_of(64)).padded(text, 64)
+    }
+
+    /// `body` behind a record's header, which has 16 bits for the size.
+    pub(super) fn record(&mut self, kind: u32, misc: u16, body: &Bytes) -> &mut Self {
+        let size = 8 + body.len() as u16;
+        self.u32(kind).raw(misc.to_ne_bytes()).raw(size.to_ne_bytes()).raw(&body.0)
+    }
+
+    /// Ends a chain of calls with the bytes themselves.
+    pub(super) fn done(&mut self) -> Bytes {
+        std::mem::take(self)
+    }
+}

@@ -1,0 +1,126 @@
+//! Where a recording goes, and what becomes of the file that was there.
+//!
+//! Invariant: only regular files are ever renamed or replaced. A link stays a link, and a device a device.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Seek};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::base::diagnostic::{Error, Kind, Result};
+
+pub(super) struct Destination {
+    /// As the user named it.
+    pub name: PathBuf,
+    /// The regular file to replace or make. `None` if what is there is written to as it is.
+    target: Option<PathBuf>,
+    /// Where the new file is until it takes the target's place. It is removed if that never happens.
+    draft: Option<PathBuf>,
+}
+
+pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// The regular file that a recording called `name` takes the place of.
+fn file_to_replace(name: &Path) -> Option<PathBuf> {
+    let Ok(found) = fs::symlink_metadata(name) else { return Some(name.to_owned()) };
+    if found.is_file() {
+        return Some(name.to_owned());
+    }
+    // An empty file behind a link has nothing to keep, and may be one that the caller holds open: `-o /dev/stdout >out`.
+    let behind_link = fs::canonicalize(name).ok()?;
+    fs::metadata(&behind_link).is_ok_and(|file| file.is_file() && file.len() > 0).then_some(behind_link)
+}
+
+/// Where the file at `target` is kept, if there is one.
+fn old_name(target: &Path) -> io::Result<Option<PathBuf>> {
+    if !target.exists() {
+        return Ok(None);
+    }
+    let old = with_suffix(target, ".old");
+    if fs::symlink_metadata(&old).is_ok_and(|found| !found.is_file()) {
+        return Err(io::Error::other(format!(
+            "it would be kept as {}, which is no regular file",
+            old.display()
+        )));
+    }
+    Ok(Some(old))
+}
+
+impl Destination {
+    /// Opens a file for writing, and leaves an existing one alone until [`put_in_place`](Self::put_in_place).
+    pub(super) fn open(name: &Path) -> Result<(Destination, File)> {
+        let mut destination =
+            Destination { name: name.to_owned(), target: file_to_replace(name), draft: None };
+        // Only its owner may read it, since samples hold addresses and perhaps stacks.
+        let mut options = OpenOptions::new();
+        options.write(true).mode(0o600);
+        let file = match &destination.target {
+            Some(target) => {
+                old_name(target).map_err(destination.failure("replace"))?;
+                let draft = with_suffix(target, &format!(".{}.new", std::process::id()));
+                // One that a killed run with the same process id has left.
+                if fs::symlink_metadata(&draft).is_ok_and(|found| found.is_file()) {
+                    let _ = fs::remove_file(&draft);
+                }
+                let file = options.create_new(true).open(&draft).map_err(destination.failure("create"))?;
+                destination.draft = Some(draft);
+                file
+            }
+            None => destination.open_as_it_is(&mut options)?,
+        };
+        Ok((destination, file))
+    }
+
+    fn open_as_it_is(&self, options: &mut OpenOptions) -> Result<File> {
+        // Otherwise a FIFO would hold up the open until it has a reader.
+        options.create(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
+        let opened = options.open(&self.name).and_then(|mut file| file.rewind().map(|()| file));
+        opened.map_err(|error| match error.raw_os_error() {
+            Some(libc::ESPIPE | libc::ENXIO) => {
+                let message =
+                    format!("cannot record to {}: it is a pipe, a socket or a terminal", self.name.display());
+                Error::error(Kind::File, message).with_help("name a file").caused_by(&error)
+            }
+            _ => self.failure("create")(error),
+        })
+    }
+
+    /// The path beside which other files of the recording may be made. There is none for a device.
+    pub(super) fn regular_path(&self) -> Option<PathBuf> {
+        self.target.clone().or_else(|| fs::canonicalize(&self.name).ok().filter(|path| path.is_file()))
+    }
+
+    /// Gives the new file its name, and keeps the old one as `NAME.old`. A second call does nothing.
+    pub(super) fn put_in_place(&mut self) -> Result<()> {
+        let (Some(target), Some(draft)) = (&self.target, &self.draft) else { return Ok(()) };
+        let replace = || {
+            if let Some(old) = old_name(target)? {
+                fs::rename(target, old)?;
+            }
+            fs::rename(draft, target)
+        };
+        replace().map_err(self.failure("replace"))?;
+        self.draft = None;
+        Ok(())
+    }
+
+    /// For `map_err`.
+    pub(super) fn failure(&self, action: &str) -> impl FnOnce(io::Error) -> Error {
+        move |error| {
+            let message = format!("cannot {action} {}: {error}", self.name.display());
+            Error::error(Kind::File, message).caused_by(&error)
+        }
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        if let Some(draft) = &self.draft {
+            let _ = fs::remove_file(draft);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a recording holds, and what it lacks.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::backend::sample::tally::Tally;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::text::printable;
+
+/// What a [`Recorder`](crate::Recorder) has written. `Display` gives a line, and one more for each kind of loss.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    pub(super) path: PathBuf,
+    pub(super) samples: u64,
+    pub(super) bytes: u64,
+    pub(super) tally: Tally,
+    pub(super) trace_files: usize,
+    pub(super) gaps: Vec<Diagnostic>,
+}
+
+impl Recording {
+    /// The samples in the file.
+    pub fn samples(&self) -> u64 {
+        self.samples
+    }
+
+    /// The records that the kernel dropped, and the samples that could not be written.
+    pub fn lost(&self) -> u64 {
+        self.tally.lost + self.unwritten()
+    }
+
+    /// A warning for each part of the target that was not sampled: a set-user-id program, or a CPU that came online.
+    pub fn notes(&self) -> &[Diagnostic] {
+        &self.gaps
+    }
+
+    fn unwritten(&self) -> u64 {
+        self.tally.samples.iter().sum::<u64>().saturating_sub(self.samples)
+    }
+}
+
+impl fmt::Display for Recording {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (megabytes, path) = (self.bytes as f64 / 1e6, self.path.to_string_lossy());
+        write!(
+            f,
+            "{} samples ({megabytes:.3} MB) in {}, {} lost",
+            self.samples,
+            printable(&path),
+            self.lost()
+        )?;
+        let tally = &self.tally;
+        let troubles = [
+            (tally.lost, "records were dropped by the kernel; use a larger -m or a lower rate"),
+            (self.unwritten(), "samples could not be written"),
+            (
+                tally.throttled,
+                "times the kernel paused an event for interrupting too often; use a lower rate",
+            ),
+            (tally.past_limit, "samples past an `nr` term were left out"),
+            (tally.overwritten, "rings of `overwrite` events went round, and gave only their latest samples"),
+            (tally.unattributed, "records had an unknown id"),
+            (tally.unreadable_bytes, "bytes of the ring buffers were no whole record"),
+            (tally.trace_gaps, "gaps are in the hardware trace; use a larger -m"),
+            (self.trace_files as u64, "files beside it hold the raw hardware trace"),
+        ];
+        for (count, words) in troubles.into_iter().filter(|&(count, _)| count > 0) {
+            write!(f, "\n  {count} {words}")?;
+        }
+        Ok(())
+    }
+}
