@@ -1,8 +1,8 @@
 # `evc record` under the real drivers. A chip writes no precise records, so those checks show only what opens.
 samples() { perf script -i "$1" -F event 2>/dev/null | wc -l; }
 
-evc record -q -o period.data -e cycles -c 10000000 taskset -c 0 work 0:300 >/dev/null
-near "a sample each 10 million cycles, at two a nanosecond" "$(samples period.data)" 60 10
+evc record -q -o period.data -e cycles -c 4000000 taskset -c 0 work 0:100 >/dev/null
+near "a sample each 4 million cycles, at two a nanosecond" "$(samples period.data)" 50 10
 
 expect "the default event" 'evc record: [0-9]+ samples' evc record -o default.data true
 if [ "$CHIP" != amdzen4 ]; then
