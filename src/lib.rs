@@ -65,7 +65,9 @@ mod metric;
 mod query;
 mod report;
 
-pub use backend::count::{Counters, Counts, Part, Reading, State, Total};
+pub use backend::count::counters::Counters;
+pub use backend::count::counts::{Counts, Part, Total};
+pub use backend::count::reading::{Reading, State};
 pub use backend::open::request::OpenRequest;
 pub use backend::plan::Plan;
 pub use backend::plan::batch::Call;

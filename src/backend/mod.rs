@@ -8,4 +8,5 @@ pub(crate) mod plan;
 pub(crate) mod probe;
 pub(crate) mod sample;
 pub(crate) mod sys;
+pub(crate) mod tasks;
 pub(crate) mod workload;

@@ -1,14 +1,15 @@
 //! Asks the running kernel whether each group counts, with a short trial.
 
-use std::ops::Range;
+use std::collections::HashMap;
+use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::backend::count::State;
-use crate::backend::plan::Plan;
-use crate::backend::plan::batch::Batch;
-use crate::backend::plan::target::Target;
-use crate::backend::sys;
+use super::count::counters::Counters;
+use super::count::reading::Reading;
+use super::plan::Plan;
+use super::plan::target::Target;
+use super::sys;
 use crate::base::attr::Field;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity};
@@ -17,139 +18,205 @@ use crate::compile::id::EventId;
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
 use crate::query::fit::answer::{Fit, GroupFit, Verdict};
+use crate::query::fit::judge::Judge;
+use crate::query::fit::split::Division;
 
 /// Long enough for a group to get its turn among many, at the slowest rate at which a kernel rotates them.
 const PATIENCE: Duration = Duration::from_millis(200);
+/// The turns of the loop that a PMU's counters are held against.
+const KNOWN_WORK: u64 = 100_000;
 
 impl EventList {
     /// Opens each group for a moment, beside the pinned ones, and sees whether it runs. That finds what no table
-    /// knows: a hypervisor that hides counters, or another user who holds them. The notes say where the trial
-    /// disagrees with [`check`](Self::check).
+    /// knows: a hypervisor that hides counters or offers dead ones, or another user who holds them. The notes say
+    /// where the trial disagrees with [`check`](Self::check).
     ///
     /// # Errors
     /// If the events were not compiled for the live machine.
     pub fn probe(&self) -> Result<Fit> {
-        if !self.machine.is_live() {
-            return Err(Error::error(Kind::Target, "only the live machine can be probed"));
-        }
-        // A trial is of the group as it is written.
-        let mut rigid = self.clone();
-        for event in &mut Arc::make_mut(&mut rigid.ir).events {
-            [Modifier::Weak, Modifier::Bpf, Modifier::RetireLatency]
-                .into_iter()
-                .for_each(|modifier| event.modifiers.set(modifier, false));
-        }
-        // On a thread of its own, since it is moved from CPU to CPU.
-        let groups: Vec<GroupFit> = std::thread::scope(|scope| {
-            let trials = std::thread::Builder::new().spawn_scoped(scope, || rigid.trials(self));
-            let trials = trials.map_err(|error| Error::system("start a thread", &error))?;
-            trials.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
+        let groups =
+            Prober::with(self, |prober| self.group_members().map(|group| prober.answer(&group)).collect())?;
+        Ok(self.with_disagreements(&self.check(), groups))
+    }
 
+    /// As [`split`](Self::split), into groups that also pass a trial.
+    pub(crate) fn split_by_trial(&self) -> Result<String> {
+        let judge = Judge::new(self);
+        let division = Prober::with(self, |prober| {
+            Division::new(&judge, |members| match judge.verdict(members) {
+                Verdict::DoesNotFit => false,
+                by_model => match prober.answer(members).verdict {
+                    Verdict::Unknown => by_model == Verdict::Fits,
+                    by_trial => by_trial == Verdict::Fits,
+                },
+            })
+        })?;
+        let divided = division.to_list()?;
+        division.to_expression(&divided.check().overruled_by(&divided.probe()?))
+    }
+
+    fn with_disagreements(&self, model: &Fit, trials: Vec<GroupFit>) -> Fit {
         let mut notes = Notes::default();
-        for (model, trial) in self.check().groups.iter().zip(&groups) {
-            let name = quote(&self.view(trial.leader()).name());
-            let (message, help) = match (model.verdict, trial.verdict) {
+        for (model, trial) in model.groups.iter().zip(&trials) {
+            let (outcome, help) = match (model.verdict, trial.verdict) {
                 (Verdict::Fits, Verdict::DoesNotFit) => (
-                    format!(
-                        "the trial and the model disagree: the group of {name} should fit, and did not run"
-                    ),
+                    "should fit, and did not run",
                     "a hypervisor may hide counters, or another user may hold them",
                 ),
                 (Verdict::DoesNotFit, Verdict::Fits) => (
-                    format!("the trial and the model disagree: the group of {name} should not fit, and ran"),
+                    "should not fit, and ran",
                     "the trial counts, so it does not test precision; otherwise this machine has counters that the model does not know",
                 ),
                 _ => continue,
             };
+            let name = quote(&self.view(trial.leader()).name());
+            let message = format!("the trial and the model disagree: the group of {name} {outcome}");
             notes.add(|| {
                 self.point(Diagnostic::warning(Kind::Counters, message).with_help(help), trial.leader())
             });
         }
-        Ok(Fit { groups, notes: notes.0 })
+        Fit { groups: trials, notes: notes.0 }
     }
+}
 
-    fn trials(&self, written: &EventList) -> Result<Vec<GroupFit>> {
-        let whole = Plan::counting(self, &Target::system())?;
-        let is_pinned = |batch: &&Batch| self[batch.members[0].event].has(Modifier::Pinned);
-        let pinned: Vec<&Batch> = whole.batches.iter().filter(is_pinned).collect();
-        let mut batches = whole.batches.iter().peekable();
-        let trial = |events: Range<usize>| {
-            let batch = batches.next_if(|batch| events.contains(&batch.members[0].event.index()));
-            let outcome = batch.map_or(Ok(Some(1.0)), |batch| self.trial(&whole, batch, &pinned));
-            let (verdict, reason) = match &outcome {
-                Ok(Some(_)) => (Verdict::Fits, Diagnostic::note(Kind::Counters, "it ran")),
-                Ok(None) => (
-                    Verdict::DoesNotFit,
-                    Diagnostic::error(Kind::Counters, "it opened, and was never scheduled"),
-                ),
-                Err(error)
-                    if [Kind::Counters, Kind::Unsupported].contains(&error.kind())
-                        || error.raw_os_error() == Some(libc::ENOSPC) =>
-                {
-                    (Verdict::DoesNotFit, error.clone().with_severity(Severity::Error))
-                }
-                Err(error) => (Verdict::Unknown, error.clone().with_severity(Severity::Warning)),
-            };
-            let breaks_up = written.ir.events[events.start].has(Modifier::Weak)
-                && outcome.as_ref().is_err_and(|error| error.kind() == Kind::Counters);
-            let reason =
-                if reason.span().is_some() { reason } else { self.point(reason, EventId::at(events.start)) };
-            GroupFit { events, verdict, reason, share: outcome.ok().flatten(), breaks_up }
-        };
-        Ok(self.groups().map(trial).collect())
-    }
+struct Prober<'a> {
+    written: &'a EventList,
+    /// The same events, whose groups do not break up.
+    rigid: EventList,
+    pinned: Vec<Vec<EventId>>,
+    /// For each core PMU that has been tested: why its counters are dead, if they are.
+    faults: HashMap<&'a str, Option<Error>>,
+}
 
-    /// For what share of the trial `batch` ran, if it did.
-    fn trial(&self, whole: &Plan, batch: &Batch, pinned: &[&Batch]) -> Result<Option<f64>> {
-        let leader = &self[batch.members[0].event];
-        let needs_cpu = batch.members.iter().any(|member| self[member.event].pmu.role == Role::Uncore);
-        // A task's own events need no privilege. It has only to be on a CPU that they cover.
-        let cpu = leader.cpus().iter().find(|&cpu| needs_cpu || sys::pin_thread(cpu).is_ok());
-        let cpu = cpu.ok_or_else(|| {
-            Error::error(Kind::Target, format!("this process may not run on CPUs {}", leader.cpus()))
-        })?;
-        let is_rival = |other: &&&Batch| {
-            let own = &self[other.members[0].event];
-            own.pmu.name == leader.pmu.name
-                && own.cpus().contains(cpu)
-                && other.members[0].event != batch.members[0].event
-                && (!leader.has(Modifier::Pinned) || other.members[0].event < batch.members[0].event)
-        };
-        let mut batches: Vec<Batch> =
-            pinned.iter().filter(is_rival).map(|&other| other.clone()).chain([batch.clone()]).collect();
-        for member in batches.iter_mut().flat_map(|batch| &mut batch.members) {
-            member.cpus = Some([cpu].into_iter().collect());
-            member.attr.set(Field::PRECISE_IP, 0u8);
+impl<'a> Prober<'a> {
+    /// Runs `work` on a thread of its own, since that is moved from CPU to CPU.
+    fn with<T: Send>(list: &'a EventList, work: impl FnOnce(&mut Prober<'a>) -> T + Send) -> Result<T> {
+        if !list.machine.is_live() {
+            return Err(Error::error(Kind::Target, "only the live machine can be probed"));
         }
-        let target = if needs_cpu { Target::system() } else { Target::this_thread() };
-        let plan = Plan {
-            events: whole.events.clone(),
-            target,
-            batches,
-            calls: Vec::new(),
-            notes: Vec::new(),
-            ..*whole
+        let mut rigid = list.clone();
+        for event in &mut Arc::make_mut(&mut rigid.ir).events {
+            for modifier in [Modifier::Weak, Modifier::Bpf, Modifier::RetireLatency] {
+                event.modifiers.set(modifier, false);
+            }
+            event.attr.set(Field::PRECISE_IP, 0u8);
+        }
+        let pinned = list.group_members().filter(|group| list[group[0]].has(Modifier::Pinned)).collect();
+        let mut prober = Prober { written: list, rigid, pinned, faults: HashMap::new() };
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, move || work(&mut prober));
+            let thread = thread.map_err(|error| Error::system("start a thread", &error))?;
+            Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+
+    fn answer(&mut self, members: &[EventId]) -> GroupFit {
+        let (leader, outcome) = (members[0], self.trial(members));
+        let is_final = |error: &Error| {
+            matches!(error.kind(), Kind::Counters | Kind::Unsupported)
+                || error.raw_os_error() == Some(libc::ENOSPC)
         };
-        let mut counters = plan.open()?;
+        let (verdict, reason) = match &outcome {
+            Ok(Some(_)) => (Verdict::Fits, Diagnostic::note(Kind::Counters, "it ran")),
+            Ok(None) => {
+                (Verdict::DoesNotFit, Diagnostic::error(Kind::Counters, "it opened, and was never scheduled"))
+            }
+            Err(error) if is_final(error) => {
+                (Verdict::DoesNotFit, error.clone().with_severity(Severity::Error))
+            }
+            Err(error) => (Verdict::Unknown, error.clone().with_severity(Severity::Warning)),
+        };
+        let is_refused_as_group = outcome.as_ref().is_err_and(|error| error.kind() == Kind::Counters);
+        GroupFit {
+            events: leader.index()..leader.index() + members.len(),
+            verdict,
+            reason: if reason.span().is_some() { reason } else { self.written.point(reason, leader) },
+            share: outcome.ok().flatten(),
+            breaks_up: is_refused_as_group && self.written[leader].has(Modifier::Weak),
+        }
+    }
+
+    /// For what share of the trial `members` ran as a group, if they did.
+    fn trial(&mut self, members: &[EventId]) -> Result<Option<f64>> {
+        let (list, leader) = (self.written, &self.written[members[0]]);
+        if !leader.class.is_opened() {
+            return Ok(Some(1.0));
+        }
+        let needs_cpu = members.iter().any(|&member| list[member].pmu.role == Role::Uncore);
+        // A task's own events need no privilege. It has only to be on a CPU that they cover.
+        let Some(cpu) = leader.cpus().iter().find(|&cpu| needs_cpu || sys::pin_thread(cpu).is_ok()) else {
+            return Err(Error::error(
+                Kind::Target,
+                format!("this process may not run on CPUs {}", leader.cpus()),
+            ));
+        };
+        let target = if needs_cpu { Target::system() } else { Target::this_thread() };
+        let target = target.on_cpus([cpu].into_iter().collect());
+        if let Some(core) = members.iter().map(|&member| &list[member].pmu).find(|pmu| pmu.role == Role::Core)
+        {
+            let fault =
+                self.faults.entry(&core.name).or_insert_with(|| dead_counters(list, &core.name, &target));
+            fault.clone().map_or(Ok(()), Err)?;
+        }
+
+        let mut groups = self.pinned_rivals(members[0], cpu);
+        groups.push(members.to_vec());
+        let tried = self.rigid.regrouped(&groups)?;
+        let mut counters = Plan::counting(&tried, &target)?.open()?;
         if let Some(missing) = counters.notes().iter().find(|note| note.kind() == Kind::Unsupported) {
             return Err(missing.clone());
         }
-        counters.enable()?;
-        let start = Instant::now();
-        loop {
-            let counts = counters.read()?;
-            let own = counts
-                .totals()
-                .flat_map(|total| total.parts())
-                .find(|part| part.event().id() == batch.members[0].event);
-            match own.map(|part| part.reading()) {
-                Some(reading) if reading.state() != State::NeverScheduled && reading.time_running() > 0 => {
-                    return Ok(Some(reading.coverage()));
-                }
-                _ if start.elapsed() > PATIENCE => return Ok(None),
-                _ => {}
-            }
+        wait_for_turn(&mut counters)
+    }
+
+    /// The pinned groups that get their counters before the group of `leader`.
+    fn pinned_rivals(&self, leader: EventId, cpu: u32) -> Vec<Vec<EventId>> {
+        let own = &self.written[leader];
+        let is_rival = |group: &&Vec<EventId>| {
+            let other = &self.written[group[0]];
+            let comes_first = !own.has(Modifier::Pinned) || group[0] < own.leader;
+            other.pmu.name == own.pmu.name && other.cpus().contains(cpu) && comes_first
+        };
+        self.pinned.iter().filter(is_rival).cloned().collect()
+    }
+}
+
+/// The reading of the last total that has a counter.
+fn last_reading(counters: &mut Counters) -> Result<Option<Reading>> {
+    let counts = counters.read()?;
+    Ok(counts.totals().filter(|total| total.event().attr().is_some()).last().map(|total| total.reading()))
+}
+
+/// The share of the time for which the last group of `counters` runs, once it does.
+fn wait_for_turn(counters: &mut Counters) -> Result<Option<f64>> {
+    counters.enable()?;
+    let start = Instant::now();
+    loop {
+        match last_reading(counters)? {
+            Some(reading) if reading.time_running() > 0 => return Ok(Some(reading.coverage())),
+            _ if start.elapsed() > PATIENCE => return Ok(None),
+            _ => {}
         }
     }
+}
+
+/// The error for a core PMU that counts fewer instructions than a loop has turns. `None` if it does not, or if that
+/// cannot be tried.
+fn dead_counters(list: &EventList, pmu: &str, target: &Target) -> Option<Error> {
+    let instructions = list.machine.compile(&format!("{pmu}/instructions/u")).ok()?;
+    let mut counters = Plan::counting(&instructions, target).ok()?.open().ok()?;
+    counters.enable().ok()?;
+    for turn in 0..KNOWN_WORK {
+        black_box(turn);
+    }
+    let reading = last_reading(&mut counters).ok()??;
+    let has_seen_all = reading.time_running() > 0 && reading.time_running() >= reading.time_enabled();
+    (has_seen_all && reading.raw() < KNOWN_WORK).then(|| {
+        let message = format!(
+            "the counters of `{pmu}` are dead: they saw {} instructions in a loop of {KNOWN_WORK} turns",
+            reading.raw()
+        );
+        Error::error(Kind::Unsupported, message)
+            .with_help("a hypervisor may offer counters that are not connected")
+    })
 }

@@ -145,6 +145,11 @@ impl Generic {
         }
     }
 
+    /// Whether it is `cycles` or `instructions`, which rise whenever a CPU runs.
+    pub(crate) fn never_rests(self) -> bool {
+        self.kind == kind::HARDWARE && self.config < 2
+    }
+
     /// Whether it counts nanoseconds, which are reported as milliseconds.
     pub(crate) fn is_clock(self) -> bool {
         self.kind == kind::SOFTWARE && self.config < 2

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use super::class::Class;
 use super::id::EventId;
 use super::ir::{Form, Ir, Mention, Resolved};
+use super::lower::names::{define, own_spelling};
 use crate::base::attr::Attr;
+use crate::base::attr::abi::kind;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::written::{Span, Written};
 use crate::base::diagnostic::{Diagnostic, Notes, Result};
+use crate::base::generic::Generic;
 use crate::machine::Machine;
 use crate::machine::pmu::Role;
 
@@ -149,6 +152,25 @@ impl<'a> Event<'a> {
     /// where it could be one of several: `cpu_core/cycles/`.
     pub fn name(self) -> String {
         self.list.ir.name(self.resolved(), &self.list.text, || self.list.machine.is_hybrid())
+    }
+
+    pub(crate) fn name_on(self, pmu: &str) -> String {
+        self.list.ir.name_on(pmu, self.resolved(), &self.list.text)
+    }
+
+    /// The generic event that it is, in the kernel's encoding or in its PMU's own, whatever it is called.
+    pub(crate) fn generic(self) -> Option<Generic> {
+        let Resolved { attr, pmu, class, .. } = self.resolved();
+        if *class != Class::Hardware {
+            return Generic::from_encoding(self.attr()?.type_(), attr.config());
+        }
+        let has_same_bits = |&generic: &Generic| {
+            let own = own_spelling(pmu, generic).and_then(|named| Ok(define(pmu, &named)?.bits.values));
+            own.is_ok_and(|words| words == attr.config_words())
+        };
+        Generic::all()
+            .filter(|generic| pmu.role == Role::Core && generic.kind == kind::HARDWARE)
+            .find(has_same_bits)
     }
 
     /// What the expression says of it. A [`Plan`](crate::Plan) adds what counting or sampling needs besides.

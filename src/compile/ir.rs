@@ -226,25 +226,35 @@ impl Ir {
     /// The name of `event` alone: it says the PMU where that is not plain.
     pub(crate) fn name(&self, event: &Resolved, text: &str, is_hybrid: impl FnOnce() -> bool) -> String {
         let mention = self.mention_of(event);
-        let is_named = event.settings.as_ref().is_some_and(|settings| settings.name.is_some());
         let is_one_of_many = mention.parts > 1 || event.pmu.role == Role::Core && is_hybrid();
-        match self.with_pmu(event, text).filter(|_| is_one_of_many && !is_named) {
+        if is_one_of_many {
+            self.name_on(&event.pmu.name, event, text)
+        } else {
+            self.written_name(event, text)
+        }
+    }
+
+    /// The name of `event` inside that of `pmu`, unless it has a name of its own.
+    pub(crate) fn name_on(&self, pmu: &str, event: &Resolved, text: &str) -> String {
+        let mention = self.mention_of(event);
+        let is_named = event.settings.as_ref().is_some_and(|settings| settings.name.is_some());
+        match self.with_pmu(pmu, event, text).filter(|_| !is_named) {
             Some(body) => body + &compact(mention.modifiers.of(text)).replace(':', ""),
             None => self.written_name(event, text),
         }
     }
 
-    /// `event` as written, but for its one PMU and without modifiers. `None` if it could only have had that PMU.
-    pub(crate) fn with_pmu(&self, event: &Resolved, text: &str) -> Option<String> {
+    /// `event` as written, but for `pmu` and without modifiers. `None` if it could only have had that PMU.
+    pub(crate) fn with_pmu(&self, pmu: &str, event: &Resolved, text: &str) -> Option<String> {
         let mention = self.mention_of(event);
         let terms = mention.slashes.map_or("", |span| span.of(text).trim_matches('/').trim());
         let inside = match &mention.form {
             Form::Event(name) if terms.is_empty() => name.of(text).to_owned(),
             Form::Event(name) => format!("{},{terms}", name.of(text)),
-            Form::Pmu(name) if name.of(text) != event.pmu.name => terms.to_owned(),
+            Form::Pmu(name) if name.of(text) != pmu => terms.to_owned(),
             Form::Added(added) => added.name().into(),
             _ => return None,
         };
-        Some(compact(&format!("{}/{inside}/", event.pmu.name)))
+        Some(compact(&format!("{pmu}/{inside}/")))
     }
 }

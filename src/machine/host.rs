@@ -90,6 +90,11 @@ impl Host {
         self.source.text(&format!("{CPUS}/online"))?.parse().ok()
     }
 
+    /// The CPUs that the machine has, online or not.
+    pub(crate) fn present_cpus(&self) -> Option<CpuSet> {
+        self.source.text(&format!("{CPUS}/present"))?.parse().ok()
+    }
+
     fn midr(&self, cpu: Option<u32>) -> Option<String> {
         let cpu = cpu.or_else(|| self.online().ok()?.first())?;
         self.source.text(&format!("{CPUS}/cpu{cpu}/regs/identification/midr_el1"))

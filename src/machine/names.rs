@@ -10,6 +10,12 @@ pub(crate) fn family(name: &str) -> &str {
     }
 }
 
+/// What the PMUs of one kind have in common, even if they are numbered in several places: `hisi_sccl_ddrc`.
+pub(crate) fn without_numbers(name: &str) -> String {
+    let words = family(name).split('_').map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
+    words.collect::<Vec<_>>().join("_")
+}
+
 /// Digits, or an address. Two hexadecimal letters are a word: `amd_df`, `cpum_cf`.
 fn is_unit_number(text: &str) -> bool {
     let is_decimal = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());

@@ -169,6 +169,11 @@ impl Pmu {
         self.host.source.text(&self.path(file))
     }
 
+    /// The CPUs that it names at this moment, if it names any.
+    pub(crate) fn cpus_now(&self) -> Option<CpuSet> {
+        self.file("cpus").or_else(|| self.file("cpumask"))?.parse().ok()
+    }
+
     pub(crate) fn capability(&self, name: &str) -> Option<u64> {
         number(&self.file(&format!("caps/{name}"))?)
     }

@@ -3,54 +3,73 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use super::moment::Times;
 use crate::backend::plan::Plan;
-use crate::backend::plan::target::Scope;
+use crate::backend::plan::target::{Scope, Target};
 use crate::backend::sys;
+use crate::backend::tasks::Stat;
 use crate::base::cpus::CpuSet;
 use crate::base::generic::Tool;
+use crate::compile::class::Class;
+use crate::compile::events::Event;
 use crate::machine::host::Location;
-use crate::machine::source::CPUS;
+use crate::machine::{Machine, processor};
 
-/// The user and system time that each of the target's tasks, or its CPUs together, have had so far. `None` for
-/// what cannot be read, such as a thread that has ended.
-pub(super) fn cpu_times(plan: &Plan) -> Vec<Option<[Duration; 2]>> {
-    let ticks = |count: u64| sys::clock_tick().mul_f64(count as f64);
-    let of_task = |path: String, with_children: bool| {
-        let stat = std::fs::read_to_string(path).ok()?;
-        // The name in brackets may hold anything. Own and children's times are the 14th to 17th fields.
-        let fields: Vec<u64> = stat
-            .rsplit_once(')')?
-            .1
-            .split_whitespace()
-            .skip(11)
-            .take(4)
-            .filter_map(|field| field.parse().ok())
-            .collect();
-        let [user, system, children_user, children_system] = fields.try_into().ok()?;
-        let children = u64::from(with_children);
-        Some([ticks(user + children * children_user), ticks(system + children * children_system)])
-    };
-    let inherit = plan.target.inherit;
-    match &plan.target.scope {
-        Scope::Command(id) if inherit => {
-            vec![sys::ended_child(*id).ok().flatten().or_else(|| of_task(format!("/proc/{id}/stat"), true))]
+/// Adds up the target's user and system time while the events are enabled.
+pub(super) struct CpuTimes {
+    /// What [`so_far`] gave at the last look.
+    last: Vec<Option<[Duration; 2]>>,
+}
+
+impl CpuTimes {
+    /// `None` if no event asks for them.
+    pub(super) fn for_plan(plan: &Plan) -> Option<Self> {
+        let asks =
+            |event: Event<'_>| matches!(event.class(), Class::Figure(Tool::UserTime | Tool::SystemTime));
+        plan.events.events().any(asks).then(|| CpuTimes { last: Vec::new() })
+    }
+
+    pub(super) fn restart(&mut self, plan: &Plan) {
+        self.last = so_far(plan);
+    }
+
+    pub(super) fn advance(&mut self, plan: &Plan, times: &mut Times) {
+        for (last, now) in self.last.iter_mut().zip(so_far(plan)) {
+            let (Some(last), Some(now)) = (last, now) else {
+                times.lacks_cpu = true;
+                continue;
+            };
+            let sums = times.cpu.get_or_insert_default();
+            *sums = [0, 1].map(|kind| sums[kind] + now[kind].saturating_sub(last[kind]));
+            *last = now;
         }
-        Scope::Threads { processes, .. } if inherit && !processes.is_empty() => {
-            processes.iter().map(|id| of_task(format!("/proc/{id}/stat"), true)).collect()
+    }
+}
+
+/// The user and system time that each of the target's tasks, or its CPUs together, have had. `None` for what cannot
+/// be read, such as a thread that has ended.
+fn so_far(plan: &Plan) -> Vec<Option<[Duration; 2]>> {
+    let target = &plan.target;
+    let of_process = |id: u32| Stat::of_process(id)?.times_with_children();
+    match &target.scope {
+        &Scope::Command(id) if target.inherit => {
+            vec![sys::ended_child(id).ok().flatten().or_else(|| of_process(id))]
+        }
+        Scope::Threads { processes, .. } if target.inherit && !processes.is_empty() => {
+            processes.iter().copied().map(of_process).collect()
         }
         Scope::Command(_) | Scope::Threads { .. } => {
-            let own =
-                plan.target.tasks().iter().map(|id| of_task(format!("/proc/{id}/task/{id}/stat"), false));
+            let own = target.tasks().iter().map(|&id| Stat::of_thread(id)?.own_times());
             // The time of a thread's children is kept nowhere.
-            own.chain(inherit.then_some(None)).collect()
+            own.chain(target.inherit.then_some(None)).collect()
         }
         // The times in /proc/stat are not a cgroup's.
         Scope::System(cgroups) if cgroups.iter().any(Option::is_some) => vec![None],
-        Scope::System(_) => vec![
-            std::fs::read_to_string("/proc/stat")
-                .ok()
-                .map(|stat| system_ticks(&stat, plan.target.cpus.as_ref()).map(ticks)),
-        ],
+        Scope::System(_) => {
+            let ticks =
+                std::fs::read_to_string("/proc/stat").map(|stat| system_ticks(&stat, target.cpus.as_ref()));
+            vec![ticks.ok().map(|ticks| ticks.map(|count| sys::clock_tick().mul_f64(count as f64)))]
+        }
     }
 }
 
@@ -69,8 +88,8 @@ fn system_ticks(stat: &str, cpus: Option<&CpuSet>) -> [u64; 2] {
 }
 
 /// A figure that does not change during a run.
-pub(super) fn constant(plan: &Plan, tool: Tool) -> Option<u64> {
-    let host = plan.events.machine.host();
+pub(crate) fn constant(machine: &Machine, target: &Target, tool: Tool) -> Option<u64> {
+    let host = machine.host();
     let online = host.online().ok()?;
     let distinct = |key: fn(Location) -> (u32, u32, u32), cpus: &CpuSet| {
         cpus.iter().map(|cpu| host.location(cpu).ok().map(key)).collect::<Option<HashSet<_>>>()
@@ -80,24 +99,22 @@ pub(super) fn constant(plan: &Plan, tool: Tool) -> Option<u64> {
         Tool::Cores => distinct(core, online)?.len() as u64,
         Tool::Dies => distinct(|place| (place.socket, place.die, 0), online)?.len() as u64,
         Tool::Packages => distinct(|place| (place.socket, 0, 0), online)?.len() as u64,
-        Tool::Cpus => host.source.text(&format!("{CPUS}/present"))?.parse::<CpuSet>().ok()?.len() as u64,
+        Tool::Cpus => host.present_cpus()?.len() as u64,
         Tool::CpusOnline => online.len() as u64,
         Tool::SmtOn => host.is_smt_on()?.into(),
         Tool::HasPmem => {
             host.source.list("sys/firmware/acpi/tables").ok()?.iter().any(|table| table == "NFIT").into()
         }
-        Tool::TargetCpu => plan.target.is_system().into(),
+        Tool::TargetCpu => target.is_system().into(),
         // Whether every thread of each measured core is measured.
         Tool::CoreWide => {
-            let wanted = plan.target.cpus.as_ref().unwrap_or(online).intersection(online);
-            (plan.target.is_system()
+            let wanted = target.cpus.as_ref().unwrap_or(online).intersection(online);
+            (target.is_system()
                 && distinct(core, &wanted)?.is_disjoint(&distinct(core, &online.without(&wanted))?))
             .into()
         }
-        Tool::Slots => {
-            plan.events.machine.pmus().find_map(|pmu| pmu.capability("slots")).filter(|&slots| slots > 0)?
-        }
-        Tool::TscFrequency => crate::machine::processor::tsc_frequency()?,
+        Tool::Slots => machine.pmus().find_map(|pmu| pmu.capability("slots")).filter(|&slots| slots > 0)?,
+        Tool::TscFrequency => processor::tsc_frequency()?,
         Tool::Duration | Tool::UserTime | Tool::SystemTime => return None,
     })
 }

@@ -1,27 +1,50 @@
-//! Which descriptors add up to which total, worked out once when a plan has been opened.
+//! Which descriptors add up to which total, worked out when a plan has been opened.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::figures;
 use crate::backend::plan::Plan;
+use crate::backend::plan::batch::{Call, Member};
+use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
+use crate::base::generic::Generic;
+use crate::compile::class::Class;
+use crate::compile::events::Event;
 use crate::compile::id::{EventId, MentionId};
+use crate::compile::ir::Form;
+use crate::machine::names;
 use crate::machine::pmu::Role;
 
 /// Descriptors whose times running add up to one time enabled: one on a CPU, or all that follow one thread for one
 /// written event, each on its own core type or CPU.
-pub(super) struct Cell {
+pub(super) struct Timeline {
     pub calls: Vec<usize>,
     /// Whether they cover all CPUs that the thread can run on, so that time left over is multiplexing.
     pub is_whole: bool,
+    pub zero: Zero,
 }
 
-/// The makings of one written event's total.
+/// What a count of 0 means, from an event that did run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Zero {
+    /// That it did not happen.
+    Possible,
+    /// That the counter is dead: no CPU runs without cycles and instructions.
+    Impossible,
+    /// Nothing: it happens in the kernel, and the event fell back to user space.
+    Forced,
+    /// Nothing: the core does not claim to have the event.
+    Unclaimed,
+}
+
+/// The makings of one total: a written event on all PMUs that are alike.
 pub(super) struct Sum {
     /// The first of its events.
     pub event: EventId,
-    pub cells: Vec<Cell>,
+    /// Whether the written event has another total, on other PMUs.
+    pub is_one_of_several: bool,
+    pub timelines: Vec<Timeline>,
     /// Its events that the kernel does not have.
     pub unsupported: Vec<EventId>,
     /// For a figure such as `num_cpus`.
@@ -32,78 +55,131 @@ pub(super) struct Layout {
     pub plan: Plan,
     /// In the order written.
     pub sums: Vec<Sum>,
+    pub unsupported: Vec<EventId>,
+}
+
+/// What may be added up: a written event's counts on all core types, or on all units of one kind of PMU.
+type SumKey = (MentionId, Option<String>);
+
+fn sum_key(event: Event<'_>) -> SumKey {
+    let resolved = event.resolved();
+    let is_apart = event.mention().parts > 1 && resolved.pmu.role != Role::Core;
+    (resolved.mention, is_apart.then(|| names::without_numbers(&resolved.pmu.name)))
 }
 
 impl Layout {
-    pub(super) fn new(plan: Plan, unsupported: &[EventId]) -> Result<Self> {
-        let (events, machine) = (&*plan.events.ir, &plan.events.machine);
-        let mut sums: Vec<Sum> = Vec::new();
-        sums.resize_with(plan.events.ir.mentions.len(), || Sum {
-            event: EventId::at(0),
-            cells: Vec::new(),
-            unsupported: Vec::new(),
-            constant: None,
-        });
-        for (index, event) in events.events.iter().enumerate().rev() {
-            let sum = &mut sums[event.mention.index()];
-            (sum.event, sum.constant) =
-                (EventId::at(index), event.class.figure().and_then(|tool| figures::constant(&plan, tool)));
+    pub(super) fn new(plan: Plan, unsupported: Vec<EventId>) -> Result<Self> {
+        let mut sums = empty_sums(&plan);
+        for &event in &unsupported {
+            sums.entry(sum_key(plan.events.view(event))).and_modify(|sum| sum.unsupported.push(event));
         }
-        for &index in unsupported {
-            sums[events[index].mention.index()].unsupported.push(index);
-        }
-
-        // A group that follows a task runs only where all its members can.
-        let online = machine.online_cpus()?;
-        let mut reach: HashMap<EventId, CpuSet> = HashMap::new();
-        for batch in &plan.batches {
-            let own = |member: &crate::backend::plan::batch::Member| {
-                member.cpus.clone().unwrap_or_else(|| events[member.event].cpus().clone())
-            };
-            let shared =
-                batch.members.iter().fold(online.clone(), |cpus, member| cpus.intersection(&own(member)));
-            reach.extend(
-                batch
-                    .members
-                    .iter()
-                    .map(|member| (member.event, member.cpus.clone().unwrap_or_else(|| shared.clone()))),
-            );
-        }
-
-        let mut packages = HashSet::new();
-        let mut cells: HashMap<(MentionId, u32, Option<EventId>), usize> = HashMap::new();
-        for (index, call) in plan.calls.iter().enumerate() {
-            let event = &events[call.event];
-            if let Some(cpu) = call.cpu.filter(|_| plan.events.view(call.event).is_per_package()) {
-                let place = machine.location(cpu)?;
-                if !packages.insert((call.event, call.thread, place.socket, place.die)) {
-                    continue;
-                }
-            }
-            let sum = &mut sums[event.mention.index()];
-            let key = call
-                .thread
-                .map(|thread| (event.mention, thread, (event.pmu.role != Role::Core).then_some(call.event)));
-            let cell = key.map_or(sum.cells.len(), |key| *cells.entry(key).or_insert(sum.cells.len()));
-            if cell == sum.cells.len() {
-                sum.cells.push(Cell { calls: Vec::new(), is_whole: true });
-            }
-            sum.cells[cell].calls.push(index);
-        }
-        for cell in sums
-            .iter_mut()
-            .flat_map(|sum| &mut sum.cells)
-            .filter(|cell| plan.calls[cell.calls[0]].thread.is_some())
-        {
-            let mut owners: Vec<EventId> = cell.calls.iter().map(|&call| plan.calls[call].event).collect();
-            owners.dedup();
-            cell.is_whole =
-                owners.iter().fold(CpuSet::default(), |cpus, event| cpus.union(&reach[event])) == *online;
+        for timeline in timelines(&plan)? {
+            let event = plan.events.view(plan.calls[timeline.calls[0]].event);
+            sums.entry(sum_key(event)).and_modify(|sum| sum.timelines.push(timeline));
         }
         // What the target had no CPU for is left out, as the plan's notes say.
-        sums.retain(|sum| {
-            !sum.cells.is_empty() || !sum.unsupported.is_empty() || events[sum.event].class.figure().is_some()
+        let has_parts = |sum: &Sum| {
+            !sum.timelines.is_empty()
+                || !sum.unsupported.is_empty()
+                || !plan.events[sum.event].class.is_opened()
+        };
+        let sums = sums.into_values().filter(has_parts).collect();
+        Ok(Layout { plan, sums, unsupported })
+    }
+}
+
+fn empty_sums(plan: &Plan) -> BTreeMap<SumKey, Sum> {
+    let mut sums = BTreeMap::new();
+    let mut totals_of_mention = vec![0; plan.events.ir.mentions.len()];
+    for event in plan.events.events() {
+        sums.entry(sum_key(event)).or_insert_with(|| {
+            totals_of_mention[event.written_index()] += 1;
+            let constant = |figure| figures::constant(&plan.events.machine, &plan.target, figure);
+            Sum {
+                event: event.id(),
+                is_one_of_several: false,
+                timelines: Vec::new(),
+                unsupported: Vec::new(),
+                constant: event.class().figure().and_then(constant),
+            }
         });
-        Ok(Layout { plan, sums })
+    }
+    for ((mention, _), sum) in &mut sums {
+        sum.is_one_of_several = totals_of_mention[mention.index()] > 1;
+    }
+    sums
+}
+
+fn timelines(plan: &Plan) -> Result<Vec<Timeline>> {
+    let mut timelines: Vec<Timeline> = Vec::new();
+    let (mut packages, mut of_threads, mut zeros) = (HashSet::new(), HashMap::new(), HashMap::new());
+    for (index, call) in plan.calls.iter().enumerate() {
+        let event = plan.events.view(call.event);
+        if let Some(cpu) = call.cpu.filter(|_| event.is_per_package()) {
+            let place = plan.events.machine.location(cpu)?;
+            if !packages.insert((call.event, call.thread, place.socket, place.die)) {
+                continue;
+            }
+        }
+        // A thread is on one core type at a time, but on all other PMUs at once.
+        let own_event = (event.resolved().pmu.role != Role::Core).then_some(call.event);
+        let position = match call.thread {
+            Some(thread) => {
+                *of_threads.entry((event.resolved().mention, thread, own_event)).or_insert(timelines.len())
+            }
+            None => timelines.len(),
+        };
+        if position == timelines.len() {
+            let zero = *zeros.entry(call.event).or_insert_with(|| meaning_of_zero(event, call));
+            timelines.push(Timeline { calls: Vec::new(), is_whole: true, zero });
+        }
+        timelines[position].calls.push(index);
+    }
+    if !plan.target.is_system() {
+        let online = plan.events.machine.online_cpus()?;
+        let reach = reach(plan, online);
+        for timeline in &mut timelines {
+            let mut events: Vec<EventId> =
+                timeline.calls.iter().map(|&call| plan.calls[call].event).collect();
+            events.dedup();
+            let covered = events.iter().fold(CpuSet::default(), |cpus, event| cpus.union(&reach[event]));
+            timeline.is_whole = covered == *online;
+        }
+    }
+    Ok(timelines)
+}
+
+/// The CPUs on which each event counts. A group that follows a task runs only where all its members can.
+fn reach(plan: &Plan, online: &CpuSet) -> HashMap<EventId, CpuSet> {
+    let own =
+        |member: &Member| member.cpus.clone().unwrap_or_else(|| plan.events[member.event].cpus().clone());
+    let mut reach = HashMap::new();
+    for batch in &plan.batches {
+        let shared =
+            batch.members.iter().fold(online.clone(), |cpus, member| cpus.intersection(&own(member)));
+        for member in &batch.members {
+            reach.insert(member.event, member.cpus.clone().unwrap_or_else(|| shared.clone()));
+        }
+    }
+    reach
+}
+
+fn meaning_of_zero(event: Event<'_>, call: &Call) -> Zero {
+    let resolved = event.resolved();
+    let fell_back = call.attr.has(Field::EXCLUDE_KERNEL) && !resolved.attr.has(Field::EXCLUDE_KERNEL);
+    // The kernel books these tracepoints to the user code that made the system call.
+    let is_system_call =
+        matches!(&event.mention().form, Form::Tracepoint(name) if name.starts_with("syscalls:"));
+    let filters = [Field::EXCLUDE_USER, Field::EXCLUDE_KERNEL, Field::EXCLUDE_IDLE, Field::EXCLUDE_HOST];
+    let is_filtered = filters.into_iter().any(|filter| call.attr.has(filter));
+    match resolved.class {
+        Class::Scheduling | Class::Tracepoint if fell_back && !is_system_call => Zero::Forced,
+        Class::Hardware if resolved.pmu.lacks_common_event(call.attr.config()) => Zero::Unclaimed,
+        Class::Generic | Class::Hardware
+            if !is_filtered && event.generic().is_some_and(Generic::never_rests) =>
+        {
+            Zero::Impossible
+        }
+        _ => Zero::Possible,
     }
 }

@@ -13,10 +13,16 @@ pub enum State {
     /// It is a lower bound. Some part has no count, or stopped early; or a task spent time on CPUs that the event does not cover,
     /// which cannot be told from multiplexing and is not scaled for.
     Partial,
-    /// It never got a counter, or was never enabled. There is no count.
+    /// It never got a counter, was never enabled, or had nothing that it could count. There is no count.
     NeverScheduled,
-    /// The kernel or the machine does not have it. There is no count.
+    /// The kernel or the machine does not have it, or its counter is dead. There is no count.
     Unsupported,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["exact", "estimated", "partial", "never scheduled", "unsupported"][*self as usize])
+    }
 }
 
 impl State {
@@ -33,20 +39,37 @@ impl State {
 /// One count, or the sum of several.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reading {
-    pub(super) state: State,
-    pub(super) raw: u64,
-    pub(super) count: u64,
-    pub(super) value: f64,
-    pub(super) enabled: u64,
-    pub(super) running: u64,
-    pub(super) parts: usize,
+    state: State,
+    raw: u64,
+    count: u64,
+    value: f64,
+    enabled: u64,
+    running: u64,
+    parts: usize,
 }
 
 impl Reading {
     pub(super) const UNSUPPORTED: Reading =
         Reading { state: State::Unsupported, raw: 0, count: 0, value: 0.0, enabled: 0, running: 0, parts: 1 };
 
-    pub(super) fn plus(self, other: Reading) -> Reading {
+    /// Of a CPU that ran with no event open on it.
+    pub(super) const MISSED: Reading = Reading { state: State::Partial, parts: 0, ..Reading::UNSUPPORTED };
+
+    pub(super) fn new(state: State, raw: u64, [enabled, running]: [u64; 2], scale: f64) -> Self {
+        Reading { state, raw, count: raw, value: raw as f64 * scale, enabled, running, parts: 1 }
+    }
+
+    pub(super) fn with_count(self, count: u64, scale: f64) -> Self {
+        Reading { count, value: count as f64 * scale, ..self }
+    }
+
+    /// What was really counted, which for an estimate is a lower bound.
+    pub(crate) fn unscaled(self, scale: f64) -> Self {
+        let state = if self.state == State::Estimated { State::Partial } else { self.state };
+        Reading { state, ..self.with_count(self.raw, scale) }
+    }
+
+    pub(crate) fn plus(self, other: Reading) -> Reading {
         let state = match (self.state, other.state) {
             (a, b) if a == b => a,
             (State::Exact | State::Estimated, State::Exact | State::Estimated) => State::Estimated,
@@ -98,7 +121,7 @@ impl Reading {
     /// The share of its time for which it counted, from 0 to 1.
     pub fn coverage(&self) -> f64 {
         match self.enabled {
-            0 => f64::from(u8::from(self.state != State::NeverScheduled)),
+            0 => f64::from(u8::from(!matches!(self.state, State::NeverScheduled | State::Partial))),
             enabled => self.running as f64 / enabled as f64,
         }
     }

@@ -6,35 +6,54 @@ use std::path::{Path, PathBuf};
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
 
-/// Where the `perf_event` controller is: in a hierarchy of its own, or else in the unified one.
-fn mount(mounts: &str) -> Option<PathBuf> {
-    let entries =
-        || mounts.lines().map(|line| line.split(' ').collect::<Vec<_>>()).filter(|cells| cells.len() > 3);
-    let own = entries()
-        .find(|cells| cells[2] == "cgroup" && cells[3].split(',').any(|option| option == "perf_event"));
-    own.or_else(|| entries().find(|cells| cells[2] == "cgroup2"))
-        .map(|cells| cells[1].replace("\\040", " ").into())
+/// Looks for the cgroup file system once, however many cgroups there are.
+#[derive(Default)]
+pub(crate) struct Finder {
+    root: Option<PathBuf>,
 }
 
-/// `name` is the folder itself, or its path below the mount.
-pub(super) fn open(name: &Path) -> Result<File> {
-    let folder = if name.is_absolute() && name.join("cgroup.procs").exists() {
-        name.to_owned()
-    } else {
-        let mounts = std::fs::read_to_string("/proc/mounts")
-            .map_err(|error| Error::system("read /proc/mounts", &error))?;
-        let root = mount(&mounts).ok_or_else(|| {
-            Error::error(Kind::Target, "no cgroup file system is mounted")
-                .with_help("mount one: `sudo mount -t cgroup2 none /sys/fs/cgroup`")
-        })?;
-        root.join(name.strip_prefix("/").unwrap_or(name))
-    };
-    File::open(&folder).map_err(|error| {
-        let message = format!(
-            "cannot open the cgroup {} at {}: {error}",
-            quote(&name.to_string_lossy()),
-            folder.display()
-        );
-        Error::error(Kind::Target, message).caused_by(&error)
+impl Finder {
+    /// Where the `perf_event` controller is: in a hierarchy of its own, or else in the unified one.
+    pub(crate) fn root(&mut self) -> Result<&Path> {
+        let root = match self.root.take() {
+            Some(root) => root,
+            None => find_mount()?,
+        };
+        Ok(self.root.insert(root))
+    }
+
+    /// `name` is the folder itself, or its path below the mount.
+    pub(crate) fn folder(&mut self, name: &Path) -> Result<PathBuf> {
+        if name.is_absolute() && name.join("cgroup.procs").exists() {
+            return Ok(name.to_owned());
+        }
+        Ok(self.root()?.join(name.strip_prefix("/").unwrap_or(name)))
+    }
+
+    pub(super) fn open(&mut self, name: &Path) -> Result<File> {
+        let folder = self.folder(name)?;
+        File::open(&folder).map_err(|error| {
+            let name = quote(&name.to_string_lossy());
+            let message = format!("cannot open the cgroup {name} at {}: {error}", folder.display());
+            Error::error(Kind::Target, message).caused_by(&error)
+        })
+    }
+}
+
+fn find_mount() -> Result<PathBuf> {
+    let table = std::fs::read("/proc/mounts").map_err(|error| Error::system("read /proc/mounts", &error))?;
+    let mut unified = None;
+    for line in String::from_utf8_lossy(&table).lines() {
+        let [_device, folder, kind, options, ..] = line.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let folder = PathBuf::from(folder.replace("\\040", " "));
+        match kind {
+            "cgroup" if options.split(',').any(|option| option == "perf_event") => return Ok(folder),
+            "cgroup2" => unified = unified.or(Some(folder)),
+            _ => {}
+        }
+    }
+    unified.ok_or_else(|| {
+        Error::error(Kind::Target, "no cgroup file system is mounted")
+            .with_help("mount one: `sudo mount -t cgroup2 none /sys/fs/cgroup`")
     })
 }

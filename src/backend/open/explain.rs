@@ -2,37 +2,31 @@
 
 use std::io;
 
+use super::permission;
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
+use crate::backend::plan::target::kind_of_absence;
 use crate::base::attr::Field;
-use crate::base::attr::abi::{access, kind};
+use crate::base::attr::abi::access;
 use crate::base::diagnostic::words::{counted, quote};
 use crate::base::diagnostic::{Error, Kind};
+use crate::compile::class::Class;
 use crate::machine::pmu::Role;
-
-/// How to get what `perf_event_paranoid` allows only at `level` or below.
-pub(super) fn permission_help(plan: &Plan, level: i64) -> String {
-    match plan.events.machine.host().setting("perf_event_paranoid") {
-        Some(now) if now > level => format!(
-            "kernel.perf_event_paranoid is {now}; run `sudo sysctl kernel.perf_event_paranoid={level}`, or give the program CAP_PERFMON"
-        ),
-        _ => "perf_event_paranoid allows it, so the cause is another: the task is another user's, the PMU needs \
-              CAP_PERFMON, or a container's seccomp profile or a security module forbids it"
-            .into(),
-    }
-}
 
 /// Whether `errno` means that the event cannot be had here, and not that something is wrong with the run.
 pub(super) fn is_unsupported(errno: i32) -> bool {
     [libc::ENOENT, libc::EOPNOTSUPP, libc::EINVAL, libc::ENODEV, libc::ENXIO, libc::E2BIG].contains(&errno)
 }
 
-/// Whether `error`, for `call` in user space alone, says that no privilege would help.
+/// Whether `error`, for `call` in user space alone, says that the denial hid the real obstacle.
 pub(super) fn is_lacking(plan: &Plan, call: &Call, error: &io::Error) -> bool {
-    let pmu = &plan.events[call.event].pmu;
+    let event = &plan.events[call.event];
     // Other PMUs may refuse just the restriction to user space.
-    let takes_levels = pmu.role == Role::Core || pmu.kind == kind::BREAKPOINT;
-    error.raw_os_error().is_some_and(|errno| errno == libc::ENOENT || takes_levels && is_unsupported(errno))
+    let takes_levels = event.pmu.role == Role::Core || event.class == Class::Breakpoint;
+    match error.raw_os_error() {
+        None | Some(libc::EACCES | libc::EPERM) => false,
+        Some(errno) => errno == libc::ENOENT || takes_levels || !is_unsupported(errno),
+    }
 }
 
 fn invalid(plan: &Plan, call: &Call) -> (String, &'static str) {
@@ -46,10 +40,10 @@ fn invalid(plan: &Plan, call: &Call) -> (String, &'static str) {
         Role::Uncore if plan.is_sampling => {
             (format!("`{pmu}` cannot sample"), "count it, or read it in a group with `:S`")
         }
-        _ if attr.type_() == kind::BREAKPOINT && attr.value(Field::BP_TYPE) == access::READ => {
+        _ if event.class == Class::Breakpoint && attr.value(Field::BP_TYPE) == access::READ => {
             ("this CPU may have no breakpoints for reads alone".into(), "use `:rw`")
         }
-        _ if attr.type_() == kind::BREAKPOINT => (
+        _ if event.class == Class::Breakpoint => (
             "the CPU cannot watch this range in this way".into(),
             "the length must be 1, 2, 4 or 8, the address a multiple of it, and `x` must stand alone",
         ),
@@ -78,16 +72,8 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
     let event = plan.events.view(call.event);
     let (kind, cause, help): (Kind, String, String) = match error.raw_os_error().unwrap_or(0) {
         libc::EACCES | libc::EPERM => {
-            let (what, level) = match call.thread {
-                None => ("measure whole CPUs", 0),
-                Some(_) if !call.attr.has(Field::EXCLUDE_KERNEL) && event.resolved().has(crate::compile::syntax::modifiers::Modifier::Kernel) => ("measure the kernel", 1),
-                Some(_) if plan.is_sampling && call.attr.type_() == kind::TRACEPOINT => ("sample tracepoints", -1),
-                Some(_) if plan.events.machine.host().setting("perf_event_paranoid") == Some(2) && !call.attr.has(Field::EXCLUDE_KERNEL) => {
-                    ("measure it", 1)
-                }
-                Some(_) => ("measure it", 2),
-            };
-            (Kind::Permission, format!("this user may not {what}"), permission_help(plan, level))
+            let (action, help) = permission::denial(plan, call);
+            (Kind::Permission, format!("this user may not {action}"), help)
         }
         libc::ENOENT | libc::ENODEV | libc::ENXIO => (
             Kind::Unsupported,
@@ -112,7 +98,7 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
         libc::ENOSPC => (Kind::Resources, "all hardware breakpoint slots are taken".into(), "watch fewer addresses, and detach any debugger".into()),
         libc::EBUSY => (Kind::Resources, format!("another user has `{}` to itself", event.pmu()), "stop the other profiler or tracer".into()),
         libc::ENOMEM => (Kind::Resources, "the kernel is out of memory".into(), "measure fewer events".into()),
-        libc::ESRCH => (Kind::Target, "the task does not exist, or has ended".into(), "check its id".into()),
+        libc::ESRCH => (call.thread.map_or(Kind::Target, kind_of_absence), "the task does not exist, or has ended".into(), "check its id".into()),
         libc::EBADF if call.cgroup.is_some() => (
             Kind::Target,
             "the folder is no cgroup that perf events can use".into(),
@@ -125,7 +111,7 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
     };
     let thread = call
         .thread
-        .filter(|_| plan.target.tasks().len() > 1 || kind == Kind::Target)
+        .filter(|_| plan.target.tasks().len() > 1 || matches!(kind, Kind::Target | Kind::Ended))
         .map(|thread| format!(" for thread {thread}"));
     let cpu = call.cpu.map(|cpu| format!(" on CPU {cpu}"));
     let message = format!(

@@ -107,7 +107,7 @@ impl Step {
             }
             Step::UserOnly => {
                 warning("only user space is measured, because this user may not measure the kernel")
-                    .with_help(explain::permission_help(plan, 1))
+                    .with_help(super::permission::help_for_kernel(plan))
             }
             Step::OwnEncoding(_) => {
                 note("this kernel cannot name a PMU in a generic event, so the PMU's own encoding is used")

@@ -1,9 +1,11 @@
 //! Makes a plan's calls, and steps to a weaker plan where the kernel refuses one.
 
-mod cgroup;
+mod attach;
+pub(crate) mod cgroup;
 mod explain;
 mod fallback;
 mod own_encoding;
+pub(crate) mod permission;
 pub(crate) mod request;
 mod rescue;
 
@@ -17,6 +19,7 @@ use request::{OpenFunction, OpenRequest};
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::{Batch, Call};
 use crate::backend::plan::target::Scope;
+use crate::backend::sys;
 use crate::compile::id::EventId;
 
 use crate::base::attr::{Attr, Field};
@@ -60,9 +63,10 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
         return Err(strict_refusal(note.clone()));
     }
     let (mut batches, mut calls, mut files) = (Vec::new(), Vec::new(), Vec::new());
+    let mut cgroups = cgroup::Finder::default();
     let mut queue: VecDeque<Batch> = plan.batches.iter().cloned().collect();
     while let Some(mut batch) = queue.pop_front() {
-        opening.cgroup = batch.cgroup.as_deref().map(cgroup::open).transpose()?;
+        opening.cgroup = batch.cgroup.as_deref().map(|name| cgroups.open(name)).transpose()?;
         match opening.batch(&mut batch)? {
             Progress::Done(made, opened) => {
                 let first = calls.len();
@@ -79,7 +83,22 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
     let notes = opening.notes.in_expression(&plan.events.text);
     let plan =
         Plan { events: plan.events.clone(), target: plan.target.clone(), batches, calls, notes, ..*plan };
-    Ok(Opened { plan, files, unsupported: opening.unsupported })
+    let mut opened = Opened { plan, files, unsupported: opening.unsupported };
+    attach::catch_new_threads(&mut opened, function)?;
+    Ok(opened)
+}
+
+/// Makes the calls of one group once more, just as they went through before.
+pub(crate) fn again(group: &[Call], is_enabled: bool) -> io::Result<Vec<File>> {
+    let cgroup = group[0].cgroup.as_deref().map(|name| cgroup::Finder::default().open(name)).transpose()?;
+    let mut files: Vec<File> = Vec::new();
+    for call in group {
+        files.push(OpenRequest::new(&call.attr, call, cgroup.as_ref(), files.first()).open()?.into());
+    }
+    if is_enabled {
+        sys::set_enabled(files[0].as_fd(), true)?;
+    }
+    Ok(files)
 }
 
 fn refuse_missing_machinery(plan: &Plan) -> Result<()> {
@@ -100,15 +119,13 @@ fn refuse_missing_machinery(plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-fn strict_refusal(fallback: Diagnostic) -> Error {
+pub(crate) fn strict_refusal(fallback: Diagnostic) -> Error {
     fallback.with_severity(Severity::Error).with_help("this is what would happen; strict mode refuses it")
 }
 
 impl Opening<'_, '_> {
     fn call(&mut self, attr: &Attr, call: &Call, leader: Option<&File>) -> io::Result<File> {
-        let (cgroup, leader) = (self.cgroup.as_ref().map(File::as_fd), leader.map(File::as_fd));
-        (self.function)(&OpenRequest { attr, thread: call.thread, cpu: call.cpu, cgroup, leader })
-            .map(File::from)
+        (self.function)(&OpenRequest::new(attr, call, self.cgroup.as_ref(), leader)).map(File::from)
     }
 
     fn fall_back(&mut self, note: Diagnostic, event: EventId) -> Result<()> {

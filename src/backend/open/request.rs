@@ -1,22 +1,43 @@
 //! One call of `perf_event_open`, as a caller's own function sees it.
 
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
+use crate::backend::plan::batch::Call;
 use crate::backend::sys;
 use crate::base::attr::Attr;
 
 /// The arguments of one call of `perf_event_open`, for [`Plan::open_with`](crate::Plan::open_with).
 #[derive(Clone, Copy, Debug)]
 pub struct OpenRequest<'a> {
-    pub(super) attr: &'a Attr,
-    pub(super) thread: Option<u32>,
-    pub(super) cpu: Option<u32>,
-    pub(super) cgroup: Option<BorrowedFd<'a>>,
-    pub(super) leader: Option<BorrowedFd<'a>>,
+    attr: &'a Attr,
+    thread: Option<u32>,
+    cpu: Option<u32>,
+    cgroup: Option<BorrowedFd<'a>>,
+    leader: Option<BorrowedFd<'a>>,
 }
 
 impl<'a> OpenRequest<'a> {
+    /// `attr` on the thread and CPU of `call`.
+    pub(crate) fn new(
+        attr: &'a Attr,
+        call: &Call,
+        cgroup: Option<&'a File>,
+        leader: Option<&'a File>,
+    ) -> Self {
+        let (cgroup, leader) = (cgroup.map(File::as_fd), leader.map(File::as_fd));
+        OpenRequest { attr, thread: call.thread, cpu: call.cpu, cgroup, leader }
+    }
+
+    pub(crate) fn alone(attr: &'a Attr, thread: Option<u32>, cpu: Option<u32>) -> Self {
+        OpenRequest { attr, thread, cpu, cgroup: None, leader: None }
+    }
+
+    pub(crate) fn led_by(self, leader: &'a File) -> Self {
+        OpenRequest { leader: Some(leader.as_fd()), ..self }
+    }
+
     /// The attr.
     pub fn attr(&self) -> &'a Attr {
         self.attr

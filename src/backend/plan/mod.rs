@@ -1,5 +1,6 @@
 //! An event list and a target to a list of opens, as data.
 
+mod amend;
 pub(crate) mod batch;
 mod placing;
 pub(crate) mod sampling;
@@ -29,6 +30,8 @@ pub struct Plan {
     pub(crate) notes: Vec<Diagnostic>,
     pub(crate) is_sampling: bool,
     pub(crate) is_strict: bool,
+    /// Whether its processes started threads faster than events could be opened on them.
+    pub(crate) may_miss_threads: bool,
 }
 
 impl Plan {
@@ -102,10 +105,11 @@ impl Plan {
             notes,
             is_sampling,
             is_strict: false,
+            may_miss_threads: false,
         }
     }
 
-    /// The same plan, which refuses to fall back when it is opened, and to give a count that was multiplexed.
+    /// The same plan, which refuses to fall back when it is opened, and to give a count that is not exact.
     #[must_use]
     pub fn strict(self) -> Plan {
         Plan { is_strict: true, ..self }
@@ -124,6 +128,14 @@ impl Plan {
     /// The calls, in order. Each gives one descriptor.
     pub fn calls(&self) -> &[Call] {
         &self.calls
+    }
+
+    /// The position `leader`, and those of the calls that it leads.
+    pub(crate) fn group_at(&self, leader: usize) -> std::ops::Range<usize> {
+        leader
+            ..leader
+                + 1
+                + self.calls[leader + 1..].iter().take_while(|call| call.leader == Some(leader)).count()
     }
 
     /// What the target changed, and after opening each fallback that was taken. The notes of

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::backend::sys;
+use crate::backend::{sys, tasks};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result};
 
@@ -32,6 +32,11 @@ fn distinct(ids: impl IntoIterator<Item = u32>) -> Vec<u32> {
     ids
 }
 
+/// The kind of the error for a task that is not there.
+pub(crate) fn kind_of_absence(id: u32) -> Kind {
+    if tasks::is_possible_id(id) { Kind::Ended } else { Kind::Target }
+}
+
 impl Target {
     fn new(scope: Scope, inherit: bool) -> Self {
         Target { scope, cpus: None, inherit }
@@ -53,21 +58,19 @@ impl Target {
         Self::new(Scope::Threads { ids: distinct(ids), processes: Vec::new() }, true)
     }
 
-    /// The threads that these processes have now, and the children that they make once the events are open.
+    /// All threads that these processes have when the events are opened, and the children that they make from then on.
     ///
     /// # Errors
-    /// If one of them does not exist.
+    /// If one of them does not exist: [`Kind::Ended`], unless no process can have had that id.
     pub fn processes(ids: impl IntoIterator<Item = u32>) -> Result<Self> {
         let (processes, mut threads) = (distinct(ids), Vec::new());
         for id in &processes {
-            let entries =
-                std::fs::read_dir(format!("/proc/{id}/task")).map_err(|error| match error.kind() {
-                    std::io::ErrorKind::NotFound => {
-                        Error::error(Kind::Target, format!("there is no process {id}"))
-                    }
-                    _ => Error::system(format_args!("list the threads of process {id}"), &error),
-                })?;
-            threads.extend(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u32>().ok()));
+            threads.extend(tasks::threads_of(*id).map_err(|error| match error.kind() {
+                std::io::ErrorKind::NotFound => {
+                    Error::error(kind_of_absence(*id), format!("there is no process {id}"))
+                }
+                _ => Error::system(format_args!("list the threads of process {id}"), &error),
+            })?);
         }
         Ok(Self::new(Scope::Threads { ids: distinct(threads), processes }, true))
     }
@@ -111,6 +114,11 @@ impl Target {
 
     pub(crate) fn is_system(&self) -> bool {
         matches!(self.scope, Scope::System(_))
+    }
+
+    /// Whether a task may be passing events on to a new one just when they are enabled.
+    pub(crate) fn can_start_tasks_at_any_time(&self) -> bool {
+        self.inherit && !self.is_system()
     }
 
     pub(crate) fn is_command(&self) -> bool {

@@ -15,7 +15,7 @@ use index::{IdEntry, Index};
 use record::{Record, kind};
 use tally::Tally;
 
-use crate::backend::count::Counters;
+use crate::backend::count::counters::Counters;
 use crate::backend::plan::Plan;
 use crate::backend::sys;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};

@@ -4,6 +4,7 @@ pub(crate) mod abi;
 
 use std::fmt;
 
+use crate::base::diagnostic::words::{nearest, quote};
 use crate::base::diagnostic::{Error, Kind};
 use crate::base::generic::Generic;
 
@@ -80,6 +81,21 @@ fields! {
     SAMPLE_MAX_STACK "sample_max_stack" bytes 108 2,
     AUX_SAMPLE_SIZE "aux_sample_size" bytes 112 4,
     AUX_ACTION "aux_action" bytes 116 4,
+    WAKEUP_EVENTS "wakeup_events" bytes 48 4,
+    WATERMARK "watermark" bits 14 1,
+    INHERIT_STAT "inherit_stat" bits 11 1,
+    CONTEXT_SWITCH "context_switch" bits 26 1,
+    NAMESPACES "namespaces" bits 28 1,
+    KSYMBOL "ksymbol" bits 29 1,
+    BPF_EVENT "bpf_event" bits 30 1,
+    CGROUP "cgroup" bits 32 1,
+    TEXT_POKE "text_poke" bits 33 1,
+    INHERIT_THREAD "inherit_thread" bits 35 1,
+    REMOVE_ON_EXEC "remove_on_exec" bits 36 1,
+    SIGTRAP "sigtrap" bits 37 1,
+    SAMPLE_REGS_INTR "sample_regs_intr" bytes 96 8,
+    AUX_WATERMARK "aux_watermark" bytes 104 4,
+    SIG_DATA "sig_data" bytes 120 8,
 }
 
 impl Field {
@@ -122,6 +138,14 @@ impl Attr {
         for (field, word) in Field::CONFIGS.into_iter().zip(config) {
             attr.set(field, word);
         }
+        attr
+    }
+
+    /// An event that counts nothing, and needs no privilege.
+    pub(crate) fn dummy() -> Self {
+        let mut attr = Attr::new(abi::kind::SOFTWARE, [abi::DUMMY, 0, 0, 0, 0]);
+        attr.set(Field::EXCLUDE_KERNEL, true);
+        attr.set(Field::EXCLUDE_HV, true);
         attr
     }
 
@@ -227,9 +251,28 @@ impl Attr {
     }
 
     /// A field by the kernel's name, such as `exclude_kernel` or `precise_ip`. `sample_period` also stands for
-    /// `sample_freq`. `None` for a field that evc never sets.
+    /// `sample_freq`. `None` for a field that evc does not know.
     pub fn get(&self, field: &str) -> Option<u64> {
         Field::ALL.iter().find(|known| known.name == field).map(|&known| self.value(known))
+    }
+
+    /// Sets a field by the kernel's name, as [`get`](Self::get) reads it.
+    ///
+    /// # Errors
+    /// If evc knows no such field, or `value` does not fit in it.
+    pub fn try_set(&mut self, field: &str, value: u64) -> Result<(), Error> {
+        let settable = || Field::ALL.iter().copied().filter(|&known| known != Field::SIZE);
+        let Some(known) = settable().find(|known| known.name == field) else {
+            let error = Error::error(Kind::Term, format!("an attr has no field {} to set", quote(field)));
+            return Err(error.suggesting(nearest(field, settable().map(|known| known.name))));
+        };
+        let mut changed = self.clone();
+        changed.set(known, value);
+        if changed.value(known) != value {
+            return Err(Error::error(Kind::Term, format!("{value:#x} is too large for `{field}`")));
+        }
+        *self = changed;
+        Ok(())
     }
 
     /// The names and values of `type`, `config` and every other field that is not zero.

@@ -95,6 +95,14 @@ impl Fit {
         &self.notes
     }
 
+    /// These answers, but those of a `trial` of the same groups where it has one; and the notes of both.
+    pub(crate) fn overruled_by(&self, trial: &Fit) -> Fit {
+        let pairs = self.groups.iter().zip(&trial.groups);
+        let groups =
+            pairs.map(|(model, trial)| if trial.verdict == Verdict::Unknown { model } else { trial });
+        Fit { groups: groups.cloned().collect(), notes: [&self.notes[..], &trial.notes].concat() }
+    }
+
     /// Why the group of `event` cannot count, if that is known.
     pub(crate) fn reason_against(&self, event: EventId) -> Option<&Diagnostic> {
         let group =

@@ -99,7 +99,7 @@ impl EventList {
     /// One event in the user's own words, for its one PMU and without modifiers.
     fn as_written(&self, event: Event<'_>) -> String {
         let mention = event.mention();
-        let with_pmu = || self.ir.with_pmu(event.resolved(), &self.text);
+        let with_pmu = || self.ir.with_pmu(event.pmu(), event.resolved(), &self.text);
         let verbatim = || {
             let end = mention.slashes.map_or(mention.modifiers.start, |slashes| slashes.end);
             compact(Span { end, ..mention.span }.of(&self.text)).trim_end_matches(':').to_owned()

@@ -1,0 +1,341 @@
+//! Open events: switching them on and off, and gathering what is known of them.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::counts::Counts;
+use super::figures::CpuTimes;
+use super::layout::Layout;
+use super::moment::{Answer, Moment, Raw, Stage, Value};
+use super::places::Places;
+use super::task_clocks::TaskClocks;
+use crate::backend::open::request::OpenRequest;
+use crate::backend::open::{self, Opened};
+use crate::backend::plan::Plan;
+use crate::backend::plan::batch::Call;
+use crate::backend::plan::target::Scope;
+use crate::backend::{sys, tasks};
+use crate::base::attr::Field;
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
+
+/// The open events of a [`Plan`]. They start disabled. Their descriptors close on exec, and when this is dropped.
+pub struct Counters {
+    pub(super) layout: Arc<Layout>,
+    /// One for each call.
+    pub(super) files: Vec<File>,
+    /// For a call that was opened again: what its earlier descriptors had counted.
+    pub(super) carried: HashMap<usize, Value>,
+    clocks: TaskClocks,
+    pub(super) places: Places,
+    /// Whether events may be opened again without the caller's own function.
+    pub(super) can_reopen: bool,
+    pub(super) latest: Moment,
+    /// What `latest` was at the last reset.
+    baseline: Option<Arc<Moment>>,
+    /// While they are enabled: when `latest` was last brought up to date.
+    since: Option<Instant>,
+    was_disabled: bool,
+    /// If an event asks for them.
+    cpu_times: Option<CpuTimes>,
+    buffer: Vec<u8>,
+}
+
+impl Plan {
+    /// Opens the events, falling back where the kernel refuses. [`Counters::notes`] reports each fallback.
+    ///
+    /// When counting, an event that the kernel does not have is no error: it reads as
+    /// [`State::Unsupported`](crate::State::Unsupported).
+    ///
+    /// # Errors
+    /// The cause and the fix, for the event and the CPU concerned. Nothing is left open.
+    pub fn open(&self) -> Result<Counters> {
+        if !self.events.machine.is_live() {
+            let message =
+                "these events were compiled for another machine, and would count something else here";
+            return Err(Error::error(Kind::Target, message).with_help("compile them for the live machine"));
+        }
+        let counters = self.open_with(|request| request.open())?;
+        Ok(Counters { can_reopen: !self.is_sampling && self.target.is_system(), ..counters })
+    }
+
+    /// As [`open`](Self::open), with `function` in place of the system call: for a privileged helper, or a test.
+    /// It is also asked for trial opens, which are closed at once, and for the `dummy` events by which evc knows that
+    /// a count is whole. A CPU or cgroup that comes back is not counted again.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open). The errors of `function` should carry the kernel's errno.
+    pub fn open_with(
+        &self,
+        mut function: impl FnMut(&OpenRequest<'_>) -> io::Result<OwnedFd>,
+    ) -> Result<Counters> {
+        let Opened { mut plan, files, unsupported } = open::open(self, &mut function)?;
+        let clocks = match TaskClocks::open(&plan, &mut function) {
+            Ok(clocks) => clocks,
+            Err(error) => {
+                go_without(&mut plan, "the time of tasks that end", &error)?;
+                TaskClocks::default()
+            }
+        };
+        let places = match Places::watch(&plan, &mut function) {
+            Ok(places) => places,
+            Err(error) => {
+                go_without(&mut plan, "CPUs and cgroups that go away", &error)?;
+                Places::none(&plan.events.machine)
+            }
+        };
+        // Counts can be told from those of other counters by this.
+        plan.events = Arc::new((*plan.events).clone());
+        let largest = plan.batches.iter().map(|batch| batch.members.len()).max().unwrap_or(0);
+        Ok(Counters {
+            latest: Moment { raws: vec![Raw::default(); files.len()], ..Moment::default() },
+            clocks,
+            cpu_times: CpuTimes::for_plan(&plan),
+            layout: Arc::new(Layout::new(plan, unsupported)?),
+            files,
+            carried: HashMap::new(),
+            places,
+            can_reopen: false,
+            baseline: None,
+            since: None,
+            was_disabled: false,
+            buffer: vec![0; Answer::size(largest)],
+        })
+    }
+}
+
+/// Says that an event of evc's own, which looks out for `what`, could not be opened.
+fn go_without(plan: &mut Plan, what: &str, error: &io::Error) -> Result<()> {
+    let message =
+        format!("cannot look out for {what}, so a count may be too low without being marked: {error}");
+    let mut note = Diagnostic::warning(Kind::Fallback, message).caused_by(error);
+    if error.raw_os_error() == Some(libc::EMFILE) {
+        note = note.with_help("raise the limit on descriptors (`ulimit -n`)");
+    }
+    if plan.is_strict {
+        return Err(open::strict_refusal(note));
+    }
+    plan.notes.push(note);
+    Ok(())
+}
+
+impl Counters {
+    /// The plan as it was opened: after fallbacks, and without what is unsupported or had gone.
+    pub fn plan(&self) -> &Plan {
+        &self.layout.plan
+    }
+
+    /// The plan's notes, and one for each fallback and each unsupported event.
+    pub fn notes(&self) -> &[Diagnostic] {
+        self.plan().notes()
+    }
+
+    /// The descriptor of each call of [`plan`](Self::plan), which says its event, CPU and thread.
+    pub fn descriptors(&self) -> impl ExactSizeIterator<Item = (&Call, BorrowedFd<'_>)> {
+        self.plan().calls.iter().zip(self.files.iter().map(File::as_fd))
+    }
+
+    /// Hands the descriptors over, as for a BPF program to attach to. The events stay enabled or disabled.
+    pub fn into_descriptors(self) -> Vec<(Call, OwnedFd)> {
+        self.layout.plan.calls.iter().cloned().zip(self.files.into_iter().map(OwnedFd::from)).collect()
+    }
+
+    pub(crate) fn descriptor(&self, call: usize) -> BorrowedFd<'_> {
+        self.files[call].as_fd()
+    }
+
+    pub(crate) fn failure(&self, action: &str, call: usize, error: &io::Error) -> Error {
+        let (events, call) = (&self.plan().events, &self.plan().calls[call]);
+        let name = quote(&events.view(call.event).name());
+        let cpu = call.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
+        events.point(Error::system(format_args!("{action} {name}{cpu}"), error), call.event)
+    }
+
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.since.is_some()
+    }
+
+    /// Starts counting, or goes on after [`disable`](Self::disable).
+    ///
+    /// For a [command](crate::Target::command), call this just before starting it: the first call only starts the
+    /// clock, and the exec enables the events.
+    ///
+    /// # Errors
+    /// If the kernel refuses.
+    pub fn enable(&mut self) -> Result<()> {
+        if self.is_enabled() {
+            return Ok(());
+        }
+        self.follow();
+        if let Some(cpu_times) = &mut self.cpu_times {
+            cpu_times.restart(&self.layout.plan);
+        }
+        self.since = Some(Instant::now());
+        if self.latest.stage == Stage::NeverEnabled && self.plan().target.is_command() {
+            self.latest.stage = Stage::WaitingForExec;
+            return Ok(());
+        }
+        self.latest.stage = Stage::Started;
+        self.switch_events(true)?;
+        // A thread that was being started just then has copied its parent's events while they were still disabled.
+        if self.plan().target.can_start_tasks_at_any_time() {
+            self.switch_events(true)?;
+        }
+        self.switch_clocks(true)
+    }
+
+    /// Stops counting. The counts stay.
+    ///
+    /// # Errors
+    /// If the kernel refuses.
+    pub fn disable(&mut self) -> Result<()> {
+        let outcome = self.switch_clocks(false).and_then(|()| self.switch_events(false));
+        if let (Scope::Command(id), false) = (&self.plan().target.scope, self.was_disabled) {
+            self.latest.times.command =
+                sys::ended_child(*id).ok().flatten().map(|[user, system]| user + system);
+        }
+        self.advance_time();
+        let changes = self.note_changes();
+        (self.since, self.was_disabled) = (None, true);
+        self.resume(changes);
+        outcome
+    }
+
+    fn switch_events(&self, on: bool) -> Result<()> {
+        for (index, _) in self.plan().calls.iter().enumerate().filter(|(_, call)| call.leader.is_none()) {
+            let action = if on { "enable" } else { "disable" };
+            sys::set_enabled(self.descriptor(index), on)
+                .map_err(|error| self.failure(action, index, &error))?;
+        }
+        Ok(())
+    }
+
+    fn switch_clocks(&self, on: bool) -> Result<()> {
+        self.clocks.switch(on).map_err(|error| Error::system("switch the clock of a task", &error))
+    }
+
+    /// Makes later counts start from here, and their times too, which the kernel's own reset would leave.
+    ///
+    /// # Errors
+    /// As for [`read`](Self::read).
+    pub fn reset(&mut self) -> Result<()> {
+        self.refresh()?;
+        self.baseline = Some(Arc::new(self.latest.clone()));
+        Ok(())
+    }
+
+    /// The counts since opening, or since the last [`reset`](Self::reset). Counting goes on.
+    ///
+    /// If a CPU has come online or a cgroup has been made again, counting starts there now, and the counts that missed
+    /// something are [partial](crate::State::Partial).
+    ///
+    /// # Errors
+    /// If a descriptor cannot be read, or the plan is [strict](Plan::strict) and a count is not exact.
+    pub fn read(&mut self) -> Result<Counts> {
+        let mut counts = Counts { layout: Arc::clone(&self.layout), start: None, end: Moment::default() };
+        self.read_into(&mut counts).map(|()| counts)
+    }
+
+    /// As [`read`](Self::read), into counts that came from it. For the calling thread that takes one system call for
+    /// each group, and allocates nothing unless `user_time` or `system_time` is counted.
+    ///
+    /// # Errors
+    /// As for [`read`](Self::read).
+    pub fn read_into(&mut self, counts: &mut Counts) -> Result<()> {
+        self.refresh()?;
+        counts.layout.clone_from(&self.layout);
+        counts.start.clone_from(&self.baseline);
+        counts.end.copy_from(&self.latest);
+        match self.plan().is_strict.then(|| counts.strict_refusal()) {
+            Some(Some(error)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// For each call, the samples that the kernel has had no room for, as far as it keeps a total.
+    pub(crate) fn lost_samples(&mut self) -> Result<Vec<u64>> {
+        self.refresh()?;
+        Ok(self.latest.raws.iter().map(|raw| raw.lost_samples).collect())
+    }
+
+    fn advance_time(&mut self) {
+        let Some(since) = &mut self.since else { return };
+        let now = Instant::now();
+        self.latest.times.elapsed += now - std::mem::replace(since, now);
+        if let Some(cpu_times) = &mut self.cpu_times {
+            cpu_times.advance(&self.layout.plan, &mut self.latest.times);
+        }
+    }
+
+    fn refresh(&mut self) -> Result<()> {
+        self.follow();
+        self.advance_time();
+        self.clocks.read().map_err(|error| Error::system("read the clock of a task", &error))?;
+        self.read_calls(0..self.files.len())?;
+        self.clocks.correct(&mut self.latest.raws);
+        self.advance_stage();
+        Ok(())
+    }
+
+    fn advance_stage(&mut self) {
+        let (latest, plan) = (&mut self.latest, &self.layout.plan);
+        let enabled = latest.raws.iter().fold(0, |sum: u64, raw| sum.wrapping_add(raw.true_enabled()));
+        let has_advanced = std::mem::replace(&mut latest.times.enabled, enabled) != enabled;
+        let has_ended = || {
+            let threads = plan.target.tasks();
+            plan.events.machine.is_live()
+                && !threads.is_empty()
+                && !threads.iter().any(|&id| tasks::is_running(id))
+        };
+        // An exec enables the events of a command, whether or not `enable` was called.
+        if has_advanced {
+            latest.stage = Stage::Started;
+        } else if latest.stage == Stage::Started && !latest.raws.is_empty() && has_ended() {
+            latest.stage = Stage::TasksEnded;
+        }
+    }
+
+    pub(super) fn read_calls(&mut self, calls: Range<usize>) -> Result<()> {
+        let mut call = calls.start;
+        while call < calls.end {
+            // A group read fills in the members. When a CPU goes offline the kernel takes its groups apart, and
+            // then each member is read in its turn.
+            call += self.read_call(call).map_err(|error| self.failure("read", call, &error))?;
+        }
+        Ok(())
+    }
+
+    /// Reads one descriptor, and says for how many calls that gave values.
+    fn read_call(&mut self, call: usize) -> io::Result<usize> {
+        let plan = &self.layout.plan;
+        let raws = &mut self.latest.raws[plan.group_at(call)];
+        let format = plan.calls[call].attr.value(Field::READ_FORMAT);
+        let Some(answer) = Answer::read(&self.files[call], format, &mut self.buffer)? else {
+            raws.iter_mut().for_each(|raw| raw.is_evicted = true);
+            return Ok(raws.len());
+        };
+        // If a group has lost members, only the first value is sure to be whose it was.
+        let filled = if answer.members()? == raws.len() as u64 { raws.len() } else { 1 };
+        for (member, raw) in raws[..filled].iter_mut().enumerate() {
+            let value = answer.value(member)?;
+            let before = self.carried.get(&(call + member)).copied().unwrap_or_default();
+            raw.value = value.count.saturating_add(before.count);
+            raw.enabled = value.enabled.saturating_add(before.enabled);
+            raw.running = value.running.saturating_add(before.running);
+            raw.lost_samples = value.lost_samples;
+        }
+        Ok(filled)
+    }
+}
+
+impl fmt::Debug for Counters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Counters").field("plan", self.plan()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,116 @@
+//! Books what events have missed when a CPU or a cgroup went away, and opens them again when it is back.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::counters::Counters;
+use super::layout::Layout;
+use super::moment::{Raw, Value};
+use super::places::Change;
+use crate::backend::open;
+
+use crate::machine::pmu::Role;
+
+impl Counters {
+    /// How often [`follow`](Self::follow) is worth calling between reads, if it is.
+    pub(crate) fn following_period(&self) -> Option<Duration> {
+        (self.can_reopen && self.places.is_watching()).then_some(Duration::from_millis(200))
+    }
+
+    /// Notes what the events have missed, and opens them again where they can count.
+    pub(crate) fn follow(&mut self) {
+        let changes = self.note_changes();
+        self.resume(changes);
+    }
+
+    pub(super) fn note_changes(&mut self) -> Vec<Change> {
+        let (changes, is_enabled) = (self.places.changes(), self.is_enabled());
+        for change in changes.iter().filter(|_| is_enabled) {
+            let (plan, mut is_watched) = (&self.layout.plan, false);
+            for (call, raw) in
+                plan.calls.iter().zip(&mut self.latest.raws).filter(|(call, _)| change.affects(call))
+            {
+                is_watched = true;
+                match change {
+                    Change::Cgroup { .. } => raw.cgroup_gaps += 1,
+                    Change::Cpu { .. } if plan.events[call.event].pmu.role == Role::Uncore => {
+                        raw.was_moved = true
+                    }
+                    Change::Cpu { .. } => raw.cpu_gaps += 1,
+                }
+            }
+            if let &Change::Cpu { cpu, is_online } = change
+                && !is_watched
+                && !(is_online && self.can_reopen)
+            {
+                self.latest.unwatched_cpus.push(cpu);
+            }
+        }
+        changes
+    }
+
+    pub(super) fn resume(&mut self, changes: Vec<Change>) {
+        for change in changes {
+            if !self.can_reopen || !change.is_back() {
+                continue;
+            }
+            let is_new = !self.plan().calls.iter().any(|call| change.affects(call));
+            let outcome = self.places.resume(&change).and_then(|()| match change {
+                Change::Cpu { cpu, .. } if is_new => self.open_on_new_cpu(cpu),
+                _ => self.reopen(&change),
+            });
+            if outcome.is_err() {
+                self.places.give_up(&change);
+                if let (Change::Cpu { cpu, .. }, true) = (change, is_new && self.is_enabled()) {
+                    self.latest.unwatched_cpus.push(cpu);
+                }
+            }
+        }
+    }
+
+    fn reopen(&mut self, change: &Change) -> io::Result<()> {
+        let layout = Arc::clone(&self.layout);
+        let plan = &layout.plan;
+        for (leader, call) in plan.calls.iter().enumerate() {
+            let was_moved =
+                matches!(change, Change::Cpu { .. }) && plan.events[call.event].pmu.role == Role::Uncore;
+            if call.leader.is_some() || !change.affects(call) || was_moved {
+                continue;
+            }
+            let group = plan.group_at(leader);
+            let files = match open::again(&plan.calls[group.clone()], self.is_enabled()) {
+                // Its CPU is offline, or its cgroup is gone. It has its turn when that comes back.
+                Err(error)
+                    if error.raw_os_error() == Some(libc::ENODEV)
+                        || error.kind() == io::ErrorKind::NotFound =>
+                {
+                    continue;
+                }
+                files => files?,
+            };
+            self.read_calls(group.clone())?;
+            for (index, file) in group.zip(files) {
+                let Raw { value, enabled, running, .. } = self.latest.raws[index];
+                let count = if plan.events.view(plan.calls[index].event).is_snapshot() { 0 } else { value };
+                self.carried.insert(index, Value { count, enabled, running, lost_samples: 0 });
+                self.files[index] = file;
+            }
+        }
+        Ok(())
+    }
+
+    fn open_on_new_cpu(&mut self, cpu: u32) -> io::Result<()> {
+        let plan = self.plan().with_cpu(cpu).ok_or(io::ErrorKind::Unsupported)?;
+        let mut files = Vec::new();
+        while let Some(leader) = Some(self.files.len() + files.len()).filter(|&next| next < plan.calls.len())
+        {
+            files.extend(open::again(&plan.calls[plan.group_at(leader)], self.is_enabled())?);
+        }
+        self.layout = Arc::new(Layout::new(plan, self.layout.unsupported.clone())?);
+        self.files.extend(files);
+        let late = Raw { cpu_gaps: self.is_enabled().into(), ..Raw::default() };
+        self.latest.raws.resize(self.files.len(), late);
+        Ok(())
+    }
+}

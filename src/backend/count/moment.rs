@@ -1,0 +1,164 @@
+//! All that is known of open events at one moment, counted from when they were opened.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::time::Duration;
+
+use crate::base::attr::abi::read;
+
+/// What is known of one call. Every number only grows, so that an interval is a difference.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Raw {
+    pub value: u64,
+    /// As the kernel has it.
+    pub enabled: u64,
+    pub running: u64,
+    pub lost_samples: u64,
+    /// Time for which it was enabled, and which the kernel forgot when a task ended.
+    pub forgotten: u64,
+    /// If its task's time on its core type is known: how much of that it had no counter.
+    pub waiting_on_own_cpus: Option<u64>,
+    /// Looks at which it was found to have missed something, because its CPU had gone offline.
+    pub cpu_gaps: u32,
+    /// The same, because its cgroup had been removed.
+    pub cgroup_gaps: u32,
+    /// The kernel gave up on a pinned group that found no room.
+    pub is_evicted: bool,
+    /// Its CPU has been offline. The kernel moves an uncore event to another CPU of the package, if there is one.
+    pub was_moved: bool,
+}
+
+impl Raw {
+    pub(super) fn true_enabled(&self) -> u64 {
+        self.enabled.saturating_add(self.forgotten)
+    }
+
+    pub(super) fn since(self, earlier: &Raw) -> Raw {
+        let waited_before = earlier.waiting_on_own_cpus.unwrap_or(0);
+        Raw {
+            value: self.value.saturating_sub(earlier.value),
+            enabled: self.enabled.saturating_sub(earlier.enabled),
+            running: self.running.saturating_sub(earlier.running),
+            forgotten: self.forgotten.saturating_sub(earlier.forgotten),
+            waiting_on_own_cpus: self.waiting_on_own_cpus.map(|time| time.saturating_sub(waited_before)),
+            cpu_gaps: self.cpu_gaps.saturating_sub(earlier.cpu_gaps),
+            cgroup_gaps: self.cgroup_gaps.saturating_sub(earlier.cgroup_gaps),
+            ..self
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Times {
+    /// For how long the events were enabled, by the clock.
+    pub elapsed: Duration,
+    /// The sum of all calls' times enabled, which stands still when their tasks do.
+    pub enabled: u64,
+    /// The target's user and system time, if an event asks for them.
+    pub cpu: Option<[Duration; 2]>,
+    /// Whether those of some task could not be read.
+    pub lacks_cpu: bool,
+    /// The CPU time of a command and its children, if it was counted from its exec to its end.
+    pub command: Option<Duration>,
+}
+
+/// How far the events and their target have come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Stage {
+    #[default]
+    NeverEnabled,
+    /// They are to be enabled by an exec, which has not come.
+    WaitingForExec,
+    Started,
+    /// All of the target's tasks have ended.
+    TasksEnded,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Moment {
+    /// One for each call. A later moment may have more, for CPUs that came online.
+    pub raws: Vec<Raw>,
+    /// A CPU, for each look at which it was found to have run without any event open on it.
+    pub unwatched_cpus: Vec<u32>,
+    pub times: Times,
+    pub stage: Stage,
+}
+
+impl Moment {
+    /// As `clone_from`, which the derived `Clone` would do by allocating.
+    pub(super) fn copy_from(&mut self, other: &Moment) {
+        self.raws.clone_from(&other.raws);
+        self.unwatched_cpus.clone_from(&other.unwatched_cpus);
+        (self.times, self.stage) = (other.times, other.stage);
+    }
+}
+
+/// One value of what a descriptor reads.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Value {
+    pub count: u64,
+    pub enabled: u64,
+    pub running: u64,
+    pub lost_samples: u64,
+}
+
+/// What a descriptor read, laid out as its `read_format` says.
+pub(super) struct Answer<'a> {
+    words: &'a [[u8; 8]],
+    format: u64,
+}
+
+impl<'a> Answer<'a> {
+    /// The bytes that an answer for a group of `members` can have.
+    pub(super) const fn size(members: usize) -> usize {
+        8 * (3 + 3 * members)
+    }
+
+    /// `None` for a pinned group that the kernel has given up on.
+    pub(super) fn read(file: &File, format: u64, buffer: &'a mut [u8]) -> io::Result<Option<Self>> {
+        let length = read_patiently(file, buffer)?;
+        Ok((length > 0).then(|| Answer { words: buffer[..length].as_chunks().0, format }))
+    }
+
+    fn word(&self, index: usize) -> io::Result<u64> {
+        let short = || io::Error::new(io::ErrorKind::UnexpectedEof, "the answer is too short");
+        self.words.get(index).map(|&word| u64::from_ne_bytes(word)).ok_or_else(short)
+    }
+
+    fn has(&self, bit: u64) -> usize {
+        usize::from(self.format & bit != 0)
+    }
+
+    /// How many events it has values for.
+    pub(super) fn members(&self) -> io::Result<u64> {
+        if self.format & read::GROUP == 0 { Ok(1) } else { self.word(0) }
+    }
+
+    pub(super) fn value(&self, member: usize) -> io::Result<Value> {
+        let (ids, losses) = (self.has(read::ID), self.has(read::LOST));
+        // The times come second and third, behind the number of members or else behind the only count.
+        let (count_at, rest_at) = match self.format & read::GROUP {
+            0 => (0, 3),
+            _ => (3 + member * (1 + ids + losses), 4 + member * (1 + ids + losses)),
+        };
+        Ok(Value {
+            count: self.word(count_at)?,
+            enabled: self.word(1)?,
+            running: self.word(2)?,
+            lost_samples: if losses == 0 { 0 } else { self.word(rest_at + ids)? },
+        })
+    }
+}
+
+/// A group cannot be read for the moment in which a child is taking on its copy, or giving it up.
+fn read_patiently(mut file: &File, buffer: &mut [u8]) -> io::Result<usize> {
+    for _ in 0..1000 {
+        match file.read(buffer) {
+            Err(error) if [Some(libc::ECHILD), Some(libc::EINTR)].contains(&error.raw_os_error()) => {
+                std::thread::sleep(Duration::from_micros(100));
+            }
+            outcome => return outcome,
+        }
+    }
+    file.read(buffer)
+}

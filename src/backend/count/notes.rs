@@ -1,0 +1,144 @@
+//! Says why a count is missing or not exact.
+
+use std::collections::BTreeSet;
+
+use super::counts::Counts;
+use super::layout::Timeline;
+use super::trust::Doubt;
+use crate::backend::open::permission;
+use crate::backend::plan::Plan;
+use crate::backend::plan::batch::Call;
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Diagnostic, Kind, Notes, Severity};
+use crate::query::fit::answer::Fit;
+
+impl Counts {
+    /// Why counts are missing or too low: groups that never got counters, CPUs and cgroups that went away, and events
+    /// that cannot have counted.
+    pub fn notes(&self) -> Vec<Diagnostic> {
+        let (plan, mut notes) = (self.plan(), Notes::default());
+        let mut interrupted: BTreeSet<u32> = self.evidence().unwatched_cpus().iter().copied().collect();
+        let mut fit = None;
+        for (timeline, doubt) in self.doubts() {
+            for call in timeline.calls.iter().map(|&call| &plan.calls[call]) {
+                match doubt {
+                    Doubt::CpuWasOffline => interrupted.extend(call.cpu),
+                    Doubt::NoTurn => {
+                        let note = no_turn(fit.get_or_insert_with(|| plan.events.check()), call, timeline);
+                        notes.merge(plan.events.point(note, call.event));
+                    }
+                    _ => explain(doubt, plan, call).into_iter().for_each(|note| notes.merge(note)),
+                }
+            }
+        }
+        if !interrupted.is_empty() {
+            notes.add(|| offline(interrupted.into_iter().collect()));
+        }
+        notes.0
+    }
+
+    fn doubts(&self) -> impl Iterator<Item = (&Timeline, Doubt)> {
+        let evidence = self.evidence();
+        let timelines = evidence.layout.sums.iter().flat_map(|sum| &sum.timelines);
+        timelines.filter_map(move |timeline| Some((timeline, evidence.assess(timeline).doubt?)))
+    }
+
+    /// The error of a strict plan, if some count is not exact.
+    pub(super) fn strict_refusal(&self) -> Option<Diagnostic> {
+        const REFUSAL: &str = "strict mode refuses a count that is not exact";
+        let (plan, evidence) = (self.plan(), self.evidence());
+        let first = self.doubts().find(|&(_, doubt)| doubt != Doubt::NeverEnabled);
+        let Some((timeline, Doubt::NoTurn | Doubt::Multiplexed | Doubt::Elsewhere)) = first else {
+            let cause = (first.is_some() || !evidence.unwatched_cpus().is_empty()).then(|| self.notes())?;
+            return Some(cause.into_iter().next()?.with_severity(Severity::Error).with_help(REFUSAL));
+        };
+        let event = plan.calls[timeline.calls[0]].event;
+        let message = format!(
+            "{} counted for only {:.1}% of the time, which strict mode refuses",
+            quote(&plan.events.view(event).name()),
+            (100.0 * evidence.assess(timeline).coverage()).min(99.9)
+        );
+        let help = "without it, evc says why; `evc check` shows what fits at once";
+        Some(plan.events.point(Diagnostic::error(Kind::Counters, message).with_help(help), event))
+    }
+}
+
+/// `None` for a doubt that the state says all about, or that is worded elsewhere.
+fn explain(doubt: Doubt, plan: &Plan, call: &Call) -> Option<Diagnostic> {
+    let about_event = |kind, message: &str, help: &str| {
+        Some(plan.events.point(Diagnostic::warning(kind, message).with_help(help), call.event))
+    };
+    let about_target =
+        |kind, message: &str, help: &str| Some(Diagnostic::warning(kind, message).with_help(help));
+    match doubt {
+        Doubt::NoExec => about_target(
+            Kind::Target,
+            "the command has not made the exec that starts its events",
+            "open the events before it starts; a process that is running already is a `Target::processes`",
+        ),
+        Doubt::TasksHadEnded => about_target(
+            Kind::Ended,
+            "the target had ended before this count began",
+            "there is nothing more to count",
+        ),
+        Doubt::CannotFireInUserSpace => about_event(
+            Kind::Permission,
+            "this happens only in the kernel, which this user may not measure, so it has no count",
+            &permission::help_for_kernel(plan),
+        ),
+        Doubt::DeadCounter => about_event(
+            Kind::Unsupported,
+            "this ran and read 0, which no working counter does",
+            "a hypervisor may offer counters that are not connected; `evc check --probe` tests them",
+        ),
+        Doubt::NotImplemented | Doubt::Unclaimed => about_event(
+            Kind::Unsupported,
+            "the core does not claim to have this common event, so its count cannot be trusted",
+            "the kernel opens it all the same; `evc list sysfs` shows those that the core does claim",
+        ),
+        Doubt::CgroupWasRemoved => about_target(
+            Kind::Partial,
+            &format!("the cgroup {} was removed", quote(&call.cgroup()?.to_string_lossy())),
+            "one that is made again under its name is counted from when that is noticed",
+        ),
+        Doubt::ThreadsMayBeMissing => about_target(
+            Kind::Partial,
+            "the process starts threads so fast that some may have been missed while the events were opened",
+            "count it from its start, or in a cgroup",
+        ),
+        Doubt::Evicted => about_event(
+            Kind::Partial,
+            "this pinned group found no room for part of the time",
+            "`evc check` shows what fits at once",
+        ),
+        Doubt::LeftCommand => about_event(
+            Kind::Partial,
+            "this counted for only part of the command's CPU time",
+            "the kernel takes events off a task that runs a set-user-id or unreadable program",
+        ),
+        Doubt::NeverEnabled
+        | Doubt::NoTurn
+        | Doubt::CpuWasOffline
+        | Doubt::Elsewhere
+        | Doubt::Multiplexed => None,
+    }
+}
+
+fn offline(cpus: CpuSet) -> Diagnostic {
+    Diagnostic::warning(Kind::Partial, format!("CPUs {cpus} counted for only part of the time"))
+        .with_help("they went offline, or came online, during the run")
+}
+
+fn no_turn(fit: &Fit, call: &Call, timeline: &Timeline) -> Diagnostic {
+    match fit.reason_against(call.event) {
+        Some(reason) => reason.clone().with_severity(Severity::Warning),
+        None if !timeline.is_whole => Diagnostic::warning(
+            Kind::Counters,
+            "this was never scheduled: the task did not run on its CPUs, or it got no counter there",
+        ),
+        None => Diagnostic::warning(Kind::Counters, "this was never scheduled").with_help(
+            "the run may have ended before its turn came; or a hypervisor or another user holds counters, which `evc check --probe` shows",
+        ),
+    }
+}

@@ -1,0 +1,254 @@
+//! The one place that decides whether a count is exact. A new reason for doubt is new evidence in `moment`, and a
+//! new line here.
+
+use std::time::Duration;
+
+use super::layout::{Layout, Timeline, Zero};
+use super::moment::{Moment, Raw, Stage, Times};
+use super::reading::{Reading, State};
+use crate::backend::plan::batch::Call;
+use crate::base::attr::Field;
+use crate::compile::events::Event;
+use crate::compile::syntax::modifiers::Modifier;
+
+/// Why a count is not exact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Doubt {
+    NeverEnabled,
+    NoExec,
+    TasksHadEnded,
+    /// It got no counter.
+    NoTurn,
+    CannotFireInUserSpace,
+    DeadCounter,
+    /// The core does not claim the event, and it read 0.
+    NotImplemented,
+    /// The core does not claim the event, and it counted something.
+    Unclaimed,
+    CpuWasOffline,
+    CgroupWasRemoved,
+    ThreadsMayBeMissing,
+    /// A pinned group lost its counters.
+    Evicted,
+    /// The kernel took the events off the command.
+    LeftCommand,
+    /// Its task was on CPUs that it does not cover, or it was multiplexed.
+    Elsewhere,
+    Multiplexed,
+}
+
+impl Doubt {
+    pub(super) fn state(self) -> State {
+        use Doubt::*;
+        match self {
+            NeverEnabled | NoExec | TasksHadEnded | NoTurn | CannotFireInUserSpace => State::NeverScheduled,
+            DeadCounter | NotImplemented => State::Unsupported,
+            Unclaimed | CpuWasOffline | CgroupWasRemoved | ThreadsMayBeMissing => State::Partial,
+            Evicted | LeftCommand | Elsewhere => State::Partial,
+            Multiplexed => State::Estimated,
+        }
+    }
+}
+
+/// What happened between two moments.
+#[derive(Clone, Copy)]
+pub(super) struct Evidence<'a> {
+    pub layout: &'a Layout,
+    /// `None` stands for when the events were opened.
+    pub start: Option<&'a Moment>,
+    pub end: &'a Moment,
+}
+
+/// What the evidence says of one timeline.
+#[derive(Clone, Copy)]
+pub(super) struct Assessment {
+    pub doubt: Option<Doubt>,
+    calls: u64,
+    enabled: u64,
+    running: u64,
+    /// If the time on each core type is known: all of it, and that on the types where the event got a turn.
+    by_type: Option<(u64, u64)>,
+}
+
+impl<'a> Evidence<'a> {
+    pub(super) fn raw(self, call: usize) -> Raw {
+        let now = self.end.raws[call];
+        let Some(earlier) = self.start.and_then(|start| start.raws.get(call)) else { return now };
+        let plan = &self.layout.plan;
+        match plan.events.view(plan.calls[call].event).is_snapshot() {
+            true => Raw { value: now.value, ..now.since(earlier) },
+            false => now.since(earlier),
+        }
+    }
+
+    pub(super) fn times(self) -> Times {
+        let (now, Some(Moment { times: earlier, .. })) = (self.end.times, self.start) else {
+            return self.end.times;
+        };
+        let before = earlier.cpu.unwrap_or_default();
+        Times {
+            elapsed: now.elapsed.saturating_sub(earlier.elapsed),
+            cpu: now.cpu.map(|now| [0, 1].map(|kind| now[kind].saturating_sub(before[kind]))),
+            command: None,
+            ..now
+        }
+    }
+
+    /// CPUs that ran with no event open on them. One may come several times.
+    pub(super) fn unwatched_cpus(self) -> &'a [u32] {
+        let known_before = self.start.map_or(0, |start| start.unwatched_cpus.len());
+        self.end.unwatched_cpus.get(known_before..).unwrap_or_default()
+    }
+
+    pub(super) fn assess(self, timeline: &Timeline) -> Assessment {
+        let (mut enabled, mut running, mut by_type) = (u64::MAX, 0u64, Some((0u64, 0u64)));
+        for raw in timeline.calls.iter().map(|&call| self.raw(call)) {
+            // They were enabled one after another. For the shortest of their times, all of them were.
+            enabled = enabled.min(raw.true_enabled());
+            running = running.saturating_add(raw.running);
+            by_type = by_type
+                .zip(time_on_own_cpus(&raw))
+                .map(|((all, sampled), own)| (all + own, sampled + if raw.running > 0 { own } else { 0 }));
+        }
+        if let Some((all, _)) = by_type.filter(|_| timeline.is_whole) {
+            enabled = all;
+        }
+        let mut assessment =
+            Assessment { doubt: None, calls: timeline.calls.len() as u64, enabled, running, by_type };
+        assessment.doubt = self
+            .why_no_count(timeline, &assessment)
+            .or_else(|| self.why_too_low(timeline, &assessment))
+            .or((running < enabled).then_some(if timeline.is_whole {
+                Doubt::Multiplexed
+            } else {
+                Doubt::Elsewhere
+            }));
+        assessment
+    }
+
+    fn first_call(self, timeline: &Timeline) -> &'a Call {
+        &self.layout.plan.calls[timeline.calls[0]]
+    }
+
+    fn any(self, timeline: &Timeline, test: impl Fn(Raw) -> bool) -> bool {
+        timeline.calls.iter().any(|&call| test(self.raw(call)))
+    }
+
+    fn is_pinned(self, timeline: &Timeline) -> bool {
+        self.layout.plan.events[self.first_call(timeline).event].has(Modifier::Pinned)
+    }
+
+    fn is_evicted(self, timeline: &Timeline, enabled: u64) -> bool {
+        // Once its task has ended, an evicted event reads like one whose time stood still.
+        let has_stood_still =
+            enabled == 0 || self.any(timeline, |raw| raw.forgotten > 0 && raw.running == raw.enabled);
+        self.any(timeline, |raw| raw.is_evicted)
+            || self.is_pinned(timeline) && self.first_call(timeline).thread.is_some() && has_stood_still
+    }
+
+    fn why_no_count(self, timeline: &Timeline, times: &Assessment) -> Option<Doubt> {
+        /// A counter that was on for less may truly have seen nothing.
+        const SHORTEST_PROOF: u64 = 10_000;
+        let is_zero = || !self.any(timeline, |raw| raw.value > 0);
+        let is_evicted = || self.is_evicted(timeline, times.enabled);
+        Some(match (self.end.stage, timeline.zero) {
+            (Stage::NeverEnabled, _) => Doubt::NeverEnabled,
+            (Stage::WaitingForExec, _) => Doubt::NoExec,
+            (Stage::TasksEnded, _) if self.has_time_stood_still() => Doubt::TasksHadEnded,
+            _ if times.running == 0 && (times.enabled > 0 || is_evicted()) => Doubt::NoTurn,
+            (_, Zero::Forced) if is_zero() => Doubt::CannotFireInUserSpace,
+            (_, Zero::Unclaimed) if is_zero() => Doubt::NotImplemented,
+            (_, Zero::Impossible) if times.running >= SHORTEST_PROOF && is_zero() => Doubt::DeadCounter,
+            _ => return None,
+        })
+    }
+
+    fn has_time_stood_still(self) -> bool {
+        self.start.map_or(0, |start| start.times.enabled) == self.end.times.enabled
+    }
+
+    fn why_too_low(self, timeline: &Timeline, times: &Assessment) -> Option<Doubt> {
+        let lags_behind_clock = || {
+            let (elapsed, enabled) = (self.times().elapsed, Duration::from_nanos(times.enabled));
+            enabled + Duration::from_millis(1) < elapsed.mul_f64(0.98)
+        };
+        Some(match () {
+            () if self.any(timeline, |raw| raw.cpu_gaps > 0) => Doubt::CpuWasOffline,
+            () if self.any(timeline, |raw| raw.was_moved) && lags_behind_clock() => Doubt::CpuWasOffline,
+            () if self.any(timeline, |raw| raw.cgroup_gaps > 0) => Doubt::CgroupWasRemoved,
+            () if self.layout.plan.may_miss_threads => Doubt::ThreadsMayBeMissing,
+            () if self.is_evicted(timeline, times.enabled) => Doubt::Evicted,
+            () if self.has_left_command(timeline, times.enabled) => Doubt::LeftCommand,
+            () if timeline.zero == Zero::Unclaimed => Doubt::Unclaimed,
+            () => return None,
+        })
+    }
+
+    /// A command's CPU time also has its start and its exit in it, which can be long if it had much memory.
+    fn has_left_command(self, timeline: &Timeline, enabled: u64) -> bool {
+        const START_AND_EXIT: Duration = Duration::from_millis(25);
+        let Some(command) = self.times().command else { return false };
+        let longest =
+            timeline.calls.iter().map(|&call| self.raw(call).true_enabled()).fold(enabled, u64::max);
+        self.first_call(timeline).attr.has(Field::INHERIT)
+            && Duration::from_nanos(longest) + START_AND_EXIT < command / 2
+    }
+}
+
+fn time_on_own_cpus(raw: &Raw) -> Option<u64> {
+    Some(raw.running + raw.waiting_on_own_cpus?)
+}
+
+/// `amount` times `by` over `over`.
+fn stretch(amount: u64, by: u64, over: u64) -> u64 {
+    (u128::from(amount) * u128::from(by) / u128::from(over.max(1))).try_into().unwrap_or(u64::MAX)
+}
+
+/// `to_whole` scales an amount from the time that the event ran to the time that it should have. Only an estimate's
+/// count is scaled, and never a level.
+fn scaled(state: State, raw: &Raw, event: Event<'_>, to_whole: impl Fn(u64) -> u64) -> Reading {
+    let reading = Reading::new(state, raw.value, [to_whole(raw.running), raw.running], event.scale());
+    match state == State::Estimated && !event.is_snapshot() {
+        true => reading.with_count(to_whole(raw.value), event.scale()),
+        false => reading,
+    }
+}
+
+impl Assessment {
+    pub(super) fn coverage(&self) -> f64 {
+        self.running as f64 / self.enabled.max(1) as f64
+    }
+
+    /// The reading of one of the timeline's calls.
+    pub(super) fn reading(&self, raw: &Raw, event: Event<'_>) -> Reading {
+        let state = self.doubt.map_or(State::Exact, Doubt::state);
+        match (self.doubt, self.by_type.zip(time_on_own_cpus(raw))) {
+            (None, _) => scaled(state, raw, event, |amount| amount),
+            _ if self.running == 0 => {
+                Reading::new(state, raw.value, [self.enabled / self.calls, 0], event.scale())
+            }
+            // Core types count at different rates, so each is scaled for its own time. The time on a type where the
+            // event never had a turn is spread over the others.
+            (Some(Doubt::Multiplexed), Some(((all, sampled), own))) => {
+                let state = if own == raw.running && all == sampled { State::Exact } else { state };
+                scaled(state, raw, event, |amount| stretch(stretch(amount, own, raw.running), all, sampled))
+            }
+            _ => scaled(state, raw, event, |amount| stretch(amount, self.enabled, self.running).max(amount)),
+        }
+    }
+
+    /// The same, if only the time on the call's own core type is of interest, and that is known.
+    pub(super) fn reading_on_own_cpus(&self, raw: &Raw, event: Event<'_>) -> Option<Reading> {
+        let is_about_time = matches!(self.doubt, Some(Doubt::NoTurn | Doubt::Elsewhere | Doubt::Multiplexed));
+        let enabled = time_on_own_cpus(raw).filter(|_| is_about_time && !raw.is_evicted)?;
+        let state = match raw.running {
+            running if running == enabled => State::Exact,
+            0 => State::NeverScheduled,
+            _ => State::Estimated,
+        };
+        Some(match state {
+            State::Estimated => scaled(state, raw, event, |amount| stretch(amount, enabled, raw.running)),
+            _ => Reading::new(state, raw.value, [enabled, raw.running], event.scale()),
+        })
+    }
+}

@@ -1,0 +1,166 @@
+//! Opens events on every thread of a process exactly once, while the process keeps starting threads.
+//!
+//! A new thread inherits the events that its parent has at that instant: all, some or none. Nothing says which, or who
+//! its parent was. But closing a thread's events also takes them from its children, and only a thread that runs can
+//! be a parent. So the threads that have run are closed and opened again, which is quick because they are few, until
+//! that has once gone through with no birth in between.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
+use std::time::Duration;
+
+use super::request::{OpenFunction, OpenRequest};
+use super::{Opened, explain};
+use crate::backend::plan::Plan;
+use crate::backend::plan::target::{Scope, Target};
+use crate::backend::tasks;
+use crate::base::attr::abi::read;
+use crate::base::attr::{Attr, Field};
+use crate::base::diagnostic::{Error, Result};
+
+const MOST_ROUNDS: usize = 200;
+/// Time for a thread that was being started to get its id.
+const BIRTH: Duration = Duration::from_micros(50);
+
+struct Attached {
+    /// For each batch, the descriptors of its calls.
+    files: Vec<Vec<File>>,
+    /// An event that is enabled from before the others, and so has a time if the thread has run since.
+    marker: File,
+}
+
+impl Attached {
+    fn has_run(&self) -> bool {
+        let mut words = [0; 24];
+        (&self.marker).read(&mut words).is_err() || words[8..16] != [0; 8]
+    }
+}
+
+struct Attaching<'a, 'f> {
+    plan: &'a Plan,
+    processes: &'a [u32],
+    function: &'a mut OpenFunction<'f>,
+    threads: BTreeMap<u32, Attached>,
+    /// How often each thread was found to have run. One that keeps running is opened afresh in every round.
+    runs: BTreeMap<u32, u32>,
+}
+
+/// Opens the events of `opened` again, if its processes have threads that the plan did not know.
+pub(super) fn catch_new_threads(opened: &mut Opened, function: &mut OpenFunction<'_>) -> Result<()> {
+    let plan = &opened.plan;
+    let Scope::Threads { ids, processes } = &plan.target.scope else { return Ok(()) };
+    let is_inherited = plan.calls.iter().any(|call| call.attr.has(Field::INHERIT));
+    let has_new_threads = || threads_of(processes).iter().any(|thread| ids.binary_search(thread).is_err());
+    if !is_inherited || !plan.events.machine.is_live() || !has_new_threads() {
+        return Ok(());
+    }
+    opened.files.clear();
+    let mut attaching =
+        Attaching { plan, processes, function, threads: BTreeMap::new(), runs: BTreeMap::new() };
+    let mut is_complete = false;
+    for round in 1..=MOST_ROUNDS {
+        is_complete = attaching.round(round == MOST_ROUNDS)?;
+        if is_complete {
+            break;
+        }
+    }
+    let mut threads = attaching.threads;
+    if threads.is_empty() {
+        return Err(explain::refusal(plan, &plan.calls[0], &std::io::Error::from_raw_os_error(libc::ESRCH)));
+    }
+    for batch in 0..plan.batches.len() {
+        opened.files.extend(threads.values_mut().flat_map(|thread| std::mem::take(&mut thread.files[batch])));
+    }
+    let scope = Scope::Threads { ids: threads.into_keys().collect(), processes: processes.clone() };
+    let plan = plan.retargeted(Target { scope, ..plan.target.clone() });
+    opened.plan = Plan { may_miss_threads: !is_complete, ..plan };
+    Ok(())
+}
+
+fn threads_of(processes: &[u32]) -> BTreeSet<u32> {
+    processes.iter().flat_map(|&process| tasks::threads_of(process).unwrap_or_default()).collect()
+}
+
+impl Attaching<'_, '_> {
+    /// Opens the threads that have no events, and says whether every thread now has them once. If not, it closes
+    /// those that may have passed theirs on; or in the last round, those that may have them twice.
+    fn round(&mut self, is_last: bool) -> Result<bool> {
+        let settled: Vec<u32> = self.threads.keys().copied().collect();
+        let listed = threads_of(self.processes);
+        let mut missing: Vec<u32> =
+            listed.iter().copied().filter(|id| !self.threads.contains_key(id)).collect();
+        // The likely parents go last, when there is the least time left for a birth.
+        missing.sort_by_key(|thread| self.runs.get(thread).copied());
+        for &thread in &missing {
+            self.attach(thread)?;
+        }
+        std::thread::sleep(BIRTH);
+        let newest = tasks::newest_id();
+
+        // Ids go round, so only one that is a little higher is a later one.
+        let is_later = |id: u32| newest.is_some_and(|newest| (1..10_000).contains(&id.wrapping_sub(newest)));
+        let had_birth = threads_of(self.processes).difference(&listed).any(|&thread| !is_later(thread));
+        let have_run: BTreeSet<u32> =
+            self.threads.iter().filter(|(_, own)| own.has_run()).map(|(&id, _)| id).collect();
+        let may_have_inherited =
+            !missing.is_empty() && settled.iter().any(|thread| have_run.contains(thread));
+        if !had_birth && !may_have_inherited {
+            return Ok(true);
+        }
+        if is_last {
+            self.threads.retain(|id, _| !may_have_inherited || settled.binary_search(id).is_ok());
+            return Ok(false);
+        }
+        for &thread in &have_run {
+            *self.runs.entry(thread).or_default() += 1;
+        }
+        self.threads.retain(|id, _| !have_run.contains(id) && self.runs.get(id).is_none_or(|&runs| runs < 2));
+        Ok(false)
+    }
+
+    fn attach(&mut self, thread: u32) -> Result<()> {
+        // A birth in the middle of a group makes the kernel refuse the rest of it.
+        let mut tries_left = 64;
+        let attached = loop {
+            match self.open(thread) {
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
+                Err(error)
+                    if tries_left > 0
+                        && matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENODEV)) =>
+                {
+                    tries_left -= 1;
+                }
+                outcome => break outcome?,
+            }
+        };
+        self.threads.insert(thread, attached);
+        Ok(())
+    }
+
+    fn open(&mut self, thread: u32) -> Result<Attached> {
+        let plan = self.plan;
+        let mut attr = Attr::dummy();
+        attr.set(Field::READ_FORMAT, read::TIMES);
+        let marker = (self.function)(&OpenRequest::alone(&attr, Some(thread), None));
+        let marker =
+            marker.map_err(|error| Error::system(format_args!("watch thread {thread}"), &error))?.into();
+        let target = Target {
+            scope: Scope::Threads { ids: vec![thread], processes: Vec::new() },
+            ..plan.target.clone()
+        };
+        let mut all = Vec::new();
+        for batch in &plan.batches {
+            let mut files: Vec<File> = Vec::new();
+            for call in batch.calls(&plan.events, &target, 0) {
+                let request =
+                    OpenRequest::new(&call.attr, &call, None, call.leader.map(|leader| &files[leader]));
+                let file =
+                    (self.function)(&request).map_err(|error| explain::refusal(plan, &call, &error))?;
+                files.push(file.into());
+            }
+            all.push(files);
+        }
+        Ok(Attached { files: all, marker })
+    }
+}

@@ -1,0 +1,86 @@
+//! What `/proc` says of the processes and threads that are running here.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use super::sys;
+
+fn numbered_entries(folder: &str) -> io::Result<Vec<u32>> {
+    let names = fs::read_dir(folder)?.filter_map(|entry| Some(entry.ok()?.file_name()));
+    Ok(names.filter_map(|name| name.to_str()?.parse().ok()).collect())
+}
+
+pub(crate) fn all_processes() -> Vec<u32> {
+    numbered_entries("/proc").unwrap_or_default()
+}
+
+pub(crate) fn threads_of(process: u32) -> io::Result<Vec<u32>> {
+    numbered_entries(&format!("/proc/{process}/task"))
+}
+
+pub(crate) fn name_of(thread: u32) -> Option<String> {
+    let name = fs::read(format!("/proc/{thread}/comm")).ok()?;
+    Some(String::from_utf8_lossy(name.trim_ascii_end()).into_owned())
+}
+
+fn kernel_setting(name: &str) -> Option<u32> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
+/// The id that the kernel gave out last.
+pub(crate) fn newest_id() -> Option<u32> {
+    kernel_setting("ns_last_pid")
+}
+
+/// Whether a task can ever have had this id.
+pub(crate) fn is_possible_id(id: u32) -> bool {
+    id > 0 && kernel_setting("pid_max").is_none_or(|limit| id < limit)
+}
+
+/// Whether `thread` is another user's, or has changed its user as a set-user-id program does.
+pub(crate) fn is_foreign(thread: u32) -> bool {
+    let owner = |path: &str| fs::metadata(path).map(|metadata| metadata.uid());
+    matches!((owner(&format!("/proc/{thread}/stat")), owner("/proc/self")), (Ok(its), Ok(ours)) if its != ours)
+}
+
+/// A `stat` file from its third field on, which follows a name that may hold anything.
+pub(crate) struct Stat(String);
+
+impl Stat {
+    fn read(path: &str) -> Option<Stat> {
+        let bytes = fs::read(path).ok()?;
+        Some(Stat(String::from_utf8_lossy(&bytes).rsplit_once(") ")?.1.to_owned()))
+    }
+
+    /// With the times of all its threads.
+    pub(crate) fn of_process(id: u32) -> Option<Stat> {
+        Stat::read(&format!("/proc/{id}/stat"))
+    }
+
+    pub(crate) fn of_thread(id: u32) -> Option<Stat> {
+        Stat::read(&format!("/proc/{id}/task/{id}/stat"))
+    }
+
+    /// The user and system time in the field of this number, as proc(5) counts, and the next.
+    fn times_at(&self, field: usize) -> Option<[Duration; 2]> {
+        let mut fields = self.0.split(' ').skip(field - 3);
+        let mut next = || Some(sys::clock_tick().mul_f64(fields.next()?.parse().ok()?));
+        Some([next()?, next()?])
+    }
+
+    pub(crate) fn own_times(&self) -> Option<[Duration; 2]> {
+        self.times_at(14)
+    }
+
+    /// With those of the children that it has waited for.
+    pub(crate) fn times_with_children(&self) -> Option<[Duration; 2]> {
+        let (own, children) = (self.own_times()?, self.times_at(16)?);
+        Some([own[0] + children[0], own[1] + children[1]])
+    }
+}
+
+pub(crate) fn is_running(thread: u32) -> bool {
+    Stat::of_thread(thread).is_some_and(|stat| !stat.0.starts_with(['Z', 'X']))
+}

@@ -1,0 +1,49 @@
+# Counts against the chip's true rates, and the marks on those that cannot be whole.
+
+# field KEY: its value in the first row of `stat -j` on standard input.
+field() { sed -n "s/.*\"$1\" : \"\{0,1\}\([^\",}]*\).*/\1/p" | head -n 1; }
+values() { sed -n 's/.*"counter-value" : "\([^"]*\)".*/\1/p'; }
+repeated() { yes "$1" | head -n "$2" | paste -sd,; }
+# spent CPU: the nanoseconds that the runs of `work` in ./log spent there.
+spent() { awk -v cpu="$1" '/^work:/ { sum += $(cpu + 2) } END { print sum * 1e6 }' log; }
+
+# Branches are 1 + 0xc4 % 97 in 1,000 cycles on Intel, and 1 + 0xc2 % 97 on AMD. CPU 2 of a hybrid chip is small.
+case $CHIP in
+amd*) branches=0.001 small=2 ;;
+*lake) branches=0.003 small=1 ;;
+*) branches=0.003 small=2 ;;
+esac
+
+evc stat -j --hybrid-merge -e cycles work 0:40 2:40 >log 2>&1
+near "cycles on two CPUs" "$(values <log)" "2 * $(spent 0) + $small * $(spent 2)" 3
+expect "are exact" '"state" : "exact"' cat log
+
+expect_not "a shell's counts are whole" 'lower bound|set-user-id|>=' evc stat sh -c 'work 0:60; true'
+
+# The kernel forgets the time of an event that is off the PMU when its task ends.
+evc stat -j --hybrid-merge -e "$(repeated branches 16)" sh -c 'work 2:100; true' >log 2>&1
+for value in $(values <log | sort -n | sed -n '1p; $p'); do
+    near "a child's multiplexed branches" "$value" "$branches * $small * $(spent 2)" 10
+done
+expect_not "are estimates" '"exact"' cat log
+evc stat -j --hybrid-merge -e "$(repeated branches 10)" sh -c 'for i in 1 2 3 4 5 6 7 8; do work 1:8; done' >log 2>&1
+near "the branches of many short children" "$(values <log | sort -n | head -n 1)" "$branches * 2 * $(spent 1)" 15
+
+case $CHIP in
+alderlake | sapphirerapids)
+    evc stat -x, -e '{instructions,slots},faults,topdown-retiring' work 0:50 >log 2>&1
+    slots=$(grep -m1 'slots' log | cut -d, -f1)
+    near "slots" "$slots" "12 * $(spent 0)" 5
+    near "retiring" "$(grep -v atom log | grep -m1 retiring | cut -d, -f1)" "$slots * 102 / 255" 1
+    evc stat -x, -e r538000 work 0:50 >log 2>&1
+    near "a topdown metric with control bits" "$(grep -m1 ',r538000,' log | cut -d, -f1)" "12 * $(spent 0) * 102 / 255" 5
+    ;;
+esac
+
+# The rest does not depend on the chip, and is slow on one.
+if [ "$CHIP" = alderlake ]; then
+    online=/sys/devices/system/cpu/cpu3/online
+    echo 0 >$online
+    evc stat -j -a --hybrid-merge -e cycles sh -c "echo 1 >$online; sleep 0.3" >log 2>&1
+    expect "a small core that comes online" '"state" : "partial".*CPUs 3 counted for only part' cat log
+fi
