@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::backend::count::{Reading, State, Total};
+use crate::backend::count::counts::Total;
+use crate::backend::count::reading::{Reading, State};
 
 /// One input in one row.
 #[derive(Clone, Copy, Debug)]

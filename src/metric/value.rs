@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::resolved::Metric;
-use crate::backend::count::State;
+use crate::backend::count::reading::State;
 
 /// What a metric came to, or why it has no value.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! Weaker attrs to try when the kernel refuses one. A fallback is kept, and reported, only if it opens.
 
-use super::{explain, own_encoding};
+use super::own_encoding;
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Member;
 use crate::base::attr::abi::{branch, kind, read, sample};

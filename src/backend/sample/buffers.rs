@@ -3,7 +3,7 @@
 use std::io;
 
 use super::ring::Ring;
-use crate::backend::count::Counters;
+use crate::backend::count::counters::Counters;
 use crate::backend::plan::Plan;
 use crate::backend::sys;
 use crate::base::attr::Field;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::backend::count::Counters;
+use crate::backend::count::counters::Counters;
 use crate::backend::sys;
 use crate::base::diagnostic::Result;
 
