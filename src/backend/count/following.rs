@@ -1,6 +1,7 @@
 //! Books what events have missed when a CPU or a cgroup went away, and opens them again when it is back.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use super::layout::Layout;
 use super::moment::{Raw, Value};
 use super::places::Change;
 use crate::backend::open;
-
+use crate::base::cpus::CpuSet;
 use crate::machine::pmu::Role;
 
 impl Counters {
@@ -22,6 +23,31 @@ impl Counters {
     pub(crate) fn follow(&mut self) {
         let changes = self.note_changes();
         self.resume(changes);
+    }
+
+    /// The first half of [`follow`](Self::follow), for a sampler, which must empty its rings before the second.
+    pub(crate) fn returned_places(&mut self) -> Vec<Change> {
+        let is_system = self.plan().target.is_system();
+        self.note_changes().into_iter().filter(|change| is_system && change.is_back()).collect()
+    }
+
+    pub(crate) fn open_again(&mut self, returned: Vec<Change>) {
+        let could_reopen = std::mem::replace(&mut self.can_reopen, true);
+        self.resume(returned);
+        self.can_reopen = could_reopen;
+    }
+
+    /// The CPUs that have gone offline or come online while the events were enabled.
+    pub(crate) fn interrupted_cpus(&self) -> CpuSet {
+        let calls = self.plan().calls.iter().zip(&self.latest.raws);
+        let watched = calls.filter(|(_, raw)| raw.cpu_gaps > 0).filter_map(|(call, _)| call.cpu);
+        watched.chain(self.latest.unwatched_cpus.iter().copied()).collect()
+    }
+
+    /// The cgroup of each call whose cgroup was removed while it was enabled.
+    pub(crate) fn interrupted_cgroups(&self) -> impl Iterator<Item = &Path> {
+        let calls = self.plan().calls.iter().zip(&self.latest.raws);
+        calls.filter(|(_, raw)| raw.cgroup_gaps > 0).filter_map(|(call, _)| call.cgroup())
     }
 
     pub(super) fn note_changes(&mut self) -> Vec<Change> {

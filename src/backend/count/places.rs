@@ -21,7 +21,7 @@ use crate::base::cpus::CpuSet;
 use crate::machine::Machine;
 
 /// A place at which events have missed something since the last look.
-pub(super) enum Change {
+pub(crate) enum Change {
     Cpu { cpu: u32, is_online: bool },
     Cgroup { name: Arc<Path>, exists: bool },
 }

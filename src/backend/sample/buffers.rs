@@ -7,6 +7,7 @@ use crate::backend::count::counters::Counters;
 use crate::backend::plan::Plan;
 use crate::backend::sys;
 use crate::base::attr::Field;
+use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::compile::class::Class;
 
@@ -50,22 +51,39 @@ impl Buffers {
         }
         let size = bytes.max(sys::page_size()).checked_next_power_of_two().filter(|&size| size <= 1 << 30);
         let size = size.ok_or_else(|| Error::error(Kind::Limit, "a ring buffer may have 1 GiB at most"))?;
-        let trace_sample =
-            plan.calls.iter().map(|call| call.attr.value(Field::AUX_SAMPLE_SIZE)).max().unwrap_or(0);
+        let mut buffers = Buffers { all: Vec::new(), size };
+        buffers.add(counters, share_rings(plan))?;
+        Ok(buffers)
+    }
 
-        let mut all = Vec::new();
-        for calls in share_rings(plan) {
-            let ring = map(counters, calls[0], size, trace_sample as usize)
-                .map_err(|error| mapping_failure(counters, calls[0], size, &error))?;
-            all.push(Buffer { ring, cpu: plan.calls[calls[0]].cpu.unwrap_or(0), calls, ended: 0 });
+    /// The calls of each ring.
+    pub(super) fn calls(&self) -> impl Iterator<Item = &[usize]> {
+        self.all.iter().map(|buffer| &buffer.calls[..])
+    }
+
+    /// Gives `cpus` new rings, for events that were opened there since.
+    pub(super) fn map_again(&mut self, counters: &Counters, cpus: &CpuSet) -> Result<()> {
+        self.all.retain(|buffer| !cpus.contains(buffer.cpu));
+        let mut rings = share_rings(counters.plan());
+        rings.retain(|calls| counters.plan().calls[calls[0]].cpu.is_some_and(|cpu| cpus.contains(cpu)));
+        self.add(counters, rings)
+    }
+
+    fn add(&mut self, counters: &Counters, rings: Vec<Vec<usize>>) -> Result<()> {
+        let (plan, first) = (counters.plan(), self.all.len());
+        let trace_sample = plan.calls.iter().map(|call| call.attr.value(Field::AUX_SAMPLE_SIZE)).max();
+        for calls in rings {
+            let ring = map(counters, calls[0], self.size, trace_sample.unwrap_or(0) as usize)
+                .map_err(|error| mapping_failure(counters, calls[0], self.size, &error))?;
+            self.all.push(Buffer { ring, cpu: plan.calls[calls[0]].cpu.unwrap_or(0), calls, ended: 0 });
         }
-        for Buffer { calls, .. } in &all {
+        for Buffer { calls, .. } in &self.all[first..] {
             for &call in &calls[1..] {
                 sys::set_output(counters.descriptor(call), counters.descriptor(calls[0]))
                     .map_err(|error| counters.failure("share a ring buffer with", call, &error))?;
             }
         }
-        Ok(Buffers { all, size })
+        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Ring buffers for open events, and the records in them.
 
 mod buffers;
+mod following;
 pub(crate) mod index;
 pub(crate) mod record;
 mod ring;
@@ -29,6 +30,8 @@ pub struct Sampler {
     is_shrunk: bool,
     index: Index,
     tally: Tally,
+    /// What events had lost when they were closed, to be opened again.
+    closed_losses: Vec<(IdEntry, u64)>,
     scratch: Vec<u8>,
 }
 
@@ -53,9 +56,17 @@ impl Sampler {
     }
 
     fn with_buffers(counters: Counters, buffers: Buffers) -> Result<Sampler> {
-        let index = Index::new(&counters, buffers.all.iter().map(|buffer| &buffer.calls[..]))?;
+        let index = Index::new(&counters, buffers.calls())?;
         let tally = Tally { samples: vec![0; counters.plan().events.ir.events.len()], ..Tally::default() };
-        Ok(Sampler { counters, buffers, is_shrunk: false, index, tally, scratch: Vec::new() })
+        Ok(Sampler {
+            counters,
+            buffers,
+            is_shrunk: false,
+            index,
+            tally,
+            closed_losses: Vec::new(),
+            scratch: Vec::new(),
+        })
     }
 
     /// The plan as it was opened.
@@ -170,6 +181,10 @@ impl Sampler {
 
     /// The ids that have lost records, and how many. Kernels before 6.0 keep no such totals.
     pub(crate) fn losses(&mut self) -> Result<Vec<(IdEntry, u64)>> {
+        Ok([self.open_losses()?, self.closed_losses.clone()].concat())
+    }
+
+    fn open_losses(&mut self) -> Result<Vec<(IdEntry, u64)>> {
         let lost = self.counters.lost_samples()?;
         Ok(self.index.entries.iter().copied().zip(lost).filter(|&(_, lost)| lost > 0).collect())
     }

@@ -74,6 +74,19 @@ impl<'a> Record<'a> {
         self.source.map_or(self.cpu, |(entry, _)| entry.cpu())
     }
 
+    /// When it happened, unless its event has `time=0`.
+    pub(crate) fn time(&self) -> Option<u64> {
+        let fields =
+            Some(self.attr()?.value(Field::SAMPLE_TYPE)).filter(|fields| fields & sample::TIME != 0)?;
+        if self.type_() == kind::SAMPLE {
+            // Behind its id, instruction pointer and task.
+            return word(self.bytes, 3);
+        }
+        let behind_time = fields & (sample::ID | sample::STREAM_ID | sample::CPU | sample::IDENTIFIER);
+        let words = self.bytes.as_chunks().0;
+        words.iter().nth_back(behind_time.count_ones() as usize).map(|&word| u64::from_ne_bytes(word))
+    }
+
     /// Its common fields, if it is a sample.
     pub fn sample(&self) -> Option<Sample<'a>> {
         Sample::parse(self.bytes, self.attr()?).filter(|_| self.type_() == kind::SAMPLE)

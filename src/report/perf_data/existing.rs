@@ -23,11 +23,11 @@ impl Task {
     const KERNEL: Task = Task { process: u32::MAX, thread: 0 };
 }
 
-/// Ends `body` as the kernel ends each record of an event with `attr`. The time of 0 puts it before all others.
-fn add_sample_id(body: &mut Bytes, attr: &Attr, id: u64, task: Task, cpu: u32) {
+/// Ends `body` as the kernel ends each record of an event with `attr`.
+fn add_sample_id(body: &mut Bytes, attr: &Attr, id: u64, task: Task, cpu: u32, time: u64) {
     let has = |bit| attr.value(Field::SAMPLE_TYPE) & bit != 0;
     body.u32(task.process).u32(task.thread);
-    for (bit, value) in [(sample::TIME, 0), (sample::ID, id), (sample::STREAM_ID, id)] {
+    for (bit, value) in [(sample::TIME, time), (sample::ID, id), (sample::STREAM_ID, id)] {
         if has(bit) {
             body.u64(value);
         }
@@ -38,7 +38,7 @@ fn add_sample_id(body: &mut Bytes, attr: &Attr, id: u64, task: Task, cpu: u32) {
 /// Adds a record that books `count` lost samples to `event`.
 pub(super) fn write_loss(records: &mut Bytes, event: &FileEvent, entry: &IdEntry, count: u64) {
     let mut body = Bytes::new();
-    add_sample_id(body.u64(count), &event.opened, entry.id(), Task::NONE, entry.cpu());
+    add_sample_id(body.u64(count), &event.opened, entry.id(), Task::NONE, entry.cpu(), 0);
     records.record(kind::LOST_SAMPLES, 0, &body);
 }
 
@@ -103,11 +103,13 @@ pub(super) struct Existing<'a> {
     pub side_band: &'a FileEvent,
     pub build_ids: &'a mut BuildIds,
     pub records: &'a mut Bytes,
+    /// Where a reader sorts them in. 0 is before all others.
+    pub time: u64,
 }
 
 impl Existing<'_> {
     fn push(&mut self, kind: u32, misc: u16, task: Task, body: &mut Bytes) {
-        add_sample_id(body, &self.side_band.opened, self.side_band.sample_ids[0], task, 0);
+        add_sample_id(body, &self.side_band.opened, self.side_band.sample_ids[0], task, 0, self.time);
         self.records.record(kind, misc, body);
     }
 
@@ -170,7 +172,7 @@ impl Existing<'_> {
         let Task { process, thread } = task;
         let Ok(name) = fs::read(format!("/proc/{process}/task/{thread}/comm")) else { return };
         if thread != process {
-            let (parent, time) = (process, 0);
+            let (parent, time) = (process, self.time);
             let mut body = Bytes::new();
             self.push(
                 kind::FORK,

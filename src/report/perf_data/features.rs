@@ -10,7 +10,6 @@ use crate::backend::plan::Plan;
 use crate::backend::sys;
 use crate::base::attr::Field;
 use crate::base::attr::abi::{branch, kind};
-use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Notes, Result};
 
 const TRACING_DATA: u8 = 1;
@@ -53,6 +52,11 @@ pub(super) fn all(
     Ok(sections.into_iter().filter_map(|(number, section)| Some((number, section?))).collect())
 }
 
+/// Brings up to date the section that has sample ids in it.
+pub(super) fn renew(features: &mut BTreeMap<u8, Bytes>, events: &[FileEvent]) {
+    features.insert(EVENT_NAMES, event_names(events));
+}
+
 /// Whether its branch records are there to be shown, and are not a call graph.
 fn shows_branches(event: &FileEvent) -> bool {
     let branches = event.opened.value(Field::BRANCH_SAMPLE_TYPE);
@@ -72,8 +76,7 @@ fn strings(words: &[String]) -> Bytes {
 fn cpu_counts(plan: &Plan) -> Result<Bytes> {
     let host = plan.events.machine.host();
     let online = host.online()?;
-    let present =
-        host.source.text("sys/devices/system/cpu/present").and_then(|text| text.parse::<CpuSet>().ok());
+    let present = host.present_cpus();
     let last = present.unwrap_or_default().union(online).iter().last();
     Ok(Bytes::new().u32(last.map_or(0, |last| last + 1)).count(online.len()).done())
 }

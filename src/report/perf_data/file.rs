@@ -106,6 +106,11 @@ impl DataFile {
         self.data.size
     }
 
+    /// The file gets it with the next [`append`](Self::append). It must have the same events and features.
+    pub(super) fn describe(&mut self, description: Description) {
+        self.description = description;
+    }
+
     pub(super) fn description(&self) -> &Description {
         &self.description
     }

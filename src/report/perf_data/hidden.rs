@@ -8,8 +8,6 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{kind, misc};
 use crate::backend::sample::record::Record;
-use crate::base::attr::Field;
-use crate::base::attr::abi::sample;
 
 /// When things last happened in a process. Rings are read one by one, so records come in no order of time.
 #[derive(Default)]
@@ -36,7 +34,7 @@ impl HiddenPrograms {
             return None;
         }
         self.records_seen += 1;
-        let time = time_of(record).unwrap_or(self.records_seen);
+        let time = record.time().unwrap_or(self.records_seen);
         let bytes = record.bytes();
         let number_at = |offset: usize| Some(u32::from_ne_bytes(*bytes.get(offset..)?.first_chunk()?));
         let (flags, id) = (u16::from_ne_bytes(*bytes[4..].first_chunk()?), number_at(8)?);
@@ -68,12 +66,4 @@ impl HiddenPrograms {
             }
         }
     }
-}
-
-/// Any record but a sample ends with its time, its ids and its CPU.
-fn time_of(record: &Record<'_>) -> Option<u64> {
-    let fields = record.attr()?.value(Field::SAMPLE_TYPE);
-    let behind_time = fields & (sample::ID | sample::STREAM_ID | sample::CPU | sample::IDENTIFIER);
-    let word = record.bytes().as_chunks().0.iter().nth_back(behind_time.count_ones() as usize)?;
-    (fields & sample::TIME != 0).then(|| u64::from_ne_bytes(*word))
 }

@@ -16,6 +16,7 @@ use super::traces::TraceFiles;
 use super::{events, features, kind};
 use crate::backend::plan::Plan;
 use crate::backend::sample::Sampler;
+use crate::backend::sample::index::IdEntry;
 use crate::backend::sample::record::Record;
 use crate::base::attr::Field;
 use crate::base::diagnostic::words::quote;
@@ -59,14 +60,16 @@ struct Round {
     bytes: Vec<u8>,
     /// For each record, where it ends and how many samples there are up to there.
     ends: Vec<(usize, u64)>,
+    /// Of any record so far, in this round or an earlier one.
+    latest_time: u64,
 }
 
 impl Round {
     /// Gives the copy.
-    fn push(&mut self, record: &Record<'_>) -> &mut [u8] {
+    fn push(&mut self, record: &[u8], is_sample: bool) -> &mut [u8] {
         let (start, samples) = self.ends.last().copied().unwrap_or_default();
-        self.bytes.extend_from_slice(record.bytes());
-        self.ends.push((self.bytes.len(), samples + u64::from(record.type_() == kind::SAMPLE)));
+        self.bytes.extend_from_slice(record);
+        self.ends.push((self.bytes.len(), samples + u64::from(is_sample)));
         &mut self.bytes[start..]
     }
 
@@ -105,7 +108,8 @@ impl Recorder {
         events::write_id_index(&mut records, sampler.index());
         events::write_names(&mut records, &events);
         if let Some(side_band) = events.last() {
-            let mut existing = Existing { side_band, build_ids: &mut build_ids, records: &mut records };
+            let mut existing =
+                Existing { side_band, build_ids: &mut build_ids, records: &mut records, time: 0 };
             let samples_kernel = events.iter().any(|event| !event.opened.has(Field::EXCLUDE_KERNEL));
             if samples_kernel && !existing.add_kernel() {
                 let message = "the kernel's addresses are hidden from this user (kernel.kptr_restrict), so its \
@@ -141,7 +145,7 @@ impl Recorder {
         self.sampler.poll_descriptors()
     }
 
-    /// Moves the new records to the file. Call it a few times a second.
+    /// Moves the new records to the file, and samples any CPU or cgroup that has come back. Call it a few times a second.
     ///
     /// # Errors
     /// If the file cannot be written. It then has all earlier records, and as many of these as there was room for.
@@ -188,13 +192,12 @@ impl Recorder {
         self.sampler.plan()
     }
 
-    fn append(&mut self, records: &Bytes) -> Result<()> {
-        self.file.append(&records.0).map_err(self.destination.failure("write to"))
-    }
-
     fn write_round(&mut self) -> Result<()> {
         self.destination.put_in_place()?;
-        self.read_rings()?;
+        let new_ids = self.read_rings()?;
+        if !new_ids.is_empty() {
+            self.introduce(&new_ids);
+        }
         self.write_what_fits()?;
         let mut outcome = Ok(());
         self.sampler.drain_traces(|tracer, bytes| {
@@ -205,11 +208,13 @@ impl Recorder {
         outcome
     }
 
-    fn read_rings(&mut self) -> Result<()> {
+    /// Gives the ids of any events that were opened again.
+    fn read_rings(&mut self) -> Result<Vec<IdEntry>> {
         let follows_tasks = !self.plan().target.is_system();
         self.round.clear();
         let mut keep = |record: Record<'_>| {
-            let copy = self.round.push(&record);
+            self.round.latest_time = self.round.latest_time.max(record.time().unwrap_or(0));
+            let copy = self.round.push(record.bytes(), record.type_() == kind::SAMPLE);
             if record.type_() == kind::MMAP2 {
                 self.build_ids.complete(copy);
             }
@@ -218,11 +223,14 @@ impl Recorder {
             }
         };
         self.sampler.drain(&mut keep)?;
-        if self.is_stopped {
+        let new_ids = if self.is_stopped {
             self.sampler.drain_overwritten(&mut keep)?;
-        }
+            Vec::new()
+        } else {
+            self.sampler.follow(&mut keep)?
+        };
         self.hidden.end_round();
-        Ok(())
+        Ok(new_ids)
     }
 
     /// If the disk has no room for the whole round, it may have for half.
@@ -240,6 +248,25 @@ impl Recorder {
         outcome.map_err(self.destination.failure("write to"))
     }
 
+    /// Tells the file of events on a CPU that has come online, and of the processes that started there unseen.
+    fn introduce(&mut self, new_ids: &[IdEntry]) {
+        let old = self.file.description();
+        let (mut events, mut features) = (old.events.clone(), old.features.clone());
+        events::add_ids(&mut events, new_ids);
+        features::renew(&mut features, &events);
+
+        let mut records = Bytes::new();
+        events::write_id_index(&mut records, new_ids);
+        if let Some(side_band) = events.last() {
+            // They must come behind each process's fork, which gives it its parent's mappings.
+            let time = self.round.latest_time.saturating_add(1);
+            Existing { side_band, build_ids: &mut self.build_ids, records: &mut records, time }
+                .add_processes(&[]);
+        }
+        self.file.describe(Description { events, features });
+        self.round.push(&records.0, false);
+    }
+
     /// Lets a reader say how much of each event is missing.
     fn write_losses(&mut self) -> Result<()> {
         let mut records = Bytes::new();
@@ -249,11 +276,14 @@ impl Recorder {
                 existing::write_loss(&mut records, event, &entry, count);
             }
         }
-        if records.0.is_empty() { Ok(()) } else { self.append(&records) }
+        if records.0.is_empty() {
+            return Ok(());
+        }
+        self.file.append(&records.0).map_err(self.destination.failure("write to"))
     }
 
     fn gaps(&self) -> Vec<Diagnostic> {
-        let mut gaps = Vec::new();
+        let mut gaps = self.sampler.gaps();
         for name in &self.hidden.names {
             let message = format!("{} and the programs that it started were not sampled", quote(name));
             let help = "the kernel takes events off a task that runs a set-user-id or unreadable program; sample the \

@@ -29,7 +29,8 @@ impl Recording {
         self.tally.lost + self.unwritten()
     }
 
-    /// A warning for each part of the target that was not sampled: a set-user-id program, or a CPU that came online.
+    /// A warning for each part of the target that was not sampled: a set-user-id program, or a CPU or cgroup that
+    /// came or went.
     pub fn notes(&self) -> &[Diagnostic] {
         &self.gaps
     }

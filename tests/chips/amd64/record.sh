@@ -25,3 +25,22 @@ expect "default rings shrink" 'only 256 KiB.* [1-9][0-9]* samples' \
     as_user 'ulimit -l 64; evc record -o b.data -e cpu-clock/overwrite/u spin 50000000'
 expect "a size that was asked for does not" 'cannot lock 512 KiB' \
     as_user 'ulimit -l 64; evc record -o b.data -m 512K -e cpu-clock/overwrite/u true'
+
+cpu3=/sys/devices/system/cpu/cpu3/online
+on_cpu3() { perf script -i "$1" -F cpu,ip,sym | grep -m1 '\[003\].* hot'; }
+echo 0 >$cpu3
+expect "a CPU that comes online" 'CPUs 3 were not sampled all the time' evc record -a -F 99 -e cpu-clock -o new.data \
+    sh -c "echo 1 >$cpu3; taskset -c 3 spin 100000000000 & sleep 1.5; kill \$!"
+expect "is sampled, with what started there" 'hot' on_cpu3 new.data
+expect "a CPU that goes and returns" 'CPUs 3 were not sampled.*strict' \
+    evc record --strict -a -F 99 -e '{cpu-clock,faults}:S,cs/overwrite/' -o back.data \
+    sh -c "echo 0 >$cpu3; echo 1 >$cpu3; sleep 0.7; taskset -c 3 spin 100000000"
+expect "is sampled again" 'hot' on_cpu3 back.data
+expect_not "one outside the target" 'not sampled' evc record -C 0 -e cpu-clock sh -c "echo 0 >$cpu3; sleep 0.3"
+expect "a task on a CPU that comes online" 'CPUs 3 were not sampled' evc record -e cpu-clock sh -c "echo 1 >$cpu3"
+
+service=/sys/fs/cgroup/recorded
+mkdir $service
+expect "a cgroup that is made again" 'cgroup `recorded` was removed' evc record -e cpu-clock -F 99 -G recorded -o cgroup.data \
+    sh -c "rmdir $service; mkdir $service; sleep 0.7; echo 0 >$service/cgroup.procs; exec spin 100000000"
+expect "is sampled again" '\[\.\] hot' hottest cgroup.data

@@ -1,0 +1,66 @@
+//! Samples again where a CPU or a cgroup has come back, and says what was missed.
+
+use std::collections::BTreeSet;
+
+use super::Sampler;
+use super::index::{IdEntry, Index};
+use super::record::Record;
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Diagnostic, Kind, Result};
+
+impl Sampler {
+    /// Opens events where the target has come back, and gives their new ids. Their CPUs get new rings, so `take` gets
+    /// what is in the old ones first.
+    pub(crate) fn follow(&mut self, mut take: impl FnMut(Record<'_>)) -> Result<Vec<IdEntry>> {
+        let returned = self.counters.returned_places();
+        if returned.is_empty() {
+            return Ok(Vec::new());
+        }
+        let losses = self.open_losses()?;
+        self.drain_overwritten(&mut take)?;
+        self.drain(&mut take)?;
+        self.counters.open_again(returned);
+
+        let ids = Index::new(&self.counters, std::iter::empty())?;
+        let is_new = |entry: &&IdEntry| self.index.call_of(entry.id()).is_none();
+        let cpus: CpuSet = ids.entries.iter().filter(is_new).map(IdEntry::cpu).collect();
+        self.buffers.map_again(&self.counters, &cpus)?;
+        let index = Index::new(&self.counters, self.buffers.calls())?;
+        let new_ids = index.entries.iter().filter(is_new).copied().collect();
+
+        self.closed_losses
+            .extend(losses.into_iter().filter(|(entry, _)| index.call_of(entry.id()).is_none()));
+        self.index = index;
+        Ok(new_ids)
+    }
+
+    /// A warning for the CPUs, for each cgroup and for the threads that were not sampled all the time.
+    pub(crate) fn gaps(&self) -> Vec<Diagnostic> {
+        let plan = self.plan();
+        let warning = |message: String, help| Diagnostic::warning(Kind::Partial, message).with_help(help);
+        let mut gaps = Vec::new();
+
+        let mut cpus = self.counters.interrupted_cpus();
+        // The side-band event is on the others too.
+        if let Some(wanted) = &plan.target.cpus {
+            cpus = cpus.intersection(wanted);
+        }
+        if !cpus.is_empty() {
+            let message = format!("CPUs {cpus} were not sampled all the time");
+            gaps.push(warning(message, "they went offline, or came online, during the run"));
+        }
+        for name in self.counters.interrupted_cgroups().collect::<BTreeSet<_>>() {
+            let message = format!("the cgroup {} was removed", quote(&name.to_string_lossy()));
+            gaps.push(warning(
+                message,
+                "one that is made again under its name is sampled from when that is noticed",
+            ));
+        }
+        if plan.may_miss_threads {
+            let message = "the process starts threads so fast that some may not be sampled";
+            gaps.push(warning(message.into(), "sample it from its start, or in a cgroup"));
+        }
+        gaps
+    }
+}
