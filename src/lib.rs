@@ -95,5 +95,7 @@ pub use metric::value::MetricValue;
 pub use query::decode::Decoded;
 pub use query::fit::answer::{Fit, GroupFit, Verdict};
 pub use query::list::{Listed, ListedPmu, Listing, Source};
+pub use report::pages::check::Checked;
+pub use report::pages::page::{Form, Page};
 pub use report::perf_data::recorder::Recorder;
 pub use report::perf_data::summary::Recording;

@@ -57,6 +57,11 @@ fn what_each_command_prints() {
         "check --machine sapphirerapids --split {r1d1,r2d1,r4d1,r8d1,r10d1},cs",
         "check --machine all {cycles,instructions,branches,branches,branches,branches},msr/tsc/",
         "check --machine amdzen4 --json cycles",
+        "list --machine amdzen4 package_power energy-core",
+        "parse --machine amdzen4 -e cs -M retiring,package_power",
+        "parse --machine amdzen4 --json -M retiring",
+        "plan --machine amdzen4 -M package_power",
+        "check --machine all -M insn_per_cycle,dram_bandwidth",
     ];
     let transcript = lines.map(|line| {
         let ran = run(line);
@@ -79,6 +84,59 @@ fn bad_usage_exits_with_2() {
     ] {
         assert_eq!(run(line).status, 2, "{line}");
     }
+}
+
+#[test]
+fn a_split_says_what_it_left_whole() {
+    let haswell =
+        include_str!("../machines/cascadelakex.json").replace("GenuineIntel-6-55-7", "GenuineIntel-6-3F-2");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, haswell).unwrap();
+    let ran = finish(evc(&["check", "--split", "{r1,r2,r3,r4,r5},r6", "--machine"]).arg(file.path()));
+    assert_eq!(
+        (ran.status, ran.out.trim(), ran.err.matches("left whole").count()),
+        (0, "{r1,r2,r3,r4,r5},r6", 1)
+    );
+}
+
+#[test]
+fn list_takes_several_words_and_perfs_categories() {
+    let list = |words: &str| {
+        serde_json::from_str::<Value>(&run(&format!("list --json --machine amdzen4 {words}")).out).unwrap()
+    };
+    let sources = |words| {
+        let mut sources: Vec<Value> =
+            list(words)["events"].as_array().unwrap().iter().map(|event| event["source"].clone()).collect();
+        sources.dedup();
+        sources
+    };
+    assert_eq!(sources("pmu"), ["sysfs", "vendor"]);
+    assert_eq!(sources("tracepoint hardware hardware"), ["tracepoint", "hardware"]);
+    assert_eq!(list("metrics")["events"], json!([]));
+    let groups = list("metricgroups");
+    let level_1 =
+        groups["metric_groups"].as_array().unwrap().iter().find(|group| group["name"] == "TopdownL1");
+    assert_eq!(level_1.unwrap()["metrics"].as_array().unwrap().len(), 5);
+}
+
+#[test]
+fn results_serialize() {
+    let list = common::compile("amdzen4", "cycles");
+    assert_eq!(serde_json::to_value(list.check()).unwrap()["groups"][0]["verdict"], "fits");
+    let mut attr = list.event(0).attr().unwrap().clone();
+    [("sig_data", 16), ("wakeup_events", 3), ("sigtrap", 1)]
+        .iter()
+        .for_each(|(name, value)| attr.try_set(name, *value).unwrap());
+    let expected =
+        json!({"type": 0, "config": "0x0", "sig_data": "0x10", "wakeup_events": 3, "sigtrap": true});
+    assert_eq!(serde_json::to_value(attr).unwrap(), expected);
+
+    let Some(mut counters) = common::open_live("task-clock:u", &evc::Target::this_thread()) else { return };
+    let total = &serde_json::to_value(counters.read().unwrap()).unwrap()["totals"][0];
+    assert_eq!(
+        (&total["state"], &total["count"], &total["unit"]),
+        (&json!("never-scheduled"), &Value::Null, &json!("msec"))
+    );
 }
 
 #[test]

@@ -22,6 +22,7 @@ use crate::compile::class::Class;
 use crate::compile::events::EventList;
 use crate::compile::id::EventId;
 use crate::machine::Machine;
+use crate::machine::tables::metric_row::MetricRow;
 
 impl Machine {
     /// Resolves metrics for this machine, and packs their events into few groups that fit. Of `target`, only its kind
@@ -81,9 +82,14 @@ impl Machine {
     /// # Errors
     /// If sysfs does not say which CPUs are online.
     pub fn metrics(&self) -> Result<Vec<Metric>> {
+        self.metrics_where(|_| true)
+    }
+
+    pub(crate) fn metrics_where(&self, is_wanted: impl Fn(&MetricRow) -> bool) -> Result<Vec<Metric>> {
         let scope = Scope::new(self, &Target::system())?;
         let catalog = Catalog::new(&scope, Vec::new());
-        let entries: Vec<usize> = catalog.metrics().map(|(index, _)| index).collect();
+        let entries: Vec<usize> =
+            catalog.metrics().filter(|(_, row)| is_wanted(row)).map(|(index, _)| index).collect();
         let (mut metrics, _) = select::resolve(&scope, &catalog, &entries, false)?;
         metrics.retain(|metric| metric.problem().is_none() && !metric.0.is_placeholder);
         metrics.sort_by_cached_key(|metric| metric.name().to_ascii_lowercase());

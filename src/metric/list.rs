@@ -63,6 +63,19 @@ impl MetricList {
         &self.0.notes
     }
 
+    /// Whether nothing in it could follow a task, so that it is for the whole system.
+    pub fn is_uncore(&self) -> bool {
+        let users = self
+            .events()
+            .events()
+            .filter(|event| event.written_index() < self.0.first_own && event.attr().is_some());
+        let measured =
+            self.metrics().iter().filter(|metric| metric.problem().is_none() && !metric.0.is_placeholder);
+        let mut answers =
+            users.map(|event| event.is_uncore()).chain(measured.map(Metric::is_uncore)).peekable();
+        answers.peek().is_some() && answers.all(|is_uncore| is_uncore)
+    }
+
     /// The positions in [`events`](Self::events) of those that the metric at `index` reads.
     pub(crate) fn events_of(&self, index: usize) -> Vec<usize> {
         let mentions: Vec<usize> =

@@ -95,6 +95,11 @@ impl Metric {
         self.0.is_uncore
     }
 
+    /// Its name, with its core type if it has one.
+    pub(crate) fn label(&self) -> String {
+        self.core_type().map_or_else(|| self.name().to_owned(), |core| format!("{} [{core}]", self.name()))
+    }
+
     /// The vendor's threshold, as written.
     pub(crate) fn threshold(&self) -> Option<&str> {
         Some(self.0.row.threshold.as_str()).filter(|text| !text.is_empty())

@@ -86,7 +86,7 @@ impl<K: Ord + Clone> Samples<K> {
         let mut units = BTreeSet::new();
         for part in total.parts() {
             // A task's time on another core type is no time for which the event should have counted.
-            let (key, sample) = (row(part.cpu(), part.thread()), Sample::plain(part.reading()));
+            let (key, sample) = (row(part.cpu(), part.thread()), Sample::plain(part.on_own_cpus()));
             units.insert((key.clone(), part.event().index()));
             rows.entry(key).and_modify(|sum| *sum = sum.plus(sample)).or_insert(sample);
         }

@@ -2,4 +2,8 @@
 //!
 //! Nothing here reads arguments or knows a terminal.
 
+mod json;
+pub(crate) mod pages;
 pub(crate) mod perf_data;
+mod schema;
+mod table;

@@ -154,7 +154,6 @@ impl<'a> Part<'a> {
     }
 
     /// Its count for the time that its task spent on its own core type: time on another is not held against it.
-    #[allow(dead_code, reason = "for metrics")]
     pub(crate) fn on_own_cpus(&self) -> Reading {
         self.on_own_cpus.unwrap_or(self.reading)
     }

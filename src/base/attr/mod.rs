@@ -280,6 +280,14 @@ impl Attr {
         self.shown().map(|field| (field.name, self.value(field)))
     }
 
+    /// How many bits the field of this name has.
+    pub(crate) fn width(field: &str) -> usize {
+        Field::ALL.iter().find(|known| known.name == field).map_or(0, |known| match known.place {
+            Place::Bytes { len, .. } => 8 * len,
+            Place::Bits { len, .. } => len as usize,
+        })
+    }
+
     fn shown(&self) -> impl Iterator<Item = Field> {
         Field::ALL
             .iter()

@@ -76,6 +76,10 @@ impl<'a> Text<'a> {
         Ok(Text::File(bytes))
     }
 
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Text::Expressions(expressions) if expressions.is_empty())
+    }
+
     pub fn compile(&self, machine: &Machine) -> Result<EventList, evc::Error> {
         match self {
             Text::Expressions(expressions) => machine.compile_all(expressions),

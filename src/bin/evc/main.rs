@@ -4,6 +4,7 @@ mod check;
 mod decode;
 mod input;
 mod list;
+mod metrics;
 mod output;
 mod parse;
 mod plan;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_mangen::Man;
-use output::{Document, Failure, Outcome};
+use output::{Failure, Outcome};
 
 /// A compiler for Linux perf's event syntax
 #[derive(Parser)]
@@ -128,8 +129,8 @@ fn arguments() -> Command {
 }
 
 /// Keeps standard output a JSON document after an error.
-fn write_error(error: serde_json::Value) {
-    let _ = Document::start(output::stdout()).and_then(|document| document.value("error", error)?.finish());
+fn write_error(error: &evc::Page<'_>) {
+    let _ = output::print(error, evc::Form::Json);
 }
 
 fn main() -> ExitCode {
@@ -142,9 +143,7 @@ fn main() -> ExitCode {
             let message = format!("cannot {action}: {error}");
             output::say(format!("error: {message}"));
             if command.prints_json() {
-                write_error(
-                    serde_json::json!({"severity": "error", "kind": "file", "message": message, "spans": [], "help": [], "suggestions": []}),
-                );
+                write_error(&evc::Page::file_error(&message));
             }
         }
         Err(Failure::Usage(message)) => {
@@ -158,7 +157,7 @@ fn main() -> ExitCode {
         Err(Failure::Evc(error)) => {
             output::report([&error]);
             if command.prints_json() {
-                write_error(output::diagnostic_json(&error));
+                write_error(&evc::Page::error(&error));
             }
         }
     }

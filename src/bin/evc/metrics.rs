@@ -1,0 +1,84 @@
+//! The arguments that choose metrics, which `stat`, `parse`, `plan` and `check` share.
+
+use clap::{ArgGroup, Args};
+use evc::{EventList, Machine, MetricList, MetricRequest, Target};
+
+use crate::input::Text;
+
+#[derive(Args)]
+#[command(next_help_heading = "Metrics")]
+pub struct MetricChoice {
+    /// Metrics or groups of them, with commas between; see `evc list metrics`
+    #[arg(short = 'M', long, value_name = "NAMES")]
+    metrics: Vec<String>,
+    /// Define a metric, such as 'ipc=instructions / cycles'; without -M it is measured
+    #[arg(long, value_name = "NAME=FORMULA")]
+    define: Vec<String>,
+    /// Divide the core's time into retiring, bad speculation, frontend and backend
+    #[arg(long)]
+    topdown: bool,
+    /// The same, down to this level
+    #[arg(long, value_name = "LEVEL")]
+    td_level: Option<u32>,
+    /// Do not keep each metric's events in a group
+    #[arg(long)]
+    metric_no_group: bool,
+    /// Do not let metrics share events
+    #[arg(long)]
+    metric_no_merge: bool,
+    /// Count no events for thresholds
+    #[arg(long)]
+    metric_no_threshold: bool,
+}
+
+/// Events, and the metrics that some of them are for.
+pub struct Compiled {
+    pub events: EventList,
+    pub metrics: Option<MetricList>,
+}
+
+impl Compiled {
+    pub fn is_all_uncore(&self) -> bool {
+        self.metrics.as_ref().map_or_else(|| crate::stat::is_all_uncore(&self.events), MetricList::is_uncore)
+    }
+}
+
+/// For `mut_group`: lets metrics do where events are required.
+pub fn or_metrics(events: ArgGroup) -> ArgGroup {
+    events.args(["metrics", "define", "topdown", "td_level"])
+}
+
+impl MetricChoice {
+    pub fn is_topdown(&self) -> bool {
+        self.topdown || self.td_level.is_some()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.metrics.is_empty() && self.define.is_empty() && !self.is_topdown()
+    }
+
+    pub fn request(&self) -> MetricRequest {
+        let mut request = MetricRequest::new()
+            .grouped(!self.metric_no_group)
+            .shared(!self.metric_no_merge)
+            .thresholds(!self.metric_no_threshold);
+        request = self.metrics.iter().fold(request, |request, names| request.metrics(names));
+        request = self.define.iter().fold(request, |request, definition| request.define(definition));
+        if self.is_topdown() { request.topdown(self.td_level.unwrap_or(1)) } else { request }
+    }
+
+    pub fn compile(
+        &self,
+        events: &Text<'_>,
+        machine: &Machine,
+        target: &Target,
+    ) -> Result<Compiled, evc::Error> {
+        if self.is_empty() {
+            return Ok(Compiled { events: events.compile(machine)?, metrics: None });
+        }
+        let request =
+            if events.is_empty() { self.request() } else { self.request().events(&events.compile(machine)?) };
+        let metrics = machine.compile_metrics(&request, target)?;
+        Ok(Compiled { events: metrics.events().clone(), metrics: Some(metrics) })
+    }
+}

@@ -1,0 +1,264 @@
+//! What a machine can count, and the metrics that it can compute.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::parts::label_model;
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::text::printable;
+use crate::machine::Machine;
+use crate::machine::names::is_glob;
+use crate::metric::resolved::Metric;
+use crate::query::list::{Listed, ListedPmu, Listing, Source};
+use crate::report::json::Object;
+use crate::report::schema::events::MachineShape;
+use crate::report::table;
+
+/// Words for kinds of events, which are not looked for in the names of metrics.
+const KINDS: [&str; 10] =
+    ["", "hw", "hardware", "sw", "software", "cache", "tool", "sysfs", "vendor", "tracepoint"];
+
+pub(super) struct Catalogue<'a> {
+    machine: &'a Machine,
+    /// One for each pattern.
+    listings: Vec<Listing<'a>>,
+    metrics: Option<Vec<Metric>>,
+    /// With the names of their metrics.
+    groups: Option<BTreeMap<String, Vec<String>>>,
+}
+
+impl<'a> Catalogue<'a> {
+    pub(super) fn new(machine: &'a Machine, words: &[&str]) -> Result<Self> {
+        let mut catalogue = Catalogue { machine, listings: Vec::new(), metrics: None, groups: None };
+        let (mut patterns, mut wants_all_metrics) = (Vec::new(), false);
+        for word in if words.is_empty() { &[""] } else { words } {
+            match word.trim().to_ascii_lowercase().as_str() {
+                "metric" | "metrics" => wants_all_metrics = true,
+                "metricgroup" | "metricgroups" => catalogue.groups = Some(groups(&machine.metrics()?)),
+                "pmu" => patterns.extend(["sysfs".to_owned(), "vendor".to_owned()]),
+                "hwcache" => patterns.push("cache".to_owned()),
+                other => patterns.push(other.to_owned()),
+            }
+        }
+        catalogue.listings = patterns.iter().map(|pattern| machine.list(pattern)).collect::<Result<_>>()?;
+        patterns.retain(|pattern| !KINDS.contains(&pattern.as_str()));
+        if wants_all_metrics || !patterns.is_empty() {
+            let metrics = machine.metrics_where(|row| {
+                let name = row.name.to_ascii_lowercase();
+                let matches = |pattern: &String| match is_glob(pattern) {
+                    true => fast_glob::glob_match(pattern.replace('{', "\\{"), &name),
+                    false => {
+                        name.contains(pattern)
+                            || row.groups().any(|group| group.eq_ignore_ascii_case(pattern))
+                    }
+                };
+                wants_all_metrics || patterns.iter().any(matches)
+            })?;
+            catalogue.metrics = Some(metrics).filter(|metrics| wants_all_metrics || !metrics.is_empty());
+        }
+        Ok(catalogue)
+    }
+
+    /// Those of each pattern in turn, less what an earlier one has found.
+    fn events(&self) -> Vec<&Listed<'a>> {
+        let mut events: Vec<&Listed<'a>> = self.listings.iter().flat_map(Listing::events).collect();
+        if self.listings.len() > 1 {
+            let mut seen = HashSet::new();
+            events.retain(|&event| seen.insert((event.pmu(), event.name())));
+        }
+        events
+    }
+
+    fn pmus(&self) -> Vec<&ListedPmu<'a>> {
+        let mut seen = HashSet::new();
+        self.listings.iter().flat_map(Listing::pmus).filter(|&pmu| seen.insert(pmu.name())).collect()
+    }
+
+    pub(super) fn notes(&self) -> Vec<&Diagnostic> {
+        let mut seen = HashSet::new();
+        self.listings.iter().flat_map(Listing::notes).filter(|&note| seen.insert(note.message())).collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.listings.iter().all(|listing| listing.events().is_empty() && listing.pmus().is_empty())
+            && self.metrics.as_ref().is_none_or(Vec::is_empty)
+            && self.groups.as_ref().is_none_or(BTreeMap::is_empty)
+    }
+
+    pub(super) fn write_json(&self, object: &mut Object<'_>) -> io::Result<()> {
+        object.value("machine", &MachineShape::of(self.machine))?;
+        object.list("events", self.events().into_iter().map(ListedShape::of))?;
+        object.list("pmus", self.pmus().into_iter().map(PmuShape::of))?;
+        if let Some(metrics) = &self.metrics {
+            object.list("metrics", metrics)?;
+        }
+        if let Some(groups) = &self.groups {
+            object
+                .list("metric_groups", groups.iter().map(|(name, metrics)| GroupShape { metrics, name }))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        label_model(out, self.machine)?;
+        for section in self.events().chunk_by(|a, b| (a.source(), a.pmu()) == (b.source(), b.pmu())) {
+            write_section(out, section)?;
+        }
+        if let Some(metrics) = self.metrics.as_ref().filter(|metrics| !metrics.is_empty()) {
+            write_metrics(out, metrics)?;
+        }
+        if let Some(groups) = self.groups.as_ref().filter(|groups| !groups.is_empty()) {
+            writeln!(out, "metric groups")?;
+            table::write(
+                out,
+                groups.iter().map(|(name, metrics)| [format!("  {name}").into(), metrics.join(" ").into()]),
+            )?;
+            writeln!(out)?;
+        }
+        for pmu in self.pmus() {
+            writeln!(
+                out,
+                "PMU {}{} on CPUs {}",
+                printable(pmu.name()),
+                units(pmu.units().len()),
+                pmu.cpus()
+            )?;
+            let rows: Vec<_> =
+                pmu.fields().map(|(name, bits)| [Cow::from(format!("  {name}")), bits.into()]).collect();
+            table::write(out, rows.into_iter())?;
+        }
+        Ok(())
+    }
+}
+
+fn groups(metrics: &[Metric]) -> BTreeMap<String, Vec<String>> {
+    let mut groups: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for metric in metrics {
+        metric.groups().for_each(|group| groups.entry(group.into()).or_default().push(metric.name().into()));
+    }
+    groups.values_mut().for_each(Vec::dedup);
+    groups
+}
+
+fn units(count: usize) -> String {
+    if count > 1 { format!(" ({count} units)") } else { String::new() }
+}
+
+/// The events of one source and PMU.
+fn write_section(out: &mut dyn Write, section: &[&Listed<'_>]) -> io::Result<()> {
+    let (source, pmu) = (section[0].source(), printable(section[0].pmu()));
+    match source {
+        Source::Software | Source::Tool | Source::Tracepoint => writeln!(out, "{} events", source.as_str())?,
+        _ => writeln!(out, "{} events of {pmu}{}", source.as_str(), units(section[0].unit_count()))?,
+    }
+    let (mut widths, mut line) = ([0; 2], String::new());
+    for event in section {
+        widths = [widths[0].max(event.name().len()), widths[1].max(event.encoding().len())];
+    }
+    section.iter().try_for_each(|event| write_event(out, event, widths, &mut line))?;
+    writeln!(out)
+}
+
+/// One line. There are thousands, so it is put together without the formatting machinery.
+fn write_event(
+    out: &mut dyn Write,
+    event: &Listed<'_>,
+    widths: [usize; 2],
+    line: &mut String,
+) -> io::Result<()> {
+    const SPACES: &str = "                                                                                ";
+    line.clear();
+    line.push_str("  ");
+    for (cell, width) in [event.name(), event.encoding()].into_iter().zip(widths) {
+        line.extend([cell, &SPACES[..width.min(SPACES.len() - 2).saturating_sub(cell.len()) + 2]]);
+    }
+    event.aliases().iter().for_each(|alias| line.extend(["[or ", alias, "] "]));
+    if !event.unit().is_empty() {
+        line.extend(["[", event.unit(), "] "]);
+    }
+    line.extend([if event.is_deprecated() { "[deprecated] " } else { "" }, event.description()]);
+    line.truncate(line.trim_ascii_end().len());
+    if let Cow::Owned(safe) = printable(line) {
+        *line = safe;
+    }
+    line.push('\n');
+    out.write_all(line.as_bytes())
+}
+
+fn write_metrics(out: &mut dyn Write, metrics: &[Metric]) -> io::Result<()> {
+    let row = |metric: &Metric| {
+        let unit = if metric.unit().is_empty() { String::new() } else { format!("[{}]", metric.unit()) };
+        let about = match metric.description() {
+            "" => metric.groups().collect::<Vec<_>>().join(" "),
+            description => description.to_owned(),
+        };
+        [format!("  {}", metric.name()), metric.core_type().unwrap_or_default().into(), unit, about]
+            .map(Cow::from)
+    };
+    writeln!(out, "metrics")?;
+    table::write(out, metrics.iter().map(row))?;
+    writeln!(out)
+}
+
+#[derive(Serialize)]
+struct ListedShape<'a> {
+    aliases: &'a [&'static str],
+    counters: &'a str,
+    deprecated: bool,
+    description: &'a str,
+    encoding: &'a str,
+    expression: String,
+    name: &'a str,
+    period: Option<u64>,
+    pmu: &'a str,
+    scale: f64,
+    source: &'a str,
+    topic: &'a str,
+    unit: &'a str,
+    units: usize,
+}
+
+impl<'a> ListedShape<'a> {
+    fn of(event: &'a Listed<'_>) -> Self {
+        ListedShape {
+            aliases: event.aliases(),
+            counters: event.counters(),
+            deprecated: event.is_deprecated(),
+            description: event.description(),
+            encoding: event.encoding(),
+            expression: event.expression(),
+            name: event.name(),
+            period: event.period(),
+            pmu: event.pmu(),
+            scale: event.scale(),
+            source: event.source().as_str(),
+            topic: event.topic(),
+            unit: event.unit(),
+            units: event.unit_count(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct PmuShape<'a> {
+    cpus: &'a CpuSet,
+    fields: BTreeMap<&'a str, &'a str>,
+    name: &'a str,
+    units: &'a [&'a str],
+}
+
+impl<'a> PmuShape<'a> {
+    fn of(pmu: &'a ListedPmu<'_>) -> Self {
+        PmuShape { cpus: pmu.cpus(), fields: pmu.fields().collect(), name: pmu.name(), units: pmu.units() }
+    }
+}
+
+#[derive(Serialize)]
+struct GroupShape<'a> {
+    metrics: &'a [String],
+    name: &'a str,
+}

@@ -1,0 +1,9 @@
+//! What `evc parse`, `plan`, `list`, `decode` and `check` print: a file for each, with its tables and its JSON.
+
+pub(crate) mod check;
+mod decode;
+mod list;
+pub(crate) mod page;
+mod parse;
+mod parts;
+mod plan;

@@ -1,0 +1,152 @@
+//! The one public way to all the pages.
+
+use std::io::{self, Write};
+
+use super::check::{self, Checked};
+use super::list::Catalogue;
+use super::{decode, parse, plan};
+use crate::backend::plan::Plan;
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
+use crate::compile::events::EventList;
+use crate::machine::Machine;
+use crate::metric::list::MetricList;
+use crate::query::decode::Decoded;
+use crate::report::json::Object;
+
+/// The form of a [`Page`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Form {
+    /// Tables for people. They may change from release to release.
+    Text,
+    /// The same with each whole attr, where the page has attrs.
+    Verbose,
+    /// One JSON object, as `docs/json.md` describes it.
+    Json,
+}
+
+/// An answer of evc's, as the `evc` command prints it.
+pub struct Page<'a> {
+    content: Content<'a>,
+    metrics: Option<&'a MetricList>,
+}
+
+enum Content<'a> {
+    Events(&'a EventList),
+    Plan(&'a Plan),
+    List(Catalogue<'a>),
+    Code(&'a Machine, Vec<Decoded>),
+    Checks(&'a [Checked]),
+    Error(Error),
+}
+
+impl<'a> Page<'a> {
+    fn new(content: Content<'a>) -> Self {
+        Page { content, metrics: None }
+    }
+
+    /// What a list means: its groups, PMUs, CPUs and attrs.
+    pub fn events(list: &'a EventList) -> Self {
+        Self::new(Content::Events(list))
+    }
+
+    /// Every call of a plan. A thread of 0 stands for a command that has not been started.
+    pub fn plan(plan: &'a Plan) -> Self {
+        Self::new(Content::Plan(plan))
+    }
+
+    /// What `machine` has that matches any of `words`; with none, all its events. A word is a pattern of
+    /// [`Machine::list`], which also finds metrics; or one of `pmu`, `hwcache`, `metrics` and `metricgroups`.
+    ///
+    /// # Errors
+    /// As for [`Machine::list`].
+    pub fn list(machine: &'a Machine, words: &[impl AsRef<str>]) -> Result<Self> {
+        let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
+        Ok(Self::new(Content::List(Catalogue::new(machine, &words)?)))
+    }
+
+    /// What a code means.
+    ///
+    /// # Errors
+    /// As for [`Machine::decode`].
+    pub fn code(machine: &'a Machine, code: &str) -> Result<Self> {
+        Ok(Self::new(Content::Code(machine, machine.decode(code)?)))
+    }
+
+    /// Whether events can count: each group on one machine, or a line for each of several.
+    pub fn checks(checks: &'a [Checked]) -> Self {
+        Self::new(Content::Checks(checks))
+    }
+
+    /// An error in place of an answer.
+    pub fn error(error: &Error) -> Self {
+        Self::new(Content::Error(error.clone()))
+    }
+
+    /// The same for a file that the caller could not use.
+    pub fn file_error(message: &str) -> Self {
+        Self::new(Content::Error(Error::error(Kind::File, message)))
+    }
+
+    /// A page of events or of a plan, with the metrics that they are for.
+    #[must_use]
+    pub fn with_metrics(self, metrics: Option<&'a MetricList>) -> Self {
+        Page { metrics, ..self }
+    }
+
+    fn notes_of(&self, list: &'a EventList) -> &'a [Diagnostic] {
+        self.metrics.map_or(list.notes(), MetricList::notes)
+    }
+
+    /// The warnings and notes that go with it. JSON includes them; the other forms leave them to the caller.
+    pub fn notes(&self) -> Vec<&Diagnostic> {
+        match &self.content {
+            Content::Events(list) => self.notes_of(list).iter().collect(),
+            Content::Plan(plan) => {
+                // When sampling, a member on other CPUs stays in its group.
+                let applies = |note: &&Diagnostic| !plan.is_sampling || note.kind() != Kind::OtherCpus;
+                self.notes_of(plan.events()).iter().filter(applies).chain(plan.notes()).collect()
+            }
+            Content::List(catalogue) => catalogue.notes(),
+            Content::Checks(checks) => check::notes(checks),
+            Content::Code(..) | Content::Error(_) => Vec::new(),
+        }
+    }
+
+    /// Whether it is a list in which nothing matched.
+    pub fn is_empty(&self) -> bool {
+        matches!(&self.content, Content::List(catalogue) if catalogue.is_empty())
+    }
+
+    /// Writes it in many small pieces, so `out` should have a buffer.
+    ///
+    /// # Errors
+    /// Those of `out`.
+    pub fn write(&self, out: &mut dyn Write, form: Form) -> io::Result<()> {
+        match (&self.content, form) {
+            (_, Form::Json) => self.write_json(out),
+            (Content::Events(list), _) => parse::write_text(out, list, self.metrics, form == Form::Verbose),
+            (Content::Plan(plan), _) => plan::write_text(out, plan, form == Form::Verbose),
+            (Content::List(catalogue), _) => catalogue.write_text(out),
+            (Content::Code(machine, meanings), _) => decode::write_text(out, machine, meanings),
+            (Content::Checks(checks), _) => check::write_text(out, checks),
+            (Content::Error(error), _) => writeln!(out, "{error}"),
+        }
+    }
+
+    fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut object = Object::start(out)?;
+        match &self.content {
+            Content::Events(list) => parse::write_json(&mut object, list, self.metrics)?,
+            Content::Plan(plan) => plan::write_json(&mut object, plan, self.metrics)?,
+            Content::List(catalogue) => catalogue.write_json(&mut object)?,
+            Content::Code(machine, meanings) => decode::write_json(&mut object, machine, meanings)?,
+            Content::Checks(checks) => check::write_json(&mut object, checks)?,
+            Content::Error(error) => object.value("error", error)?,
+        }
+        if matches!(self.content, Content::Events(_) | Content::Plan(_) | Content::List(_)) {
+            object.list("notes", self.notes())?;
+        }
+        object.finish()
+    }
+}
