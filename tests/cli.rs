@@ -111,7 +111,7 @@ fn list_takes_several_words_and_perfs_categories() {
         sources
     };
     assert_eq!(sources("pmu"), ["sysfs", "vendor"]);
-    assert_eq!(sources("tracepoint hardware hardware"), ["tracepoint", "hardware"]);
+    assert_eq!(sources("tracepoint tool tool"), ["tracepoint", "tool"]);
     assert_eq!(list("metrics")["events"], json!([]));
     let groups = list("metricgroups");
     let level_1 =

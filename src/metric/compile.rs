@@ -65,10 +65,15 @@ impl Machine {
         };
         let partitions = topdown::partitions(&metrics, vendors_rows);
         let Built { events, first_own, .. } = built;
+        let positions = passes::by_mention(&events)
+            .into_iter()
+            .map(|own| own.iter().map(|event| event.index()).collect())
+            .collect();
         Ok(MetricList(Arc::new(Compiled {
             scope,
             events,
             first_own,
+            positions,
             passes,
             metrics,
             slots,

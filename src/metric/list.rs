@@ -34,6 +34,8 @@ pub(super) struct Compiled {
     pub events: EventList,
     /// The mentions before this one are the user's own events.
     pub first_own: usize,
+    /// For each mention, the positions of its events.
+    pub positions: Vec<Vec<usize>>,
     pub passes: Vec<Pass>,
     pub metrics: Vec<Metric>,
     /// For each metric.
@@ -78,10 +80,8 @@ impl MetricList {
 
     /// The positions in [`events`](Self::events) of those that the metric at `index` reads.
     pub(crate) fn events_of(&self, index: usize) -> Vec<usize> {
-        let mentions: Vec<usize> =
-            self.metrics()[index].inputs().iter().map(|input| self.0.slots[index][input].whole).collect();
-        let events = self.events().events().filter(|event| mentions.contains(&event.written_index()));
-        events.map(|event| event.index()).collect()
+        let inputs = self.metrics()[index].inputs().iter();
+        inputs.flat_map(|input| &self.0.positions[self.0.slots[index][input].whole]).copied().collect()
     }
 
     /// Whether the event that is written at `mention` of a pass is the user's own, and not a metric's.

@@ -29,7 +29,13 @@ pub(super) struct Group {
     /// The one metric that may use it.
     owner: Option<usize>,
     pub members: Vec<InputId>,
+    /// How often it had no room for even a small set.
+    refusals: usize,
 }
+
+/// A group that has refused this many small sets is nearly always full. It is then asked only about a set that
+/// lacks one event, which keeps the time linear when there are hundreds of metrics.
+const PATIENCE: usize = 8;
 
 /// For each input of a metric and of its threshold, the group to read it from.
 pub(super) type Binding = HashMap<InputId, usize>;
@@ -163,7 +169,7 @@ impl Packer<'_> {
     }
 
     /// The group that has `piece` of `set` already, or else the best that has room for it.
-    fn find_home(&self, set: &Set, piece: &[InputId]) -> Option<usize> {
+    fn find_home(&mut self, set: &Set, piece: &[InputId]) -> Option<usize> {
         let shared = |group: &Group, inputs: &[InputId]| {
             inputs.iter().filter(|input| group.members.contains(input)).count()
         };
@@ -175,14 +181,18 @@ impl Packer<'_> {
                 return Some(index);
             }
             // Without grouping, only topdown metrics come together, under the `slots` that they share.
-            if set.domain.is_some() && (self.options.groups || own > 0) {
+            let is_worth_asking = group.refusals < PATIENCE || own > 0 && own + 1 == piece.len();
+            if set.domain.is_some() && is_worth_asking && (self.options.groups || own > 0) {
                 candidates.push((Reverse(own), Reverse(shared(group, &set.members)), index));
             }
         }
         candidates.sort_unstable();
         candidates.into_iter().map(|(.., index)| index).find(|&index| {
             let members = &self.groups[index].members;
-            self.holds(members.iter().chain(piece.iter().filter(|input| !members.contains(input))))
+            let has_room =
+                self.holds(members.iter().chain(piece.iter().filter(|input| !members.contains(input))));
+            self.groups[index].refusals += usize::from(!has_room && piece.len() <= 2);
+            has_room
         })
     }
 
@@ -202,6 +212,7 @@ impl Packer<'_> {
                 domain: set.domain,
                 owner: is_private.then_some(set.metric),
                 members: Vec::new(),
+                refusals: 0,
             });
             self.groups.len() - 1
         });
