@@ -220,6 +220,10 @@ def loose_events(plan: Plan) -> dict[int, Counter[str]]:
             for cpu, groups in unordered(plan).items()}
 
 
+def is_all_dummies(group: list[str]) -> bool:
+    return len(group) > 1 and all((attr["type"], attr["config"]) == (1, 9) for attr in map(parse_attr, group))
+
+
 @dataclass
 class Outcome:
     plan: Plan | None  # None: the program refused
@@ -270,6 +274,9 @@ def run(program: str, target: Machine, mode: str, args: list[str], env: dict[str
         else:
             groups[fd] = [text]
             by_cpu[on_cpu].append(groups[fd])
+    # Where one `dummy` was asked for, a group of several is still the program's own, by which it watches a CPU.
+    if sum(arg.count("dummy") for arg in args) == 1:
+        by_cpu = defaultdict(list, {cpu: [group for group in own if not is_all_dummies(group)] for cpu, own in by_cpu.items()})
     return Outcome(fold(by_cpu), done.returncode, output, lines.count("refuse"))
 
 

@@ -9,6 +9,7 @@ use super::bytes::Bytes;
 use super::events::FileEvent;
 use super::{kind, misc};
 use crate::backend::sample::index::IdEntry;
+use crate::backend::tasks;
 use crate::base::attr::abi::sample;
 use crate::base::attr::{Attr, Field};
 
@@ -146,7 +147,7 @@ impl Existing<'_> {
     /// Adds the processes that `threads` are of, or all if there is none.
     pub(super) fn add_processes(&mut self, threads: &[u32]) {
         let processes: BTreeSet<u32> = match threads {
-            [] => numbered("/proc").into_iter().collect(),
+            [] => tasks::all_processes().into_iter().collect(),
             _ => threads.iter().filter_map(|&thread| process_of(thread)).collect(),
         };
         for process in processes {
@@ -156,7 +157,7 @@ impl Existing<'_> {
 
     /// What cannot be read is of a task that has ended, or that this user could not sample anyway.
     fn add_process(&mut self, process: u32) {
-        let threads = numbered(&format!("/proc/{process}/task"));
+        let threads = tasks::threads_of(process).unwrap_or_default();
         for &thread in &threads {
             self.add_thread(Task { process, thread });
         }
@@ -170,7 +171,7 @@ impl Existing<'_> {
 
     fn add_thread(&mut self, task: Task) {
         let Task { process, thread } = task;
-        let Ok(name) = fs::read(format!("/proc/{process}/task/{thread}/comm")) else { return };
+        let Some(name) = tasks::name_of(thread) else { return };
         if thread != process {
             let (parent, time) = (process, self.time);
             let mut body = Bytes::new();
@@ -181,12 +182,7 @@ impl Existing<'_> {
                 body.u32(process).u32(parent).u32(thread).u32(parent).u64(time),
             );
         }
-        self.push(
-            kind::COMM,
-            0,
-            task,
-            Bytes::new().u32(process).u32(thread).padded(name.trim_ascii_end(), 8),
-        );
+        self.push(kind::COMM, 0, task, Bytes::new().u32(process).u32(thread).padded(name, 8));
     }
 
     fn add_mapping(&mut self, task: Task, mapping: &Mapping<'_>) {
@@ -202,12 +198,6 @@ impl Existing<'_> {
 
 fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
-}
-
-/// The names in `folder` that are numbers.
-fn numbered(folder: &str) -> Vec<u32> {
-    let entries = fs::read_dir(folder).into_iter().flatten();
-    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
 fn process_of(thread: u32) -> Option<u32> {
