@@ -60,11 +60,15 @@
 mod backend;
 mod base;
 mod compile;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod for_command;
 mod machine;
 mod metric;
 mod query;
 mod report;
 
+pub use backend::control::{Control, ControlRequest};
 pub use backend::count::counters::Counters;
 pub use backend::count::counts::{Counts, Part, Total};
 pub use backend::count::reading::{Reading, State};
@@ -99,3 +103,5 @@ pub use report::pages::check::Checked;
 pub use report::pages::page::{Form, Page};
 pub use report::perf_data::recorder::Recorder;
 pub use report::perf_data::summary::Recording;
+pub use report::stat::StatReport;
+pub use report::stat::options::{Aggregation, PmuRows, StatFormat, StatOptions};

@@ -7,34 +7,8 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
+use common::command::{can_count, evc, finish, run};
 use serde_json::{Value, json};
-
-struct Ran {
-    status: i32,
-    out: String,
-    err: String,
-}
-
-fn evc(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_evc"));
-    command.args(arguments).env_remove("EVC_EVENTS_DIR").env_remove("CLICOLOR_FORCE");
-    command
-}
-
-fn finish(command: &mut Command) -> Ran {
-    let output = command.output().unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { status: output.status.code().unwrap(), out, err }
-}
-
-/// `line` is split at spaces.
-fn run(line: &str) -> Ran {
-    finish(&mut evc(&line.split(' ').collect::<Vec<_>>()))
-}
-
-fn can_count() -> bool {
-    common::open_live("task-clock,syscalls:sys_enter_write", &evc::Target::system()).is_some()
-}
 
 const WRITES: &str = "-e syscalls:sys_enter_write dd if=/dev/zero of=/dev/null count=50 status=none";
 
@@ -77,7 +51,7 @@ fn bad_usage_exits_with_2() {
         "parse --json -v cs",
         "stat -A true",
         "stat -C 0 --per-thread true",
-        "stat -x ab true",
+        "stat -x, -j true",
         "record",
         "plan -F 9 cs",
         "plan -C x cs",

@@ -370,3 +370,65 @@ fn a_group_that_never_ran_is_explained_as_check_explains_it() {
     );
     assert!(counts.notes()[0].message().contains("watchdog"));
 }
+
+fn is_clock(request: &OpenRequest<'_>) -> bool {
+    (request.attr().type_(), request.attr().config()) == (1, 9)
+}
+
+#[test]
+fn time_that_the_kernel_forgot_is_restored() {
+    let answer = |request: &OpenRequest<'_>| if is_clock(request) { [0, 1000, 1000] } else { [84, 280, 280] };
+    assert_eq!(totals(&plan("amdzen4", "branches", &task()), answer), [(State::Estimated, Some(300))]);
+}
+
+#[test]
+fn each_core_type_is_scaled_for_its_own_time() {
+    // Of 1,000 ns, 50 are on each of eight small cores. The event ran for half of that, and all the rest.
+    let answer = |request: &OpenRequest<'_>| match request.cpu() {
+        None if is_clock(request) => [0, 1000, 1000],
+        Some(_) => [0, 1000, 50],
+        None if is_atom(request) => [200, 1000, 200],
+        None => [1200, 1000, 600],
+    };
+    assert_eq!(totals(&plan("alderlake", "cycles", &task()), answer), [(State::Estimated, Some(400 + 1200))]);
+}
+
+#[test]
+fn a_zero_that_cannot_be_true_is_no_count() {
+    let zero = |_: &OpenRequest<'_>| [0, 1_000_000, 1_000_000];
+    let (none, exact) = ((State::Unsupported, None), (State::Exact, Some(0)));
+    let dead = plan("amdzen4", "cycles,cpu/event=0xc0/,cycles:u,branch-misses", &task());
+    assert_eq!(totals(&dead, zero), [none, none, exact, exact]);
+    // The N1 does not claim LD_RETIRED, and does claim L1D_CACHE.
+    assert_eq!(totals(&plan("neoverse-n1", "r6,r4", &task()), zero), [none, exact]);
+
+    let paranoid = |request: &OpenRequest<'_>| match has(request, "exclude_kernel") {
+        true => reading(&zero(request)),
+        false => refuse(libc::EACCES),
+    };
+    let counts = plan("amdzen4", "cs,faults", &task()).open_with(paranoid).unwrap().read().unwrap();
+    assert_eq!(
+        ["cs", "cs:u", "faults"].map(|name| counts.get(name).unwrap().reading().count()),
+        [None, None, Some(0)]
+    );
+}
+
+#[test]
+fn unlike_pmus_are_not_added() {
+    let on_one_cpu = Target::system().on_cpus("0".parse().unwrap());
+    let counts = plan("neoverse-n1", "bus_cycles", &on_one_cpu)
+        .open_with(|_| reading(&[5, 9, 9]))
+        .unwrap()
+        .read()
+        .unwrap();
+    let totals: Vec<_> = counts.totals().map(|total| (total.name(), total.reading().raw())).collect();
+    assert_eq!(totals, [("armv8_pmuv3_0/bus_cycles/".into(), 5), ("arm_dsu_0/bus_cycles/".into(), 5)]);
+}
+
+#[test]
+fn a_denial_does_not_hide_the_real_obstacle() {
+    let kernel = |request: &OpenRequest<'_>| {
+        refuse(if has(request, "exclude_kernel") { libc::EMFILE } else { libc::EACCES })
+    };
+    assert_eq!(plan("amdzen4", "faults", &task()).open_with(kernel).unwrap_err().kind(), Kind::Resources);
+}

@@ -111,7 +111,7 @@ fn a_pmu_that_cannot_count_guests_counts_the_host() {
 
 #[test]
 fn a_clock_stands_in_for_cycles_only_where_they_cannot_be_sampled_at_all() {
-    let machine = model("amdzen4").with_clock_fallback();
+    let machine = model("amdzen4").assuming_core_pmu();
     let refusing = |errno, least_precision| {
         move |request: &OpenRequest<'_>| {
             (request.attr().type_() == HARDWARE && request.attr().precise_ip() >= least_precision)
@@ -134,13 +134,14 @@ fn a_clock_stands_in_for_cycles_only_where_they_cannot_be_sampled_at_all() {
 }
 
 #[test]
-fn without_a_core_pmu_only_cycles_compiles() {
+fn without_a_core_pmu_only_generic_events_compile() {
     let machine = altered("amdzen4", &[("cpu/", None)]);
     assert!(machine.compile("cycles").is_err());
-    let machine = machine.with_clock_fallback();
+    let machine = machine.assuming_core_pmu();
     let attr = machine.compile("cycles/period=5/u").unwrap().event(0).attr().unwrap().clone();
     assert_eq!((attr.type_(), attr.config(), attr.exclude_kernel()), (HARDWARE, 0, true));
-    assert!(machine.compile("cylces").is_err() && machine.compile("instructions").is_err());
+    assert!(machine.compile("instructions").is_ok());
+    assert!(machine.compile("cylces").is_err() && machine.compile("inst_retired.any").is_err());
 }
 
 #[test]

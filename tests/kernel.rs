@@ -298,3 +298,40 @@ fn the_id_index_has_each_events_own_cpus() {
     assert_eq!(on_last, [(0, ring), (1, ring)]);
     assert_eq!(sampler.index().iter().filter(|entry| entry.event() == 1).count(), 1);
 }
+
+#[test]
+fn an_interval_may_span_a_reset() {
+    let cell = AtomicU64::new(0);
+    let Some(mut counters) = open_live(&watching(&cell, ""), &Target::this_thread()) else { return };
+    counters.enable().unwrap();
+    store(&cell, 100);
+    let earlier = counters.read().unwrap();
+    store(&cell, 20);
+    counters.reset().unwrap();
+    store(&cell, 3);
+    let later = counters.read().unwrap();
+    let count = |counts: evc::Counts| counts.totals().next().unwrap().reading().count();
+    assert_eq!(
+        [count(later.since(&earlier)), count(earlier.since(&later)), count(later)],
+        [Some(23), None, Some(3)]
+    );
+}
+
+#[test]
+fn a_target_that_had_ended_has_no_count() {
+    let mut child = Command::new("sleep").arg("100").spawn().unwrap();
+    // The first waits for an exec that has been.
+    let opened = [Target::command(child.id()), Target::threads([child.id()])]
+        .map(|target| open_live("faults:u", &target));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    for (counters, kind) in opened.into_iter().zip([evc::Kind::Target, evc::Kind::Ended]) {
+        let Some(mut counters) = counters else { return };
+        counters.enable().unwrap();
+        let counts = counters.read().unwrap();
+        assert_eq!(
+            (counts.totals().next().unwrap().reading().count(), counts.notes()[0].kind()),
+            (None, kind)
+        );
+    }
+}

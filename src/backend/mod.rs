@@ -2,6 +2,8 @@
 //!
 //! Nothing here lays out a result for people or for scripts.
 
+pub(crate) mod cgroup;
+pub(crate) mod control;
 pub(crate) mod count;
 pub(crate) mod open;
 pub(crate) mod plan;

@@ -2,15 +2,17 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-pub(crate) use calls::{id, open, pause_output, set_enabled, set_output};
+pub(crate) use calls::{id, open, pause_output, set_enabled, set_filter, set_output};
 
 use crate::base::attr::Attr;
 
@@ -28,7 +30,6 @@ fn checked<T: Default + PartialOrd>(result: T) -> io::Result<T> {
     target_arch = "s390x"
 ))]
 mod calls {
-    use std::os::fd::FromRawFd;
 
     use perf_event_open_sys::{ioctls, perf_event_open};
 
@@ -58,6 +59,11 @@ mod calls {
     pub(crate) fn set_output(event: BorrowedFd<'_>, ring: BorrowedFd<'_>) -> io::Result<()> {
         // SAFETY: both descriptors are open, and the request takes no pointer.
         checked(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), ring.as_raw_fd()) }).map(drop)
+    }
+
+    pub(crate) fn set_filter(event: BorrowedFd<'_>, filter: &CStr) -> io::Result<()> {
+        // SAFETY: the descriptor is open, and the request only reads the string, up to its zero.
+        checked(unsafe { ioctls::SET_FILTER(event.as_raw_fd(), filter.as_ptr().cast_mut()) }).map(drop)
     }
 
     pub(crate) fn pause_output(event: BorrowedFd<'_>, paused: bool) -> io::Result<()> {
@@ -99,6 +105,10 @@ mod calls {
         absent()
     }
 
+    pub(crate) fn set_filter(_: BorrowedFd<'_>, _: &CStr) -> io::Result<()> {
+        absent()
+    }
+
     pub(crate) fn pause_output(_: BorrowedFd<'_>, _: bool) -> io::Result<()> {
         absent()
     }
@@ -130,6 +140,37 @@ pub(crate) fn clock_time(clock: libc::clockid_t) -> io::Result<Duration> {
 pub(crate) fn thread_id() -> u32 {
     // SAFETY: `gettid` takes no argument and cannot fail.
     unsafe { libc::gettid() as u32 }
+}
+
+/// A copy of the descriptor `number`, which the process was started with.
+///
+/// # Errors
+/// If there is none.
+pub fn inherited_file(number: RawFd) -> io::Result<File> {
+    // SAFETY: the call takes no pointer, and leaves the descriptor as it is.
+    let copy = checked(unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) })?;
+    // SAFETY: the copy is new, and nothing else owns it.
+    Ok(unsafe { File::from_raw_fd(copy) })
+}
+
+/// The C library's words for a signal, such as `Killed`.
+#[cfg(feature = "cli")]
+pub fn describe_signal(number: i32) -> String {
+    // SAFETY: the call takes no pointer.
+    let words = unsafe { libc::strsignal(number) };
+    // SAFETY: it gives null or a string, which lasts until the next call in this thread and is copied at once.
+    (!words.is_null())
+        .then(|| unsafe { CStr::from_ptr(words) }.to_string_lossy().into_owned())
+        .unwrap_or_default()
+}
+
+/// The date and time as `ctime` writes them, without its line break.
+#[cfg(feature = "cli")]
+pub fn local_time_now() -> String {
+    let mut text = [0u8; 64];
+    // SAFETY: `time` may be given null, and `ctime_r` writes 26 bytes at most.
+    unsafe { libc::ctime_r(&libc::time(std::ptr::null_mut()), text.as_mut_ptr().cast()) };
+    String::from_utf8_lossy(&text).trim_end_matches(['\0', '\n']).to_owned()
 }
 
 /// Keeps the calling thread on `cpu`.

@@ -67,6 +67,11 @@ impl Workload {
         !matches!(sys::ended_child(self.id), Ok(None))
     }
 
+    /// The user and system time of it and of the children that it waited for, between its end and [`wait`](Self::wait).
+    pub fn cpu_times(&self) -> Option<[std::time::Duration; 2]> {
+        sys::ended_child(self.id).ok()?
+    }
+
     /// Starts it if need be, and waits for its end.
     ///
     /// # Errors

@@ -77,8 +77,29 @@ fn prefixes<'a>(table: &'static [&[&str]], text: &'a str) -> impl Iterator<Item 
 
 impl Generic {
     pub(crate) const CYCLES: Generic = Generic { kind: kind::HARDWARE, config: 0 };
+    pub(crate) const INSTRUCTIONS: Generic = Generic { kind: kind::HARDWARE, config: 1 };
+    pub(crate) const CACHE_REFERENCES: Generic = Generic { kind: kind::HARDWARE, config: 2 };
+    pub(crate) const CACHE_MISSES: Generic = Generic { kind: kind::HARDWARE, config: 3 };
+    pub(crate) const BRANCHES: Generic = Generic { kind: kind::HARDWARE, config: 4 };
+    pub(crate) const BRANCH_MISSES: Generic = Generic { kind: kind::HARDWARE, config: 5 };
+    pub(crate) const FRONTEND_STALLS: Generic = Generic { kind: kind::HARDWARE, config: 7 };
+    pub(crate) const BACKEND_STALLS: Generic = Generic { kind: kind::HARDWARE, config: 8 };
     pub(crate) const CPU_CLOCK: Generic = Generic { kind: kind::SOFTWARE, config: 0 };
     pub(crate) const TASK_CLOCK: Generic = Generic { kind: kind::SOFTWARE, config: 1 };
+    pub(crate) const PAGE_FAULTS: Generic = Generic { kind: kind::SOFTWARE, config: 2 };
+    pub(crate) const CONTEXT_SWITCHES: Generic = Generic { kind: kind::SOFTWARE, config: 3 };
+    pub(crate) const MIGRATIONS: Generic = Generic { kind: kind::SOFTWARE, config: 4 };
+    pub(crate) const L1D_LOADS: Generic = Generic { kind: kind::CACHE, config: 0 };
+    pub(crate) const L1D_PREFETCHES: Generic = Generic { kind: kind::CACHE, config: 0x200 };
+    pub(crate) const L1I_LOADS: Generic = Generic { kind: kind::CACHE, config: 1 };
+    pub(crate) const LLC_LOADS: Generic = Generic { kind: kind::CACHE, config: 2 };
+    pub(crate) const DTLB_LOADS: Generic = Generic { kind: kind::CACHE, config: 3 };
+    pub(crate) const ITLB_LOADS: Generic = Generic { kind: kind::CACHE, config: 4 };
+
+    /// The misses of this cache event.
+    pub(crate) const fn misses(self) -> Generic {
+        Generic { config: self.config | 1 << 16, ..self }
+    }
 
     /// `name` is in lower case, here and in `on_core`.
     pub(crate) fn software(name: &str) -> Option<Self> {
@@ -147,7 +168,7 @@ impl Generic {
 
     /// Whether it is `cycles` or `instructions`, which rise whenever a CPU runs.
     pub(crate) fn never_rests(self) -> bool {
-        self.kind == kind::HARDWARE && self.config < 2
+        self == Generic::CYCLES || self == Generic::INSTRUCTIONS
     }
 
     /// Whether it counts nanoseconds, which are reported as milliseconds.

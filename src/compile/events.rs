@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::class::Class;
 use super::id::EventId;
-use super::ir::{Form, Ir, Mention, Resolved};
+use super::ir::{Added, Form, Ir, Mention, Resolved};
 use super::lower::names::{define, own_spelling};
 use crate::base::attr::Attr;
 use crate::base::attr::abi::kind;
@@ -55,7 +55,7 @@ impl EventList {
         &self.machine
     }
 
-    /// The events. There is at least one.
+    /// The events. An expression has at least one.
     pub fn events(&self) -> impl ExactSizeIterator<Item = Event<'_>> + Clone {
         (0..self.ir.events.len()).map(|index| self.view(EventId::at(index)))
     }
@@ -79,6 +79,12 @@ impl EventList {
     pub fn groups(&self) -> impl Iterator<Item = Range<usize>> {
         let groups = self.ir.events.chunk_by(|a, b| a.leader == b.leader);
         groups.map(|members| members[0].leader.index()..members[0].leader.index() + members.len())
+    }
+
+    /// Whether there are events to open, and none of them can follow a task.
+    pub fn needs_whole_system(&self) -> bool {
+        let mut opened = self.events().filter(|event| event.class().is_opened()).peekable();
+        opened.peek().is_some() && opened.all(Event::is_uncore)
     }
 
     /// Warnings, and a note for everything that was moved, added or split.
@@ -250,6 +256,15 @@ impl<'a> Event<'a> {
     /// Whether evc added it: a `slots` for topdown metrics, or a sampling plan's side-band event.
     pub fn is_added(self) -> bool {
         matches!(self.mention().form, Form::Added(_))
+    }
+
+    pub(crate) fn is_side_band(self) -> bool {
+        matches!(self.mention().form, Form::Added(Added::SideBand))
+    }
+
+    /// The [filter](crate::Input::filtered) that it is to be given once it is open.
+    pub fn filter(self) -> Option<&'a str> {
+        self.resolved().settings.as_ref()?.filter.as_deref()
     }
 
     /// Its modifiers with its group's, such as `uW`.

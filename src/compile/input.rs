@@ -18,6 +18,7 @@ use crate::machine::Machine;
 pub struct Input {
     text: String,
     file: Option<Arc<str>>,
+    filter: Option<String>,
 }
 
 impl Input {
@@ -29,29 +30,42 @@ impl Input {
         let text = text::decode(content).map_err(|error| {
             Error::error(Kind::File, format!("cannot read the event file {name}: {error}")).caused_by(&error)
         })?;
-        Ok(Input { text, file: Some(name.into()) })
+        Ok(Input { text, file: Some(name.into()), filter: None })
+    }
+
+    /// The same events, which count only when the kernel finds `filter` true, such as `fd == 1` for a tracepoint. Several
+    /// filters must all be true. Only tracepoints, probes and hardware tracers take one.
+    #[must_use]
+    pub fn filtered(mut self, filter: &str) -> Input {
+        self.filter = Some(
+            self.filter.map_or_else(|| filter.to_owned(), |earlier| format!("({earlier}) && ({filter})")),
+        );
+        self
     }
 }
 
 impl<S: AsRef<str>> From<S> for Input {
     fn from(expression: S) -> Self {
-        Input { text: expression.as_ref().to_owned(), file: None }
+        Input { text: expression.as_ref().to_owned(), file: None, filter: None }
     }
 }
 
-/// The inputs as one text, with a comma between each and the next. None at all is like an empty one.
-fn join(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<Written> {
-    let (mut text, mut pieces) = (String::new(), Vec::new());
-    for Input { text: own, file } in inputs.into_iter().map(Into::into) {
+/// The inputs as one text, with a comma between each and the next, and a tree that has only their filters so far.
+/// No input at all is like an empty one.
+fn join(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<(Written, Ast)> {
+    let (mut text, mut pieces, mut ast) = (String::new(), Vec::new(), Ast::default());
+    for Input { text: own, file, filter } in inputs.into_iter().map(Into::into) {
         text.push_str(if pieces.is_empty() { "" } else { "," });
         refuse_if_long(text.len() + own.len())?;
-        pieces.push(Piece { span: Span::new(text.len(), text.len() + own.len()), file });
+        let span = Span::new(text.len(), text.len() + own.len());
+        pieces.push(Piece { span, file });
+        ast.filters.extend(filter.map(|filter| (span, filter)));
         text.push_str(&own);
     }
     if pieces.is_empty() {
         pieces.push(Piece { span: Span::default(), file: None });
     }
-    Ok(Written::in_pieces(&text, pieces))
+    Ok((Written::in_pieces(&text, pieces), ast))
 }
 
 #[inline]
@@ -74,12 +88,12 @@ fn parse_piece(text: &str, piece: &Piece, ast: &mut Ast) -> Result<()> {
         .map_err(|error| if text.len() > piece.span.range().len() { error.or_at(piece.span) } else { error })
 }
 
-fn parse_pieces(text: &Written) -> Result<Ast> {
-    let mut ast = Ast::default();
+fn parse_all(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<(Written, Ast)> {
+    let (text, mut ast) = join(inputs)?;
     for piece in text.pieces() {
-        parse_piece(text, piece, &mut ast).map_err(|error| error.in_expression(text))?;
+        parse_piece(&text, piece, &mut ast).map_err(|error| error.in_expression(&text))?;
     }
-    Ok(ast)
+    Ok((text, ast))
 }
 
 impl Machine {
@@ -119,8 +133,7 @@ impl Machine {
     /// # Errors
     /// As for [`compile`](Self::compile).
     pub fn compile_inputs(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<EventList> {
-        let text = join(inputs)?;
-        let ast = parse_pieces(&text)?;
+        let (text, ast) = parse_all(inputs)?;
         self.finish(text, &ast, OnError::Stop)
     }
 
@@ -129,8 +142,7 @@ impl Machine {
     /// # Errors
     /// If an input has a group of its own, and as for [`compile`](Self::compile).
     pub fn compile_group(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<EventList> {
-        let text = join(inputs)?;
-        let mut ast = parse_pieces(&text)?;
+        let (text, mut ast) = parse_all(inputs)?;
         if let Some(inner) = ast.groups.first() {
             let error = Error::error(Kind::Syntax, "groups cannot be nested").at(inner.span);
             return Err(error.with_help("these events are to be one group already").in_expression(&text));
@@ -147,11 +159,11 @@ impl Machine {
         &self,
         inputs: impl IntoIterator<Item = impl Into<Input>>,
     ) -> (Option<EventList>, Vec<Error>) {
-        let text = match join(inputs) {
-            Ok(text) => text,
+        let (text, mut ast) = match join(inputs) {
+            Ok(joined) => joined,
             Err(error) => return (None, vec![error]),
         };
-        let (mut ast, mut errors) = (Ast::default(), Vec::new());
+        let mut errors = Vec::new();
         for piece in text.pieces() {
             let before = ast.mark();
             if let Err(error) = parse_piece(&text, piece, &mut ast) {

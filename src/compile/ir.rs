@@ -113,6 +113,8 @@ pub(crate) struct Settings {
     pub aux_action: u32,
     pub aux_sample_size: Option<u32>,
     pub ratio_to_previous: Option<f64>,
+    /// What was given beside the text, for the kernel to apply.
+    pub filter: Option<String>,
     /// These terms as written, but for `name` and `cpu`. A driver's is all name.
     pub kept: Vec<(String, Option<String>)>,
 }

@@ -5,6 +5,7 @@
 #[allow(dead_code, reason = "metrics use the rest")]
 pub(crate) mod builder;
 pub(crate) mod class;
+mod derived;
 pub(crate) mod events;
 pub(crate) mod id;
 pub(crate) mod input;

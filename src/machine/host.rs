@@ -39,6 +39,13 @@ pub struct Location {
     pub core: u32,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Cache {
+    pub level: u8,
+    /// The lowest of the CPUs that share it.
+    pub first_cpu: u32,
+}
+
 impl Host {
     pub(super) fn new(source: Source, arch: Option<String>, cpuid: Option<String>) -> Self {
         Host {
@@ -168,6 +175,33 @@ impl Host {
             die: self.source.parse(&path("die_id"), "a number", id)?.unwrap_or(0),
             core: self.source.require(&path("core_id"), "a number", id)?,
         })
+    }
+
+    /// 0 where the kernel knows of no clusters.
+    pub(crate) fn cluster_of(&self, cpu: u32) -> u32 {
+        self.source
+            .text(&format!("{CPUS}/cpu{cpu}/topology/cluster_id"))
+            .and_then(|id| id.parse().ok())
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn node_of(&self, cpu: u32) -> Option<u32> {
+        let names = self.source.list(&format!("{CPUS}/cpu{cpu}")).ok()?;
+        names.iter().find_map(|name| name.strip_prefix("node")?.parse().ok())
+    }
+
+    /// The cache of `cpu` at `level`, or at the highest.
+    pub(crate) fn cache_of(&self, cpu: u32, level: Option<u8>) -> Option<Cache> {
+        let folder = format!("{CPUS}/cpu{cpu}/cache");
+        let read = |index: &String| {
+            let text = |file| self.source.text(&format!("{folder}/{index}/{file}"));
+            let first_cpu = text("shared_cpu_list")?.parse::<CpuSet>().ok()?.first()?;
+            Some(Cache { level: text("level")?.parse().ok()?, first_cpu })
+        };
+        let indexes = self.source.list(&folder).ok()?;
+        let caches =
+            indexes.iter().filter_map(read).filter(|cache| level.is_none_or(|level| level == cache.level));
+        caches.max_by_key(|cache| cache.level)
     }
 
     /// A number in `/proc/sys/kernel`.

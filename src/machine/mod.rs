@@ -39,7 +39,9 @@ struct Origin {
     description: String,
     /// The one core PMU that names without a PMU go to, if the user chose one.
     core_type: Option<String>,
-    has_clock_fallback: bool,
+    assumes_core_pmu: bool,
+    /// What the PMUs must be called that names without a PMU, and wildcards, go to.
+    pmu_filter: Option<String>,
 }
 
 struct Shared {
@@ -142,15 +144,30 @@ impl Machine {
         ))
     }
 
-    /// This machine, on which `cycles` compiles even without a core PMU. If the kernel then cannot sample it, opening
-    /// falls back to a clock with a warning, as `perf record` does.
+    /// This machine, on which generic hardware events and raw codes compile even without a core PMU, as in perf. They
+    /// then count as [unsupported](crate::State::Unsupported), and to sample `cycles` falls back to a clock.
     #[must_use]
-    pub fn with_clock_fallback(&self) -> Machine {
-        Machine::new(Arc::clone(self.host()), Origin { has_clock_fallback: true, ..self.0.origin.clone() })
+    pub fn assuming_core_pmu(&self) -> Machine {
+        Machine::new(Arc::clone(self.host()), Origin { assumes_core_pmu: true, ..self.0.origin.clone() })
     }
 
-    pub(crate) fn has_clock_fallback(&self) -> bool {
-        self.0.origin.has_clock_fallback
+    /// This machine, on which names without a PMU, and wildcards, go only to the PMUs that `name` stands for, as with
+    /// perf's `--pmu-filter`.
+    #[must_use]
+    pub fn with_pmu_filter(&self, name: &str) -> Machine {
+        Machine::new(
+            Arc::clone(self.host()),
+            Origin { pmu_filter: Some(name.into()), ..self.0.origin.clone() },
+        )
+    }
+
+    #[inline]
+    pub(crate) fn pmu_filter(&self) -> Option<&str> {
+        self.0.origin.pmu_filter.as_deref()
+    }
+
+    pub(crate) fn assumes_core_pmu(&self) -> bool {
+        self.0.origin.assumes_core_pmu
     }
 
     /// The core PMUs that an event without a PMU goes to.

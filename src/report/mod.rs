@@ -6,4 +6,5 @@ mod json;
 pub(crate) mod pages;
 pub(crate) mod perf_data;
 mod schema;
+pub(crate) mod stat;
 mod table;

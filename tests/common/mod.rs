@@ -1,6 +1,8 @@
 //! What the integration tests share.
 #![allow(dead_code, reason = "each test program uses a part")]
 
+#[cfg(feature = "cli")]
+pub mod command;
 pub mod random;
 
 use std::fmt::Write;

@@ -42,6 +42,8 @@ pub struct Counters {
     /// While they are enabled: when `latest` was last brought up to date.
     since: Option<Instant>,
     was_disabled: bool,
+    /// Whether, of a sampling plan, only the side-band event is to run.
+    is_paused: bool,
     /// If an event asks for them.
     cpu_times: Option<CpuTimes>,
     buffer: Vec<u8>,
@@ -105,6 +107,7 @@ impl Plan {
             baseline: None,
             since: None,
             was_disabled: false,
+            is_paused: self.is_sampling && self.target.is_delayed,
             buffer: vec![0; Answer::size(largest)],
         })
     }
@@ -177,7 +180,7 @@ impl Counters {
             cpu_times.restart(&self.layout.plan);
         }
         self.since = Some(Instant::now());
-        if self.latest.stage == Stage::NeverEnabled && self.plan().target.is_command() {
+        if self.latest.stage == Stage::NeverEnabled && self.plan().target.starts_at_exec() {
             self.latest.stage = Stage::WaitingForExec;
             return Ok(());
         }
@@ -195,20 +198,33 @@ impl Counters {
     /// # Errors
     /// If the kernel refuses.
     pub fn disable(&mut self) -> Result<()> {
+        self.follow();
         let outcome = self.switch_clocks(false).and_then(|()| self.switch_events(false));
-        if let (Scope::Command(id), false) = (&self.plan().target.scope, self.was_disabled) {
+        let target = &self.plan().target;
+        if let Scope::Command(id) = &target.scope
+            && target.starts_at_exec()
+            && !self.was_disabled
+        {
             self.latest.times.command =
                 sys::ended_child(*id).ok().flatten().map(|[user, system]| user + system);
         }
         self.advance_time();
-        let changes = self.note_changes();
+
         (self.since, self.was_disabled) = (None, true);
-        self.resume(changes);
+
         outcome
     }
 
+    /// Holds the samples back while the side-band event goes on, so that later samples find their mappings.
+    pub(crate) fn set_paused(&mut self, is_paused: bool) -> Result<()> {
+        self.is_paused = is_paused;
+        self.switch_events(self.is_enabled())
+    }
+
     fn switch_events(&self, on: bool) -> Result<()> {
-        for (index, _) in self.plan().calls.iter().enumerate().filter(|(_, call)| call.leader.is_none()) {
+        let plan = self.plan();
+        for (index, call) in plan.calls.iter().enumerate().filter(|(_, call)| call.leader.is_none()) {
+            let on = on && (!self.is_paused || plan.events.view(call.event).is_side_band());
             let action = if on { "enable" } else { "disable" };
             sys::set_enabled(self.descriptor(index), on)
                 .map_err(|error| self.failure(action, index, &error))?;

@@ -15,12 +15,13 @@ use crate::machine::pmu::Role;
 
 impl Counters {
     /// How often [`follow`](Self::follow) is worth calling between reads, if it is.
-    pub(crate) fn following_period(&self) -> Option<Duration> {
+    pub fn follow_period(&self) -> Option<Duration> {
         (self.can_reopen && self.places.is_watching()).then_some(Duration::from_millis(200))
     }
 
-    /// Notes what the events have missed, and opens them again where they can count.
-    pub(crate) fn follow(&mut self) {
+    /// Looks for CPUs that have come online and cgroups that have been made again, and counts there from now on. Each
+    /// read does that too, so call it only to lose less between reads that are far apart.
+    pub fn follow(&mut self) {
         let changes = self.note_changes();
         self.resume(changes);
     }
@@ -105,7 +106,7 @@ impl Counters {
                 continue;
             }
             let group = plan.group_at(leader);
-            let files = match open::again(&plan.calls[group.clone()], self.is_enabled()) {
+            let files = match open::again(plan, &plan.calls[group.clone()], self.is_enabled()) {
                 // Its CPU is offline, or its cgroup is gone. It has its turn when that comes back.
                 Err(error)
                     if error.raw_os_error() == Some(libc::ENODEV)
@@ -131,7 +132,7 @@ impl Counters {
         let mut files = Vec::new();
         while let Some(leader) = Some(self.files.len() + files.len()).filter(|&next| next < plan.calls.len())
         {
-            files.extend(open::again(&plan.calls[plan.group_at(leader)], self.is_enabled())?);
+            files.extend(open::again(&plan, &plan.calls[plan.group_at(leader)], self.is_enabled())?);
         }
         self.layout = Arc::new(Layout::new(plan, self.layout.unsupported.clone())?);
         self.files.extend(files);

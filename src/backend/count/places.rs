@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::moment::Answer;
-use crate::backend::open::cgroup;
+use crate::backend::cgroup;
 use crate::backend::open::request::{OpenFunction, OpenRequest};
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;

@@ -125,7 +125,7 @@ impl TaskClock {
         attr.set(Field::READ_FORMAT, read::TIMES);
         attr.set(Field::DISABLED, true);
         attr.set(Field::INHERIT, plan.calls[calls[0]].attr.has(Field::INHERIT));
-        attr.set(Field::ENABLE_ON_EXEC, plan.target.is_command());
+        attr.set(Field::ENABLE_ON_EXEC, plan.target.starts_at_exec());
         let thread = plan.calls[calls[0]].thread;
         let mut open = |cpu| function(&OpenRequest::alone(&attr, thread, cpu)).map(File::from);
 

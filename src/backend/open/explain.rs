@@ -7,10 +7,11 @@ use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
 use crate::backend::plan::target::kind_of_absence;
 use crate::base::attr::Field;
-use crate::base::attr::abi::access;
+use crate::base::attr::abi::{access, kind};
 use crate::base::diagnostic::words::{counted, quote};
 use crate::base::diagnostic::{Error, Kind};
 use crate::compile::class::Class;
+use crate::compile::lower::explain::{NO_CORE, WHY_NO_CORE};
 use crate::machine::pmu::Role;
 
 /// Whether `errno` means that the event cannot be had here, and not that something is wrong with the run.
@@ -27,6 +28,11 @@ pub(super) fn is_lacking(plan: &Plan, call: &Call, error: &io::Error) -> bool {
         None | Some(libc::EACCES | libc::EPERM) => false,
         Some(errno) => errno == libc::ENOENT || takes_levels || !is_unsupported(errno),
     }
+}
+
+fn lacks_core_pmu(plan: &Plan, call: &Call) -> bool {
+    let is_for_core = plan.events[call.event].class == Class::Generic || call.attr.type_() == kind::RAW;
+    is_for_core && plan.events.machine.cores().len() == 0
 }
 
 fn invalid(plan: &Plan, call: &Call) -> (String, &'static str) {
@@ -74,6 +80,9 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
         libc::EACCES | libc::EPERM => {
             let (action, help) = permission::denial(plan, call);
             (Kind::Permission, format!("this user may not {action}"), help)
+        }
+        libc::ENOENT | libc::ENODEV | libc::ENXIO if lacks_core_pmu(plan, call) => {
+            (Kind::Unsupported, NO_CORE.into(), WHY_NO_CORE.into())
         }
         libc::ENOENT | libc::ENODEV | libc::ENXIO => (
             Kind::Unsupported,

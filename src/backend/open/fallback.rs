@@ -232,7 +232,7 @@ pub(super) fn clock(plan: &Plan, attr: &Attr, errno: i32) -> Option<Step> {
     // EOPNOTSUPP is the answer both of a PMU without an interrupt, and of one without precision.
     let is_hopeless = [libc::ENOENT, libc::ENODEV, libc::ENXIO].contains(&errno)
         || errno == libc::EOPNOTSUPP && !attr.has(Field::PRECISE_IP);
-    let is_allowed = plan.is_sampling && plan.events.machine.has_clock_fallback();
+    let is_allowed = plan.is_sampling && plan.events.machine.assumes_core_pmu();
     let clock = if plan.target.is_system() { Generic::CPU_CLOCK } else { Generic::TASK_CLOCK };
     (is_allowed && is_cycles && is_hopeless && !attr.has(Field::BRANCH_SAMPLE_TYPE))
         .then_some(Step::Clock(clock))

@@ -1,9 +1,10 @@
 //! Makes a plan's calls, and steps to a weaker plan where the kernel refuses one.
 
 mod attach;
-pub(crate) mod cgroup;
+
 mod explain;
 mod fallback;
+mod filter;
 mod own_encoding;
 pub(crate) mod permission;
 pub(crate) mod request;
@@ -19,7 +20,7 @@ use request::{OpenFunction, OpenRequest};
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::{Batch, Call};
 use crate::backend::plan::target::Scope;
-use crate::backend::sys;
+use crate::backend::{cgroup, sys};
 use crate::compile::id::EventId;
 
 use crate::base::attr::{Attr, Field};
@@ -85,16 +86,18 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
         Plan { events: plan.events.clone(), target: plan.target.clone(), batches, calls, notes, ..*plan };
     let mut opened = Opened { plan, files, unsupported: opening.unsupported };
     attach::catch_new_threads(&mut opened, function)?;
+    filter::apply(&opened.plan.events, &opened.plan.calls, &opened.files)?;
     Ok(opened)
 }
 
 /// Makes the calls of one group once more, just as they went through before.
-pub(crate) fn again(group: &[Call], is_enabled: bool) -> io::Result<Vec<File>> {
+pub(crate) fn again(plan: &Plan, group: &[Call], is_enabled: bool) -> io::Result<Vec<File>> {
     let cgroup = group[0].cgroup.as_deref().map(|name| cgroup::Finder::default().open(name)).transpose()?;
     let mut files: Vec<File> = Vec::new();
     for call in group {
         files.push(OpenRequest::new(&call.attr, call, cgroup.as_ref(), files.first()).open()?.into());
     }
+    filter::apply(&plan.events, group, &files)?;
     if is_enabled {
         sys::set_enabled(files[0].as_fd(), true)?;
     }

@@ -41,7 +41,7 @@ impl Opening<'_, '_> {
         batch: &Batch,
         planned: &[Call],
     ) -> Result<Option<Vec<Batch>>> {
-        if self.plan.events.machine.architecture() != Arch::Arm64 || self.plan.target.is_command() {
+        if self.plan.events.machine.architecture() != Arch::Arm64 || self.plan.target.starts_at_exec() {
             return Ok(None);
         }
         let mut files: Vec<File> = Vec::new();

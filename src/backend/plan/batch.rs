@@ -109,7 +109,7 @@ impl Member {
         let mut attr = attr.clone();
         events[self.event].set_leading(&mut attr, true);
         attr.set(Field::DISABLED, true);
-        attr.set(Field::ENABLE_ON_EXEC, target.is_command());
+        attr.set(Field::ENABLE_ON_EXEC, target.starts_at_exec());
         if has_members {
             attr.add_bits(Field::READ_FORMAT, read::GROUP);
         }

@@ -2,6 +2,7 @@
 
 mod amend;
 pub(crate) mod batch;
+mod cgroup_patterns;
 mod placing;
 pub(crate) mod sampling;
 pub(crate) mod target;
@@ -43,6 +44,7 @@ impl Plan {
     /// If nothing of a written event is left.
     pub fn counting(events: &EventList, target: &Target) -> Result<Plan> {
         let mut notes = Notes::default();
+        let events = &*placing::events_for(events, target)?;
         let placing = Placing::new(events, target, &mut notes)?;
         let mut batches = Batches::default();
         for family in
@@ -74,6 +76,7 @@ impl Plan {
             return Err(events.point(error.with_help("count it instead"), figure.id()));
         }
         let mut notes = Notes::default();
+        let events = &*placing::events_for(events, target)?;
         let placing = Placing::new(events, target, &mut notes)?;
         let families = sampling::tracer::families(events, options, &mut notes)?;
         let mut batches = Batches::default();

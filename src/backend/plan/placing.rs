@@ -1,5 +1,6 @@
 //! Decides on which CPUs, and in which cgroup, each event opens for a target.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -170,12 +171,30 @@ impl<'a> Placing<'a> {
     }
 }
 
+/// `events`, over again for each cgroup if the target says so.
+pub(super) fn events_for<'a>(events: &'a EventList, target: &Target) -> Result<Cow<'a, EventList>> {
+    match &target.scope {
+        Scope::System(cgroups) if target.repeats_events && cgroups.is_empty() => {
+            Err(Error::error(Kind::Target, "the target has no cgroup"))
+        }
+        Scope::System(cgroups) if target.repeats_events => events.repeated(cgroups.len()).map(Cow::Owned),
+        _ => Ok(Cow::Borrowed(events)),
+    }
+}
+
 /// The cgroup of each mention. An added `slots` has that of its metric, which is the next.
 fn cgroups(events: &EventList, target: &Target) -> Result<Vec<Option<Arc<Path>>>> {
     let given = match &target.scope {
         Scope::System(given) => &given[..],
         _ => &[],
     };
+    if target.repeats_events {
+        let mentions_of_each = events.ir.mentions.len() / given.len();
+        return Ok(given
+            .iter()
+            .flat_map(|cgroup| std::iter::repeat_n(cgroup.clone(), mentions_of_each))
+            .collect());
+    }
     let (mut cgroups, mut turn) = (Vec::new(), 0);
     for mentions in events.ir.mentions.chunk_by(|a, b| a.span == b.span) {
         let cgroup = given.get(if given.len() == 1 { 0 } else { turn }).cloned().flatten();

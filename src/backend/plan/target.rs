@@ -13,6 +13,10 @@ pub struct Target {
     pub(crate) scope: Scope,
     pub(crate) cpus: Option<CpuSet>,
     pub(crate) inherit: bool,
+    /// Whether no exec enables the events.
+    pub(crate) is_delayed: bool,
+    /// Whether each cgroup is for all events, which are then counted several times over.
+    pub(crate) repeats_events: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -39,7 +43,7 @@ pub(crate) fn kind_of_absence(id: u32) -> Kind {
 
 impl Target {
     fn new(scope: Scope, inherit: bool) -> Self {
-        Target { scope, cpus: None, inherit }
+        Target { scope, cpus: None, inherit, is_delayed: false, repeats_events: false }
     }
 
     /// The thread that calls this, without its children.
@@ -91,6 +95,24 @@ impl Target {
         Self::new(Scope::System(paths.into_iter().map(|path| path.map(Arc::from)).collect()), false)
     }
 
+    /// All events for each of these cgroups. The plan's events are then the given ones over again for each.
+    pub fn each_cgroup(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Target { repeats_events: true, ..Self::cgroups(paths.into_iter().map(|path| Some(path.into()))) }
+    }
+
+    /// Every thread that there is now, each on its own and without its children.
+    pub fn all_threads() -> Self {
+        let threads =
+            tasks::all_processes().into_iter().flat_map(|id| tasks::threads_of(id).unwrap_or_default());
+        Self::threads(threads).with_children(false)
+    }
+
+    /// The same, but a command's exec does not enable the events: they wait to be enabled, as those of any other target do.
+    #[must_use]
+    pub fn delayed(self) -> Self {
+        Target { is_delayed: true, ..self }
+    }
+
     /// The same, but only on these CPUs.
     #[must_use]
     pub fn on_cpus(self, cpus: CpuSet) -> Self {
@@ -121,7 +143,7 @@ impl Target {
         self.inherit && !self.is_system()
     }
 
-    pub(crate) fn is_command(&self) -> bool {
-        matches!(self.scope, Scope::Command(_))
+    pub(crate) fn starts_at_exec(&self) -> bool {
+        matches!(self.scope, Scope::Command(_)) && !self.is_delayed
     }
 }

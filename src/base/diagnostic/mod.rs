@@ -252,6 +252,18 @@ impl Diagnostic {
         self.0.os_error
     }
 
+    /// All of it in one line, as for a log: with what it points at in place of an excerpt.
+    pub fn to_line(&self) -> String {
+        let mut line = format!("{}: {}", self.0.severity.as_str(), self.0.message);
+        let places = self.0.expression.iter().flat_map(|text| self.spans().filter_map(|span| text.get(span)));
+        let unnamed: Vec<String> =
+            places.map(words::quote).filter(|place| place != "``" && !line.contains(place)).collect();
+        if !unnamed.is_empty() {
+            line += &format!(" (at {})", crate::base::text::printable(&words::all(unnamed)));
+        }
+        self.0.help.iter().fold(line, |line, help| line + ". help: " + help)
+    }
+
     /// What `Display` gives, with ANSI colours.
     pub fn to_ansi(&self) -> String {
         render::render(&self.0, true)

@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use clap::{Args, ValueHint};
 use evc::{Checked, Machine, Page, Target};
 
-use crate::input::{Events, Tables, Text};
+use crate::events::Events;
+use crate::input::Tables;
 use crate::metrics::{MetricChoice, or_metrics};
 use crate::output::{self, Failure, Outcome};
 
@@ -44,7 +45,7 @@ impl Check {
         if self.machine.is_empty() { vec![None] } else { self.machine.iter().flat_map(expand).collect() }
     }
 
-    fn check(&self, text: &Text<'_>, name: Option<PathBuf>) -> Outcome<Checked> {
+    fn check(&self, text: &[evc::Input], name: Option<PathBuf>) -> Outcome<Checked> {
         let machine = self.tables.machine(name.as_deref())?;
         let name = name.map_or("live".into(), |name| name.to_string_lossy().into_owned());
         let compiled = self.metrics.compile(text, &machine, &Target::system());

@@ -1,15 +1,15 @@
-//! The arguments that choose a machine and give the events, which several commands share.
+//! The arguments that choose a machine, which several commands share.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueHint};
-use evc::{EventList, Machine};
+use evc::Machine;
 
 use crate::output::{Outcome, file_failure};
 
-fn open(path: &Path) -> Outcome<Box<dyn Read>> {
+pub fn open(path: &Path) -> Outcome<Box<dyn Read>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
     }
@@ -58,53 +58,5 @@ pub struct MachineChoice {
 impl MachineChoice {
     pub fn load(&self) -> Outcome<Machine> {
         self.tables.machine(self.machine.as_deref())
-    }
-}
-
-/// Events as the user gave them.
-pub enum Text<'a> {
-    Expressions(Vec<&'a String>),
-    File(Vec<u8>),
-}
-
-impl<'a> Text<'a> {
-    pub fn new(expressions: Vec<&'a String>, file: Option<&Path>) -> Outcome<Self> {
-        let Some(path) = file else { return Ok(Text::Expressions(expressions)) };
-        let mut bytes = Vec::new();
-        // Enough to be past the library's limit in any encoding, which it then reports.
-        open(path)?.take(32 << 20).read_to_end(&mut bytes).map_err(file_failure("read", path))?;
-        Ok(Text::File(bytes))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        matches!(self, Text::Expressions(expressions) if expressions.is_empty())
-    }
-
-    pub fn compile(&self, machine: &Machine) -> Result<EventList, evc::Error> {
-        match self {
-            Text::Expressions(expressions) => machine.compile_all(expressions),
-            Text::File(bytes) => machine.compile_file(&bytes[..]),
-        }
-    }
-}
-
-// For commands whose operands are events. A doc comment here would become their description.
-#[derive(Args)]
-#[group(required = true, multiple = true)]
-pub struct Events {
-    /// Events in perf's syntax, such as '{cycles,instructions}:u'
-    #[arg(value_name = "EVENTS")]
-    expressions: Vec<String>,
-    /// The same, as perf takes them
-    #[arg(short, long = "event", value_name = "EVENTS")]
-    events: Vec<String>,
-    /// Read the events from a file, or - for standard input: one or more a line, # for comments
-    #[arg(short, long, value_hint = ValueHint::FilePath, conflicts_with_all = ["expressions", "events"])]
-    file: Option<PathBuf>,
-}
-
-impl Events {
-    pub fn read(&self) -> Outcome<Text<'_>> {
-        Text::new(self.events.iter().chain(&self.expressions).collect(), self.file.as_deref())
     }
 }

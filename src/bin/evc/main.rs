@@ -2,23 +2,27 @@
 
 mod check;
 mod decode;
+mod events;
 mod input;
 mod list;
 mod metrics;
 mod output;
 mod parse;
+mod persona;
 mod plan;
 mod record;
 mod run;
 mod sampling;
+mod signals;
 mod stat;
+mod switch;
 mod target;
 
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, Parser};
 use clap_mangen::Man;
 use output::{Failure, Outcome};
 
@@ -37,7 +41,7 @@ enum Command {
     /// Show every perf_event_open call for a target, without opening anything
     Plan(plan::Plan),
     /// Count events, as perf stat does
-    Stat(stat::Stat),
+    Stat(Box<stat::Stat>),
     /// Sample events into a perf.data, as perf record does
     Record(record::Record),
     /// Print the machine as JSON, for --machine to use anywhere
@@ -119,13 +123,20 @@ fn manual_page() -> std::io::Result<Vec<u8>> {
     Ok(page)
 }
 
-fn arguments() -> Command {
-    let matches = Command::command().get_matches();
-    let mut command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    if let (Command::Stat(stat), Some((_, matches))) = (&mut command, matches.subcommand()) {
-        stat.note_order(matches);
+/// The error is the exit status, once the help, the version or what is wrong has been printed.
+fn arguments() -> Result<Command, u8> {
+    if persona::is_perf()
+        && std::env::args_os()
+            .nth(1)
+            .is_some_and(|word| word == "version" || word == "--version" || word == "-v")
+    {
+        let _ = writeln!(std::io::stdout(), "{}", persona::VERSION);
+        return Err(0);
     }
-    command
+    Command::try_parse().map_err(|error| {
+        let _ = error.print();
+        if error.use_stderr() { persona::status_of_bad_option() } else { 0 }
+    })
 }
 
 /// Keeps standard output a JSON document after an error.
@@ -133,33 +144,44 @@ fn write_error(error: &evc::Page<'_>) {
     let _ = output::print(error, evc::Form::Json);
 }
 
-fn main() -> ExitCode {
-    let command = arguments();
-    match command.run() {
-        Ok(status) => return status,
+/// Says what went wrong, and gives the exit status.
+fn explain(failure: Failure, prints_json: bool) -> u8 {
+    match failure {
         // The reader has what it wanted.
-        Err(Failure::Io(_, error)) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
-        Err(Failure::Io(action, error)) => {
+        Failure::Io(_, error) if error.kind() == ErrorKind::BrokenPipe => 0,
+        Failure::Io(action, error) => {
             let message = format!("cannot {action}: {error}");
             output::say(format!("error: {message}"));
-            if command.prints_json() {
+            if prints_json {
                 write_error(&evc::Page::file_error(&message));
             }
+            1
         }
-        Err(Failure::Usage(message)) => {
+        Failure::Usage(message) => {
             output::say(format!("error: {message}"));
-            return ExitCode::from(2);
+            persona::status_of_bad_usage()
         }
-        Err(Failure::Command(error)) => {
-            output::report([&error]);
-            return run::unrunnable(&error);
+        Failure::NothingToCount => {
+            output::say("error: No supported events found.");
+            1
         }
-        Err(Failure::Evc(error)) => {
+        Failure::Command(error) => {
             output::report([&error]);
-            if command.prints_json() {
+            persona::status_of_unrunnable(&error)
+        }
+        Failure::Evc(error) => {
+            output::report([&error]);
+            if prints_json {
                 write_error(&evc::Page::error(&error));
             }
+            persona::status_of_error(&error)
         }
     }
-    ExitCode::FAILURE
+}
+
+fn main() -> ExitCode {
+    match arguments() {
+        Ok(command) => command.run().unwrap_or_else(|failure| explain(failure, command.prints_json()).into()),
+        Err(status) => status.into(),
+    }
 }

@@ -1,9 +1,7 @@
 //! The arguments that choose metrics, which `stat`, `parse`, `plan` and `check` share.
 
 use clap::{ArgGroup, Args};
-use evc::{EventList, Machine, MetricList, MetricRequest, Target};
-
-use crate::input::Text;
+use evc::{EventList, Input, Machine, MetricList, MetricRequest, Target};
 
 #[derive(Args)]
 #[command(next_help_heading = "Metrics")]
@@ -39,7 +37,7 @@ pub struct Compiled {
 
 impl Compiled {
     pub fn is_all_uncore(&self) -> bool {
-        self.metrics.as_ref().map_or_else(|| crate::stat::is_all_uncore(&self.events), MetricList::is_uncore)
+        self.metrics.as_ref().map_or_else(|| self.events.needs_whole_system(), MetricList::is_uncore)
     }
 }
 
@@ -69,15 +67,18 @@ impl MetricChoice {
 
     pub fn compile(
         &self,
-        events: &Text<'_>,
+        events: &[Input],
         machine: &Machine,
         target: &Target,
     ) -> Result<Compiled, evc::Error> {
         if self.is_empty() {
-            return Ok(Compiled { events: events.compile(machine)?, metrics: None });
+            return Ok(Compiled { events: machine.compile_inputs(events.to_vec())?, metrics: None });
         }
-        let request =
-            if events.is_empty() { self.request() } else { self.request().events(&events.compile(machine)?) };
+        let request = if events.is_empty() {
+            self.request()
+        } else {
+            self.request().events(&machine.compile_inputs(events.to_vec())?)
+        };
         let metrics = machine.compile_metrics(&request, target)?;
         Ok(Compiled { events: metrics.events().clone(), metrics: Some(metrics) })
     }

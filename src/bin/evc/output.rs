@@ -1,10 +1,9 @@
 //! Pages and diagnostics, on their way to the user.
 
-use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
+use std::sync::OnceLock;
 
-use evc::{Diagnostic, Form, Page, printable};
-use serde_json::Value;
+use evc::{Diagnostic, Form, Page, Severity, printable};
 
 /// Notes shown on standard error. JSON has them all.
 const NOTES_SHOWN: usize = 50;
@@ -17,6 +16,28 @@ pub enum Failure {
     Usage(String),
     /// The command to measure could not be run.
     Command(evc::Error),
+    /// The kernel has none of the events, which perf takes for a failure.
+    NothingToCount,
+}
+
+/// How warnings and remarks are written to standard error. Errors are always written in full.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Voice {
+    Plain,
+    /// As lines that start with `#`, which the readers of perf's CSV and JSON skip.
+    Comments,
+    Quiet,
+}
+
+static VOICE: OnceLock<Voice> = OnceLock::new();
+
+/// Only the first call counts.
+pub fn set_voice(voice: Voice) {
+    VOICE.get_or_init(|| voice);
+}
+
+fn voice() -> Voice {
+    VOICE.get().copied().unwrap_or(Voice::Plain)
 }
 
 pub type Outcome<T = std::process::ExitCode> = Result<T, Failure>;
@@ -47,19 +68,27 @@ pub fn say(line: impl AsRef<str>) {
     let _ = io::stderr().write_all(format!("{}\n", printable(line.as_ref())).as_bytes());
 }
 
-pub fn report<'a>(notes: impl IntoIterator<Item = &'a Diagnostic>) {
-    let mut notes = notes.into_iter();
-    for note in notes.by_ref().take(NOTES_SHOWN) {
-        let _ = anstream::stderr().write_all((note.to_ansi() + "\n\n").as_bytes());
-    }
-    if let more @ 1.. = notes.count() {
-        say(format!("and {more} more notes and warnings"));
+/// Says something that is no error.
+pub fn remark(line: impl AsRef<str>) {
+    match voice() {
+        Voice::Plain => say(line),
+        Voice::Comments => say(format!("# {}", line.as_ref())),
+        Voice::Quiet => {}
     }
 }
 
-/// Reports the warnings, and not the notes, for commands whose own output goes to standard error.
-pub fn report_warnings<'a>(notes: impl IntoIterator<Item = &'a Diagnostic>) {
-    report(notes.into_iter().filter(|note| note.severity() > evc::Severity::Note));
+pub fn report<'a>(notes: impl IntoIterator<Item = &'a Diagnostic>) {
+    let mut notes = notes.into_iter();
+    for note in notes.by_ref().take(NOTES_SHOWN) {
+        if voice() == Voice::Plain || note.severity() == Severity::Error {
+            let _ = anstream::stderr().write_all((note.to_ansi() + "\n\n").as_bytes());
+        } else {
+            remark(note.to_line());
+        }
+    }
+    if let more @ 1.. = notes.count() {
+        remark(format!("and {more} more notes and warnings"));
+    }
 }
 
 pub fn form(json: bool, verbose: bool) -> Form {
@@ -74,16 +103,4 @@ pub fn print(page: &Page<'_>, form: Form) -> io::Result<()> {
     let mut out = stdout();
     page.write(&mut out, form)?;
     out.flush()
-}
-
-/// `value` as JSON, with the control characters escaped that JSON itself lets pass.
-pub fn json_text(value: &Value) -> String {
-    let text = value.to_string();
-    let is_safe = |c: char| matches!(printable(c.encode_utf8(&mut [0; 4])), Cow::Borrowed(_));
-    if text.bytes().all(|byte| byte < 0x7f) {
-        return text;
-    }
-    text.chars()
-        .map(|c| if is_safe(c) { c.to_string() } else { format!("\\u{:04x}", u32::from(c)) })
-        .collect()
 }

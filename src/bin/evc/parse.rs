@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 use evc::{Form, Page, Target, printable};
 
-use crate::input::{Events, MachineChoice};
+use crate::events::Events;
+use crate::input::MachineChoice;
 use crate::metrics::{Compiled, MetricChoice, or_metrics};
 use crate::output::{self, Outcome};
 

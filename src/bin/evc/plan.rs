@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use clap::Args;
 use evc::Page;
 
-use crate::input::{Events, MachineChoice};
+use crate::events::Events;
+use crate::input::MachineChoice;
 use crate::metrics::{MetricChoice, or_metrics};
 use crate::output::{self, Outcome};
 use crate::sampling::SamplingChoice;

@@ -13,10 +13,13 @@ use clap::{Args, FromArgMatches, ValueHint};
 use evc::{EventList, Plan, Recorder, Sampler};
 use nix::unistd::{SysconfVar, dup2_stdout, sysconf};
 
-use crate::input::{Tables, Text};
-use crate::output::{self, Failure, Outcome};
-use crate::run::{DescriptorLimit, Run, Signals};
+use crate::events::EventChoice;
+use crate::input::Tables;
+use crate::output::{self, Failure, Outcome, Voice};
+use crate::run::{DescriptorLimit, Run};
 use crate::sampling::SamplingChoice;
+use crate::signals::Signals;
+use crate::switch::{Switch, SwitchChoice};
 use crate::target::TargetChoice;
 
 /// The longest that a record waits in its ring.
@@ -24,12 +27,8 @@ const FLUSH: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
 pub struct Record {
-    /// Events in perf's syntax; may be repeated [default: cycles:P, or a clock where that cannot be sampled]
-    #[arg(short, long = "event", value_name = "EVENTS")]
-    events: Vec<String>,
-    /// Read the events from a file: one or more a line, # for comments
-    #[arg(short, long, value_hint = ValueHint::FilePath, conflicts_with = "events")]
-    file: Option<PathBuf>,
+    #[command(flatten)]
+    events: EventChoice,
     #[command(flatten)]
     tables: Tables,
     /// The file to write; one that exists is kept as FILE.old
@@ -49,6 +48,8 @@ pub struct Record {
     command: Vec<OsString>,
     #[command(flatten)]
     target: TargetChoice,
+    #[command(flatten)]
+    switch: SwitchChoice,
     #[command(flatten)]
     sampling: SamplingChoice,
 }
@@ -79,22 +80,23 @@ impl Record {
         if self.output == Path::new("-") {
             return Err(Failure::Usage("evc record writes a file, and cannot write to a pipe".into()));
         }
-        let list = self.compile()?;
+        if self.quiet {
+            output::set_voice(Voice::Quiet);
+        }
+        let (list, mut switch) = (self.compile()?, self.switch.open()?);
         let signals = Signals::catch()?;
         let mut run =
             self.away_from_output(|| Run::prepare(&signals, &self.command, self.target.ids(), None))??;
-        let plan = Plan::sampling(&list, &self.target.target(run.command_id())?, &self.sampling.options())?;
+        let target = switch.target(self.target.with_events(&self.events, &list).target(run.command_id())?);
+        let plan = Plan::sampling(&list, &target, &self.sampling.options())?;
         let plan = if self.strict { plan.strict() } else { plan };
         let _limit = DescriptorLimit::raise_for(&plan);
         let mut recorder = self.start(&plan)?;
 
-        run.start()?;
-        let mut recorded = recorder.flush();
-        while recorded.is_ok() && !run.is_over() {
-            run.wait(recorder.poll_descriptors(), FLUSH);
-            recorded = recorder.flush();
-        }
-        let recorded = recorded.and(recorder.stop());
+        // Without a delay, the events are enabled already.
+        switch.start(&mut run, || if switch.is_delayed() { recorder.set_paused(false) } else { Ok(()) })?;
+        let recorded = follow(&mut run, &mut recorder, &mut switch);
+        let recorded = recorded.and(recorder.stop().map_err(Failure::from));
         let status = run.finish()?;
         if !self.quiet {
             let recording = recorder.summary()?;
@@ -119,11 +121,13 @@ impl Record {
 
     fn compile(&self) -> Outcome<EventList> {
         let machine = self.tables.machine(None)?;
-        let machine = if self.strict { machine } else { machine.with_clock_fallback() };
-        if self.events.is_empty() && self.file.is_none() {
-            return Ok(Recorder::default_events(&machine)?);
-        }
-        Ok(Text::new(self.events.iter().collect(), self.file.as_deref())?.compile(&machine)?)
+        let machine = if self.strict { machine } else { machine.assuming_core_pmu() };
+        let inputs = self.events.read()?;
+        Ok(if inputs.is_empty() {
+            Recorder::default_events(&machine)?
+        } else {
+            machine.compile_inputs(inputs)?
+        })
     }
 
     /// If the recording goes to the file that is standard output, a command that `fork` makes writes to standard
@@ -150,9 +154,20 @@ impl Record {
         let words: Vec<String> =
             std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
         let recorder = Recorder::start(sampler, &self.output, &words)?;
-        if !self.quiet {
-            output::report(recorder.notes());
-        }
+        output::report(recorder.notes());
         Ok(recorder)
     }
+}
+
+/// Writes records until the run is over.
+fn follow(run: &mut Run<'_>, recorder: &mut Recorder, switch: &mut Switch) -> Outcome<()> {
+    recorder.flush()?;
+    while !run.is_over() {
+        run.wait(recorder.poll_descriptors().chain(switch.descriptor()), FLUSH);
+        if switch.serve(|on| recorder.set_paused(!on))? {
+            run.stop();
+        }
+        recorder.flush()?;
+    }
+    Ok(())
 }

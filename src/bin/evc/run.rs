@@ -1,188 +1,206 @@
-//! The course of a run of `stat` or `record`: its command, the signals that end it, and its exit status.
+//! The course of a run of `stat` or `record`: its command, how it ends, and its exit status.
 
+use std::cell::Cell;
 use std::ffi::OsString;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use evc::Workload;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use evc::for_command::have_ended;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use crate::output::{self, Failure, Outcome};
+use crate::persona;
+use crate::signals::{self, Signals};
 
 /// How often tasks that are not our children are looked at.
 const GLANCE: Duration = Duration::from_millis(100);
-
-/// Catches the signals that end a run, and wakes a waiter for them and for a child's end.
-pub struct Signals {
-    wakeups: UnixStream,
-    /// The signal that asked to stop, or 0.
-    stop: Arc<AtomicUsize>,
-}
-
-fn is_hangup_ignored() -> bool {
-    let mut status = String::with_capacity(4096);
-    let _ = std::fs::File::open("/proc/self/status").and_then(|mut file| file.read_to_string(&mut status));
-    let ignored =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|signals| signals >> (SIGHUP - 1) & 1 == 1)
-}
-
-impl Signals {
-    pub fn catch() -> Outcome<Self> {
-        let register = || {
-            let (wakeups, waker) = UnixStream::pair()?;
-            wakeups.set_nonblocking(true)?;
-            let stop = Arc::new(AtomicUsize::new(0));
-            // Under `nohup` a hangup is to end neither the run nor its command.
-            let stopping = [SIGINT, SIGTERM].into_iter().chain((!is_hangup_ignored()).then_some(SIGHUP));
-            for signal in stopping.clone() {
-                signal_hook::flag::register_usize(signal, Arc::clone(&stop), signal as usize)?;
-            }
-            for signal in stopping.chain([SIGCHLD]) {
-                signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
-            }
-            // A file past its size limit is then a failed write, like a full disk.
-            signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
-            Ok(Signals { wakeups, stop })
-        };
-        register().map_err(|error| Failure::Io("catch signals".into(), error))
-    }
-
-    pub fn stop(&self) -> Option<u8> {
-        Some(self.stop.load(Ordering::SeqCst) as u8).filter(|&signal| signal != 0)
-    }
-
-    /// Waits for a signal, for one of `others`, or until `timeout` has passed.
-    fn wait<'a>(&'a self, others: impl Iterator<Item = BorrowedFd<'a>>, timeout: Duration) {
-        let mut watches: Vec<PollFd<'_>> =
-            others.chain([self.wakeups.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        // Whatever ends the wait, the caller looks at everything again.
-        let _ = poll(
-            &mut watches,
-            PollTimeout::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(PollTimeout::MAX),
-        );
-        let _ = (&self.wakeups).read(&mut [0; 64]);
-    }
-}
+/// How long a command has to end by itself after Ctrl-C before evc says that it waits.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a command has to end after it was told to.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// One run: of a command, or of tasks that were there already, or until a signal.
 pub struct Run<'a> {
     signals: &'a Signals,
+    program: Option<&'a OsString>,
     workload: Option<Workload>,
     /// With no command, the run ends when these have.
     tasks: &'a [u32],
     limit: Option<Duration>,
     started: Instant,
+    interrupt: Cell<Interrupt>,
+    is_stopped: bool,
 }
 
-fn is_alive(task: u32) -> bool {
-    let is_running = |thread: io::Result<std::fs::DirEntry>| {
-        let stat = thread.and_then(|thread| std::fs::read_to_string(thread.path().join("stat")));
-        stat.is_ok_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X'])))
-    };
-    std::fs::read_dir(format!("/proc/{task}/task")).is_ok_and(|mut threads| threads.any(is_running))
+/// A Ctrl-C, which ends a command's run only when the command has ended, since that may be tidying up.
+#[derive(Clone, Copy, PartialEq)]
+enum Interrupt {
+    None,
+    Since(Instant),
+    Handled,
 }
 
 impl<'a> Run<'a> {
     /// Forks `command`, if there is one, and holds it.
     pub fn prepare(
         signals: &'a Signals,
-        command: &[OsString],
+        command: &'a [OsString],
         tasks: &'a [u32],
         limit: Option<Duration>,
     ) -> Outcome<Self> {
-        let fork = |(program, arguments): (&OsString, &[OsString])| {
+        let workload = command.split_first().map(|(program, arguments)| {
             let mut command = Command::new(program);
             command.args(arguments);
             Workload::new(command)
-        };
-        let workload = command.split_first().map(fork).transpose()?;
-        Ok(Run { signals, workload, tasks, limit, started: Instant::now() })
+        });
+        Ok(Run {
+            signals,
+            program: command.first(),
+            workload: workload.transpose()?,
+            tasks,
+            limit,
+            started: Instant::now(),
+            interrupt: Cell::new(Interrupt::None),
+            is_stopped: false,
+        })
     }
 
     pub fn command_id(&self) -> Option<u32> {
         self.workload.as_ref().map(Workload::id)
     }
 
+    /// The user and system time of a command that has ended.
+    pub fn cpu_times(&self) -> Option<[Duration; 2]> {
+        self.workload.as_ref()?.cpu_times()
+    }
+
     pub fn start(&mut self) -> Outcome<()> {
-        self.started = Instant::now();
+        self.restart_clock();
         self.workload.as_mut().map_or(Ok(()), Workload::start).map_err(Failure::Command)
     }
 
+    pub fn restart_clock(&mut self) {
+        self.started = Instant::now();
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Ends the run as its time limit would.
+    pub fn stop(&mut self) {
+        self.is_stopped = true;
+    }
+
     fn is_out_of_time(&self) -> bool {
-        self.limit.is_some_and(|limit| self.started.elapsed() >= limit)
+        self.is_stopped || self.limit.is_some_and(|limit| self.elapsed() >= limit)
     }
 
     pub fn is_over(&self) -> bool {
         let has_ended = match &self.workload {
-            Some(workload) => workload.has_ended(),
-            None => !self.tasks.is_empty() && !self.tasks.iter().any(|&task| is_alive(task)),
+            Some(workload) => workload.has_ended() || self.signals.must_stop(),
+            None => self.signals.stop().is_some() || !self.tasks.is_empty() && have_ended(self.tasks),
         };
-        has_ended || self.signals.stop().is_some() || self.is_out_of_time()
+        has_ended || self.is_out_of_time()
     }
 
     /// Waits for at most `timeout`, and returns early if the run may be over or one of `others` is ready.
     pub fn wait<'f>(&'f self, others: impl Iterator<Item = BorrowedFd<'f>>, timeout: Duration) {
-        let left = self.limit.map_or(Duration::MAX, |limit| limit.saturating_sub(self.started.elapsed()));
-        let glance = if self.workload.is_none() && !self.tasks.is_empty() { GLANCE } else { Duration::MAX };
-        self.signals.wait(others, timeout.min(left).min(glance));
+        let left = self.limit.map_or(Duration::MAX, |limit| limit.saturating_sub(self.elapsed()));
+        let must_look = self.follow_interrupt() || self.workload.is_none() && !self.tasks.is_empty();
+        self.signals.wait(others, timeout.min(left).min(if must_look { GLANCE } else { Duration::MAX }));
+    }
+
+    /// Says whether a Ctrl-C has yet to be dealt with.
+    fn follow_interrupt(&self) -> bool {
+        let Some(id) = self.command_id() else { return false };
+        match self.interrupt.get() {
+            Interrupt::None if self.signals.stop().is_some() => {
+                self.interrupt.set(Interrupt::Since(Instant::now()))
+            }
+            Interrupt::Since(since) if since.elapsed() >= PATIENCE => {
+                if signals::cannot_have_had_interrupt(id) {
+                    send(id, Signal::SIGINT);
+                } else {
+                    output::remark("waiting for the command to end; another Ctrl-C ends it");
+                }
+                self.interrupt.set(Interrupt::Handled);
+            }
+            _ => {}
+        }
+        matches!(self.interrupt.get(), Interrupt::Since(_))
+    }
+
+    /// Waits for `time`, and says whether the run is still going.
+    pub fn sleep(&self, time: Duration) -> bool {
+        let since = Instant::now();
+        while !self.is_over() && since.elapsed() < time {
+            self.wait(std::iter::empty(), time.saturating_sub(since.elapsed()));
+        }
+        !self.is_over()
+    }
+
+    /// Lets the command run on to its end, although nothing more is measured.
+    pub fn let_command_finish(&self) {
+        while self.workload.is_some() && !self.is_over() {
+            self.wait(std::iter::empty(), Duration::MAX);
+        }
     }
 
     /// Ends the command if it is still running, and gives the exit status as a shell would.
     pub fn finish(mut self) -> Outcome<u8> {
         let (stop, is_out_of_time) = (self.signals.stop(), self.is_out_of_time());
-        let Some(workload) = &mut self.workload else { return Ok(0) };
+        let Some(workload) = &mut self.workload else { return Ok(persona::status_without_command(stop)) };
         let is_cut_short = !workload.has_ended();
         if is_cut_short {
-            let signal =
-                stop.and_then(|signal| Signal::try_from(i32::from(signal)).ok()).unwrap_or(Signal::SIGTERM);
-            // A terminal has sent its Ctrl-C to the command too, which may be tidying up.
-            for signal in [(signal != Signal::SIGINT).then_some(signal), Some(Signal::SIGTERM), None] {
-                if let Some(signal) = signal.filter(|_| !workload.has_ended()) {
-                    let _ = kill(Pid::from_raw(workload.id() as i32), signal);
-                }
-                let since = Instant::now();
-                while !workload.has_ended() && since.elapsed() < Duration::from_secs(1) {
-                    self.signals.wait(std::iter::empty(), GLANCE);
-                }
+            let signal = stop.filter(|&signal| signal != Signal::SIGINT).unwrap_or(Signal::SIGTERM);
+            send(workload.id(), signal);
+            let since = Instant::now();
+            while !workload.has_ended() && since.elapsed() < GRACE {
+                self.signals.wait(std::iter::empty(), GLANCE);
             }
             if !workload.has_ended() {
-                output::say(format!(
-                    "warning: the command, process {}, ignores SIGTERM and is left running",
+                output::remark(format!(
+                    "warning: the command, process {}, outlasts {signal} and is left running",
                     workload.id()
                 ));
-                return Ok(stop.map_or(1, |signal| 128 + signal));
+                return Ok(stop.map_or(1, |signal| 128 + signal as u8));
             }
         }
         let status = workload.wait()?;
-        Ok(match stop {
-            Some(signal) if status.signal().is_some() => 128 + signal,
-            None if is_cut_short && is_out_of_time => 0,
-            _ => status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
+        if let (Some(number), Some(program)) = (status.signal(), self.program) {
+            output::remark(persona::death(&program.to_string_lossy(), number));
+        }
+        Ok(match (stop, status.signal()) {
+            (Some(signal), Some(_)) => 128 + signal as u8,
+            (None, _) if is_cut_short && is_out_of_time && !persona::is_perf() => 0,
+            (_, Some(number)) => 128 + number as u8,
+            (_, None) => status.code().unwrap_or(1) as u8,
         })
     }
+}
+
+/// A command that has just ended needs no signal.
+fn send(process: u32, signal: Signal) {
+    let _ = kill(Pid::from_raw(process as i32), signal);
 }
 
 /// A raised limit on descriptors. Dropping it gives later commands the old one back.
 pub struct DescriptorLimit(Option<(u64, u64)>);
 
 impl DescriptorLimit {
-    /// If the limit cannot be raised and that matters, the open says so.
+    /// Besides the plan's own, opening takes some for each CPU and thread, and for threads that are yet to start. If
+    /// the limit cannot be raised and that matters, the open says so.
     pub fn raise_for(plan: &evc::Plan) -> Self {
-        let needed = plan.calls().len() as u64 + 64;
-        let old = getrlimit(Resource::RLIMIT_NOFILE).ok().filter(|&(soft, _)| soft < needed);
+        let wanted = 4 * plan.calls().len() as u64 + 16_384;
+        let old = getrlimit(Resource::RLIMIT_NOFILE).ok().filter(|&(soft, _)| soft < wanted);
         if let Some((_, hard)) = old {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, needed, hard.max(needed))
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted, hard.max(wanted))
                 .or_else(|_| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
         }
         DescriptorLimit(old)
@@ -195,12 +213,4 @@ impl Drop for DescriptorLimit {
             let _ = setrlimit(Resource::RLIMIT_NOFILE, soft, hard);
         }
     }
-}
-
-/// The status for a command that could not be run, as a shell gives it.
-pub fn unrunnable(error: &evc::Error) -> ExitCode {
-    let is_missing = error
-        .raw_os_error()
-        .is_some_and(|errno| io::Error::from_raw_os_error(errno).kind() == io::ErrorKind::NotFound);
-    ExitCode::from(if is_missing { 127 } else { 126 })
 }

@@ -1,17 +1,21 @@
 //! The arguments that say what to measure, which `plan`, `stat` and `record` share.
 
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
-use evc::{CpuSet, Target};
+use evc::{CpuSet, Event, EventList, Target};
 
+use crate::events::EventChoice;
 use crate::output::Outcome;
+use crate::persona;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Target")]
 pub struct TargetChoice {
     /// Everything that runs, on all CPUs
-    #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
+    #[arg(short, long)]
     all_cpus: bool,
     /// Only on these CPUs, such as 0-3,8; without -p or -t, everything that runs there
     #[arg(short = 'C', long, value_name = "CPUS", value_parser = cpus)]
@@ -26,8 +30,10 @@ pub struct TargetChoice {
     #[arg(short = 'G', long, value_name = "NAME", value_delimiter = ',', conflicts_with_all = ["pid", "tid"])]
     cgroup: Vec<String>,
     /// Leave out the threads and processes that the target starts
-    #[arg(short = 'i', long)]
+    #[arg(short = 'i', long, overrides_with = "inherit")]
     no_inherit: bool,
+    #[arg(long, hide = true)]
+    inherit: bool,
 }
 
 fn cpus(text: &str) -> Result<CpuSet, String> {
@@ -52,11 +58,16 @@ impl TargetChoice {
         !self.cgroup.is_empty()
     }
 
-    /// Makes a lone cgroup hold for only the first `events`.
-    pub fn limit_cgroup(&mut self, events: usize) {
-        if let [only] = &self.cgroup[..] {
-            self.cgroup = std::iter::repeat_n(only.clone(), events).chain([String::new()]).collect();
-        }
+    /// As in perf, a first `-G` with one name is for all events before it. Later names go to later events.
+    pub fn with_events(&self, choice: &EventChoice, list: &EventList) -> TargetChoice {
+        let Some(inputs) = choice.inputs_before_lone_cgroup() else { return self.clone() };
+        let written: HashSet<_> =
+            list.events().filter(|event| event.input() < inputs).map(Event::span).collect();
+        let mut cgroup = vec![self.cgroup[0].clone(); written.len()];
+        cgroup.extend_from_slice(&self.cgroup[1..]);
+        // One name alone would be for all events.
+        cgroup.resize(cgroup.len().max(2), String::new());
+        TargetChoice { cgroup, ..self.clone() }
     }
 
     /// The processes or threads that were named.
@@ -73,22 +84,30 @@ impl TargetChoice {
             Some(id) if !self.is_system() => Target::command(id),
             _ => Target::cgroups(self.cgroup.iter().map(cgroup)),
         };
-        let target = target.with_children(!self.no_inherit);
-        Ok(match &self.cpu {
-            Some(cpus) => target.on_cpus(cpus.clone()),
-            None => target,
-        })
+        Ok(self.narrowed(target))
     }
 
-    /// The target in words, unless it is the command.
-    pub fn describe(&self) -> Option<String> {
-        let ids = self.ids().iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+    pub fn narrowed(&self, target: Target) -> Target {
+        let target = target.with_children(!self.no_inherit);
         match &self.cpu {
-            _ if self.is_attached() => {
-                Some(format!("{} {ids}", if self.pid.is_empty() { "thread" } else { "process" }))
-            }
-            Some(cpus) => Some(format!("CPUs {cpus}")),
-            None => self.is_system().then(|| "the whole system".into()),
+            // perf takes no notice of -C for tasks.
+            Some(cpus) if !(persona::is_perf() && self.is_attached()) => target.on_cpus(cpus.clone()),
+            _ => target,
+        }
+    }
+
+    /// The target in the words of a heading.
+    pub fn describe(&self, command: &[OsString], is_system: bool) -> String {
+        let ids = self.ids().iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        let tasks = if self.pid.is_empty() { "thread" } else { "process" };
+        match (&self.cpu, persona::is_perf()) {
+            (_, true) if self.is_attached() => format!("{tasks} id '{ids}'"),
+            (_, false) if self.is_attached() => format!("{tasks} {ids}"),
+            (Some(cpus), true) if !self.all_cpus => format!("'CPU(s) {cpus}'"),
+            (Some(cpus), false) => format!("CPUs {cpus}"),
+            (_, true) if is_system => "'system wide'".into(),
+            (_, false) if is_system => "the whole system".into(),
+            _ => format!("'{}'", command.join(" ".as_ref()).to_string_lossy()),
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::base::attr::Field;
 use crate::base::attr::abi::{access, kind};
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result, Span};
+use crate::base::generic::Generic;
 use crate::compile::ir::Form;
 use crate::machine::BuiltIn;
 use crate::machine::names::is_glob;
@@ -49,6 +50,9 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn raw(&mut self, request: &Request<'_>, code: u64) -> Result<()> {
         let mut encoded = self.fixed(request, kind::RAW, [code, 0, 0, 0, 0], "a raw code")?;
+        if self.machine.assumes_core_pmu() && self.machine.cores().len() == 0 {
+            return self.push_only(request, Form::Code, self.machine.built_in(BuiltIn::Software)?, encoded);
+        }
         let pmu = self.default_core(request.event.span)?;
         if self.machine.is_hybrid() && self.machine.chosen_cores().count() == 1 {
             encoded.kind = pmu.kind;
@@ -56,9 +60,10 @@ impl<'a> Lowering<'a> {
         self.push_only(request, Form::Code, pmu, encoded)
     }
 
-    /// For the kernel to refuse, so that a clock takes its place.
-    pub(super) fn cycles_without_core(&mut self, request: &Request<'_>, name: Span) -> Result<()> {
-        let encoded = self.fixed(request, kind::HARDWARE, [0; 5], "an event without a PMU")?;
+    /// A generic event on a machine without a core PMU, for the kernel to refuse.
+    pub(super) fn without_core(&mut self, request: &Request<'_>, name: Span, generic: Generic) -> Result<()> {
+        let encoded =
+            self.fixed(request, generic.kind, [generic.config, 0, 0, 0, 0], "an event without a PMU")?;
         self.push_only(request, Form::Event(name), self.machine.built_in(BuiltIn::Software)?, encoded)
     }
 

@@ -15,8 +15,8 @@ use crate::machine::tables::row::{ANY_CORE, number};
 use crate::machine::tables::{Entry, Table, cpuid};
 use crate::machine::tracepoints::Listings;
 
-const NO_CORE: &str = "this machine exposes no core PMU";
-const WHY_NO_CORE: &str =
+pub(crate) const NO_CORE: &str = "this machine exposes no core PMU";
+pub(crate) const WHY_NO_CORE: &str =
     "most virtual machines hide the hardware counters; software events such as `task-clock` still work";
 
 fn generic_names(wanted: impl Fn(&Generic) -> bool) -> impl Iterator<Item = String> {
@@ -69,6 +69,20 @@ fn relatives<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Vec<String
         masks.retain(is_close);
     }
     masks.into_iter().take(6).map(|mask| format!("{event}.{mask}")).collect()
+}
+
+pub(super) fn filtered_out(machine: &Machine, name: &str) -> Error {
+    let filter = quote(machine.pmu_filter().unwrap_or_default());
+    Error::error(
+        Kind::UnknownEvent,
+        format!("{} is on no PMU that the filter {filter} lets through", quote(name)),
+    )
+    .with_help("name its PMU exactly, or drop the filter")
+}
+
+pub(super) fn cannot_be_filtered() -> Error {
+    Error::error(Kind::Term, "only tracepoints, probes and hardware tracers take a filter")
+        .with_help("a filter is for all events of the option before it, so give this one an `-e` of its own")
 }
 
 pub(super) fn control_bits_dropped(config: u64) -> Diagnostic {
@@ -217,11 +231,11 @@ pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: 
         true => format!("`{}` has no format fields; set `config` itself", pmu.name),
         false => format!("the fields of `{}` are {}", pmu.name, fields.join(", ")),
     };
-    if has_value {
+    let is_for_x86 = ["umask", "cmask", "inv", "edge", "any", "offcore_rsp", "ldlat"].contains(&name)
+        && pmu.role == Role::Core
+        && !machine.architecture().is_x86();
+    if has_value || is_for_x86 {
         let error = Error::error(Kind::Term, format!("`{}` has no term {}", pmu.name, quote(name)));
-        let is_for_x86 = ["umask", "cmask", "inv", "edge", "any", "offcore_rsp", "ldlat"].contains(&name)
-            && pmu.role == Role::Core
-            && !machine.architecture().is_x86();
         let error = match is_for_x86 {
             true => error.with_help(written_for_x86(machine)),
             false => error.suggesting(nearest(name, terms)),

@@ -127,6 +127,9 @@ impl<'a> Lowering<'a> {
         let group = group.map(|(number, _)| GroupId::at(number));
         let mut request = Request { event, group, modifiers, terms: Terms::default() };
         self.read_terms(ast.terms_of(event), &mut request.terms)?;
+        if let Some(filter) = ast.filter_at(event.span) {
+            Arc::make_mut(request.terms.settings.get_or_insert_default()).filter = Some(filter.to_owned());
+        }
         self.event(&request)
     }
 
@@ -175,13 +178,13 @@ impl<'a> Lowering<'a> {
             self.attempt(request, pmu, Some((base, span)), &mut attempts)
         };
         for_candidates(machine, lower, &mut try_on)?;
+        if is_known {
+            return self.conclude(request, Form::Event(span), attempts);
+        }
+        if let Some(generic) = Generic::on_core(lower.text).filter(|_| machine.assumes_core_pmu()) {
+            return self.without_core(request, span, generic);
+        }
         match request.event.slashes {
-            _ if is_known => self.conclude(request, Form::Event(span), attempts),
-            _ if machine.has_clock_fallback()
-                && Generic::on_core(&lower_case(name)) == Some(Generic::CYCLES) =>
-            {
-                self.cycles_without_core(request, span)
-            }
             Some(_) => Err(explain::unknown_pmu_or_event(machine, name).at(span)),
             None => Err(explain::unknown_event(machine, name).at(span)),
         }
@@ -245,6 +248,12 @@ impl<'a> Lowering<'a> {
         base: Option<(Base<'a>, Span)>,
         attempts: &mut Attempts<'a>,
     ) -> Result<()> {
+        if let (Some(filter), Head::Name(name)) = (self.machine.pmu_filter(), request.event.head)
+            && name.of(self.text) != pmu.name
+            && !Pattern::new(filter).matches(&pmu.name)
+        {
+            return Ok(());
+        }
         match self.encode(pmu, base, &request.terms, request.event.span) {
             Ok(encoded) => self.push(request, pmu, encoded, attempts),
             // To leave out a PMU that cannot be read would give a total that is silently too low.
@@ -296,6 +305,9 @@ impl<'a> Lowering<'a> {
             return Ok(());
         }
         let class = encoded.tool.map_or_else(|| Class::of(pmu, encoded.kind, &encoded.words), Class::Figure);
+        if settings.as_ref().is_some_and(|settings| settings.filter.is_some()) && !takes_filter(pmu, class) {
+            return Err(explain::cannot_be_filtered());
+        }
         let mut attr = Attr::new(encoded.kind, encoded.words);
         if let Some(exact) = class.exact_config().filter(|&exact| exact != attr.config()) {
             attr.set(Field::CONFIG, exact);
@@ -368,11 +380,9 @@ impl<'a> Lowering<'a> {
                 Ok(())
             }
             (Some((_, error)), None) => Err(error),
-            (_, cpus) => {
-                let message = format!(
-                    "the `cpu` term names no CPU of this event, which counts on {}",
-                    cpus.unwrap_or_default()
-                );
+            (None, None) => Err(explain::filtered_out(self.machine, span.of(self.text))),
+            (_, Some(cpus)) => {
+                let message = format!("the `cpu` term names no CPU of this event, which counts on {cpus}");
                 Err(Error::error(Kind::Term, message).with_help("name one of those CPUs, or drop the term"))
             }
         }
@@ -430,6 +440,10 @@ fn for_candidates<'a>(
         }
     }
     Ok(())
+}
+
+fn takes_filter(pmu: &Pmu, class: Class) -> bool {
+    matches!(class, Class::Tracepoint | Class::Tracer) || ["kprobe", "uprobe"].contains(&pmu.name.as_str())
 }
 
 /// Naming any privilege level excludes the others, and so does naming the guest or the host.

@@ -11,6 +11,8 @@ pub(crate) struct Ast {
     pub events: SmallVec<[Event; 1]>,
     pub terms: SmallVec<[Term; 6]>,
     pub groups: Vec<Group>,
+    /// The filters that were given beside the text, each for the events in a span. They are in order.
+    pub filters: Vec<(Span, String)>,
 }
 
 #[derive(Clone, Copy)]
@@ -125,6 +127,13 @@ impl Ast {
         self.events.truncate(mark.events);
         self.terms.truncate(mark.terms);
         self.groups.truncate(mark.groups);
+    }
+
+    #[inline]
+    pub(crate) fn filter_at(&self, event: Span) -> Option<&str> {
+        let (span, filter) =
+            self.filters.get(self.filters.partition_point(|(span, _)| span.end <= event.start))?;
+        (span.start <= event.start).then_some(filter)
     }
 
     pub(crate) fn terms_of(&self, event: &Event) -> &[Term] {

@@ -154,6 +154,14 @@ impl Recorder {
         self.write_round()
     }
 
+    /// Stops taking samples, or goes on. For a [delayed](crate::Target::delayed) target it starts paused.
+    ///
+    /// # Errors
+    /// If the kernel refuses.
+    pub fn set_paused(&mut self, is_paused: bool) -> Result<()> {
+        self.sampler.counters().set_paused(is_paused)
+    }
+
     /// Disables the events, and writes their last records and their losses.
     ///
     /// # Errors

@@ -30,7 +30,7 @@ impl Finder {
         Ok(self.root()?.join(name.strip_prefix("/").unwrap_or(name)))
     }
 
-    pub(super) fn open(&mut self, name: &Path) -> Result<File> {
+    pub(crate) fn open(&mut self, name: &Path) -> Result<File> {
         let folder = self.folder(name)?;
         File::open(&folder).map_err(|error| {
             let name = quote(&name.to_string_lossy());

@@ -1,0 +1,62 @@
+//! Lists made from a whole other list: at other privilege levels, or several times over.
+
+use std::sync::Arc;
+
+use super::events::EventList;
+use super::id::{EventId, MentionId};
+use super::ir::{Ir, Resolved};
+use super::syntax::modifiers::Modifier;
+use crate::base::attr::Field;
+use crate::base::diagnostic::{Notes, Result};
+use crate::base::limits;
+use crate::machine::Machine;
+
+impl EventList {
+    /// A list without events, for a run that is only to be timed.
+    pub fn empty(machine: &Machine) -> EventList {
+        EventList::new(machine.clone(), "".into(), Ir::default(), Notes::default())
+    }
+
+    /// The same events under the same names, counting user space and not the kernel whatever their modifiers say.
+    #[must_use]
+    pub fn in_user_space(self) -> EventList {
+        self.at_level(false)
+    }
+
+    /// The same, for the kernel and not user space.
+    #[must_use]
+    pub fn in_kernel(self) -> EventList {
+        self.at_level(true)
+    }
+
+    fn at_level(mut self, is_kernel: bool) -> EventList {
+        for event in &mut Arc::make_mut(&mut self.ir).events {
+            event.attr.set(Field::EXCLUDE_USER, is_kernel);
+            event.attr.set(Field::EXCLUDE_KERNEL, !is_kernel);
+            event.modifiers.set(Modifier::Kernel, is_kernel);
+            event.modifiers.set(Modifier::User, !is_kernel);
+        }
+        self
+    }
+
+    /// The whole list, `times` times. Of `n` mentions, mention `m` is a copy of mention `m % n`.
+    pub(crate) fn repeated(&self, times: usize) -> Result<EventList> {
+        let Ir { events, mentions, .. } = &*self.ir;
+        if events.len().saturating_mul(times) > limits::EVENTS {
+            return Err(limits::too_many_events());
+        }
+        let mut list = self.clone();
+        let ir = Arc::make_mut(&mut list.ir);
+        for copy in 1..times {
+            let moved = |id: EventId| EventId::at(id.index() + copy * events.len());
+            ir.events.extend(events.iter().map(|event| Resolved {
+                mention: MentionId::at(event.mention.index() + copy * mentions.len()),
+                leader: moved(event.leader),
+                family: moved(event.family),
+                ..event.clone()
+            }));
+            ir.mentions.extend(mentions.iter().cloned());
+        }
+        Ok(list)
+    }
+}

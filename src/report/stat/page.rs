@@ -1,0 +1,42 @@
+//! What every layout is given: the rows of one interval, or of all runs.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::options::StatOptions;
+use super::place::Places;
+use super::row::Row;
+
+#[derive(Clone, Copy)]
+pub(super) struct Page<'a> {
+    pub rows: &'a [Row],
+    /// For an interval.
+    pub stamp: Option<Stamp>,
+    pub options: &'a StatOptions,
+    pub places: &'a Places,
+    pub has_cgroups: bool,
+}
+
+/// The time of an interval's end.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp(pub Duration);
+
+impl fmt::Display for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}.{:09}", self.0.as_secs(), self.0.subsec_nanos()))
+    }
+}
+
+impl Page<'_> {
+    /// The row's value for a table, with commas between its thousands unless the options say otherwise.
+    pub(super) fn table_value(&self, row: &Row) -> String {
+        let number = row.short_value_text();
+        if self.options.plain_numbers {
+            return number;
+        }
+        let (whole, rest) =
+            number.split_at(number.find(|c: char| !c.is_ascii_digit()).unwrap_or(number.len()));
+        let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+        groups.join(",") + rest
+    }
+}

@@ -1,0 +1,170 @@
+//! Where a row was counted, and what perf calls that place.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::options::Aggregation;
+use crate::backend::tasks;
+use crate::base::diagnostic::Result;
+use crate::machine::Machine;
+use crate::machine::host::Location;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Place {
+    Everywhere,
+    Thread(u32),
+    Cpu(u32),
+    Core(Location),
+    /// A core among rows for CPUs, for an event with the `percore` term.
+    WholeCore(Location),
+    /// The cache's level and its lowest CPU, which are -1 if sysfs does not say.
+    Cache {
+        socket: u32,
+        die: u32,
+        level: i64,
+        first_cpu: i64,
+    },
+    Cluster {
+        socket: u32,
+        die: u32,
+        cluster: u32,
+    },
+    Die {
+        socket: u32,
+        die: u32,
+    },
+    Socket(u32),
+    /// -1 if sysfs does not say.
+    Node(i64),
+}
+
+impl Place {
+    /// Its key in JSON, and its title in a table.
+    pub(super) fn key(self) -> Option<&'static str> {
+        Some(match self {
+            Place::Everywhere => return None,
+            Place::Thread(_) => "thread",
+            Place::Cpu(_) => "cpu",
+            Place::Core(_) | Place::WholeCore(_) => "core",
+            Place::Cache { .. } => "cache",
+            Place::Cluster { .. } => "cluster",
+            Place::Die { .. } => "die",
+            Place::Socket(_) => "socket",
+            Place::Node(_) => "node",
+        })
+    }
+
+    /// Whether perf follows it with the number of counters that were summed.
+    pub(super) fn shows_counters(self) -> bool {
+        !matches!(self, Place::Everywhere | Place::Thread(_) | Place::Cpu(_) | Place::WholeCore(_))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&match *self {
+            Place::Everywhere => String::new(),
+            Place::Thread(thread) => thread.to_string(),
+            Place::Cpu(cpu) => format!("CPU{cpu}"),
+            Place::Core(at) | Place::WholeCore(at) => format!("S{}-D{}-C{}", at.socket, at.die, at.core),
+            Place::Cache { socket, die, level, first_cpu } => {
+                format!("S{socket}-D{die}-L{level}-ID{first_cpu}")
+            }
+            Place::Cluster { socket, die, cluster } => format!("S{socket}-D{die}-CLS{cluster}"),
+            Place::Die { socket, die } => format!("S{socket}-D{die}"),
+            Place::Socket(socket) => format!("S{socket}"),
+            Place::Node(node) => format!("N{node}"),
+        })
+    }
+}
+
+/// The places of CPUs and the names of threads. They are read early and kept, since both can go away.
+pub(super) struct Places {
+    aggregation: Aggregation,
+    of_cpus: HashMap<u32, Place>,
+    locations: HashMap<u32, Location>,
+    thread_names: HashMap<u32, String>,
+}
+
+impl Places {
+    pub(super) fn new(aggregation: Aggregation) -> Self {
+        Places {
+            aggregation,
+            of_cpus: HashMap::new(),
+            locations: HashMap::new(),
+            thread_names: HashMap::new(),
+        }
+    }
+
+    pub(super) fn learn_cpu(&mut self, machine: &Machine, cpu: u32) -> Result<()> {
+        if matches!(self.aggregation, Aggregation::Whole | Aggregation::Thread)
+            || self.of_cpus.contains_key(&cpu)
+        {
+            return Ok(());
+        }
+        let (host, location) = (machine.host(), machine.location(cpu));
+        self.locations.extend(location.as_ref().map(|&at| (cpu, at)));
+        let place = match (self.aggregation, location) {
+            (Aggregation::Cpu, _) => Place::Cpu(cpu),
+            (Aggregation::Node, _) => Place::Node(host.node_of(cpu).map_or(-1, i64::from)),
+            (_, Err(error)) => return Err(error),
+            (Aggregation::Cache(level), Ok(Location { socket, die, .. })) => {
+                let cache = host.cache_of(cpu, level);
+                let level = cache.map(|cache| cache.level).or(level).map_or(-1, i64::from);
+                Place::Cache {
+                    socket,
+                    die,
+                    level,
+                    first_cpu: cache.map_or(-1, |cache| cache.first_cpu.into()),
+                }
+            }
+            (Aggregation::Cluster, Ok(Location { socket, die, .. })) => {
+                Place::Cluster { socket, die, cluster: host.cluster_of(cpu) }
+            }
+            (Aggregation::Die, Ok(Location { socket, die, .. })) => Place::Die { socket, die },
+            (Aggregation::Socket, Ok(at)) => Place::Socket(at.socket),
+            (_, Ok(at)) => Place::Core(at),
+        };
+        self.of_cpus.insert(cpu, place);
+        Ok(())
+    }
+
+    pub(super) fn learn_threads(&mut self, threads: &[u32]) {
+        if self.aggregation == Aggregation::Thread {
+            self.thread_names
+                .extend(threads.iter().filter_map(|&thread| Some((thread, tasks::name_of(thread)?))));
+        }
+    }
+
+    pub(super) fn of(&self, cpu: Option<u32>, thread: Option<u32>) -> Place {
+        match self.aggregation {
+            Aggregation::Whole => Place::Everywhere,
+            Aggregation::Thread => thread.map_or(Place::Everywhere, Place::Thread),
+            _ => cpu.and_then(|cpu| self.of_cpus.get(&cpu).copied()).unwrap_or(Place::Everywhere),
+        }
+    }
+
+    pub(super) fn whole_core_of(&self, cpu: u32) -> Option<Place> {
+        self.locations.get(&cpu).copied().map(Place::WholeCore)
+    }
+
+    /// The CPUs of the core at `location`, in order.
+    pub(super) fn cpus_at(&self, location: Location) -> Vec<u32> {
+        let mut cpus: Vec<u32> =
+            self.locations.iter().filter(|(_, at)| **at == location).map(|(&cpu, _)| cpu).collect();
+        cpus.sort_unstable();
+        cpus
+    }
+
+    pub(super) fn thread_name(&self, thread: u32) -> &str {
+        self.thread_names.get(&thread).map_or("unknown", String::as_str)
+    }
+
+    /// `place` as CSV and evc's table show it.
+    pub(super) fn label(&self, place: Place) -> String {
+        match place {
+            Place::Thread(thread) => format!("{}-{thread}", self.thread_name(thread)),
+            place => place.to_string(),
+        }
+    }
+}

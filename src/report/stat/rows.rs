@@ -1,0 +1,162 @@
+//! Counts to rows: kept apart by place and by PMU, and joined over runs.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::options::{Aggregation, PmuRows, StatOptions};
+use super::place::{Place, Places};
+use super::row::{Identity, Row};
+use crate::backend::count::counts::{Counts, Part, Total};
+use crate::backend::count::reading::Reading;
+use crate::base::attr::Field;
+use crate::compile::events::Event;
+use crate::machine::pmu::Role;
+
+/// The rows of one run, or one interval.
+pub(super) fn of_counts(counts: &Counts, options: &StatOptions, places: &Places) -> Vec<Row> {
+    let plan = counts.plan();
+    let online = plan.events.machine.online_cpus().ok();
+    let first_cpu = plan.target.cpus.as_ref().or(online).and_then(|cpus| cpus.first());
+    let splitter = Splitter { options, places, first_cpu };
+    let mut rows = Vec::new();
+    for total in counts.totals() {
+        splitter.add_rows(total, &mut rows);
+    }
+    rows
+}
+
+/// Adds the readings of a later run to `rows`.
+pub(super) fn join(rows: &mut Vec<Row>, later: Vec<Row>) {
+    let positions: HashMap<RowKey, usize> = keys(rows).into_iter().zip(0..).collect();
+    for (key, row) in keys(&later).into_iter().zip(later) {
+        match positions.get(&key) {
+            Some(&position) => rows[position].readings.extend(row.readings),
+            None => rows.push(row),
+        }
+    }
+}
+
+/// What makes rows of different runs the same row: the event, the place, and how many such rows come before.
+type RowKey = (usize, Place, usize);
+
+fn keys(rows: &[Row]) -> Vec<RowKey> {
+    let mut seen: HashMap<(usize, Place), usize> = HashMap::new();
+    let key = |row: &Row| {
+        // Each run of a command has another thread.
+        let place = if matches!(row.place, Place::Thread(_)) { Place::Everywhere } else { row.place };
+        let earlier = seen.entry((row.mention, place)).and_modify(|count| *count += 1).or_default();
+        (row.mention, place, *earlier)
+    };
+    rows.iter().map(key).collect()
+}
+
+struct Splitter<'a> {
+    options: &'a StatOptions,
+    places: &'a Places,
+    first_cpu: Option<u32>,
+}
+
+/// Sorts the PMUs of one event as people count: `uncore_cha_2` before `uncore_cha_10`.
+type PmuKey<'a> = (usize, &'a str);
+
+/// The sum of some parts, and one of them to speak for all.
+struct Bundle<'a> {
+    first: Part<'a>,
+    reading: Reading,
+}
+
+impl Splitter<'_> {
+    fn place(&self, part: &Part<'_>) -> Place {
+        let event = part.event();
+        // As in perf, a figure such as `duration_time` is shown with the first CPU.
+        let cpu = part.cpu().or(self.first_cpu.filter(|_| !event.class().is_opened()));
+        let is_per_core = self.options.aggregation == Aggregation::Cpu
+            && event.resolved().settings.as_ref().is_some_and(|settings| settings.per_core);
+        let whole_core = cpu.filter(|_| is_per_core).and_then(|cpu| self.places.whole_core_of(cpu));
+        whole_core.unwrap_or_else(|| self.places.of(cpu, part.thread()))
+    }
+
+    fn own_pmu<'a>(&self, event: Event<'a>) -> Option<PmuKey<'a>> {
+        let has_own_row = match self.options.pmu_rows {
+            PmuRows::Merged => false,
+            PmuRows::All => true,
+            PmuRows::CoreTypes => is_on_one_core_type(event),
+        };
+        has_own_row.then(|| (event.pmu().len(), event.pmu()))
+    }
+
+    fn add_rows(&self, total: Total<'_>, rows: &mut Vec<Row>) {
+        let by_pmu = bundles(total, |part| (self.place(part), self.own_pmu(part.event())));
+        let has_several_pmus = || total.parts().any(|part| part.event().id() != total.event().id());
+        let shows_totals = self.options.has_own_table()
+            && self.options.pmu_rows == PmuRows::CoreTypes
+            && self.options.aggregation != Aggregation::Cpu
+            && is_on_one_core_type(total.event())
+            && has_several_pmus();
+        let mut totals = if shows_totals { bundles(total, |part| self.place(part)) } else { BTreeMap::new() };
+
+        let mut by_pmu = Vec::from_iter(by_pmu);
+        if self.options.aggregation == Aggregation::Cpu {
+            // perf gives all CPUs of one PMU, and then those of the next.
+            by_pmu.sort_by_key(|&((place, pmu), _)| (pmu, place));
+        }
+        let whole_name = total.name();
+        for ((place, pmu), bundle) in by_pmu {
+            if let Some(sum) = totals.remove(&place) {
+                rows.push(self.row(place, whole_name.clone(), &sum, false));
+            }
+            let name = if pmu.is_some() { bundle.first.name() } else { whole_name.clone() };
+            let is_core_type = is_on_one_core_type(total.event()) && (pmu.is_some() || !has_several_pmus());
+            let row = Row { is_detail: shows_totals, ..self.row(place, name, &bundle, is_core_type) };
+            match place {
+                Place::WholeCore(at) if self.options.repeats_core_sums => {
+                    rows.extend(
+                        self.places
+                            .cpus_at(at)
+                            .into_iter()
+                            .map(|cpu| Row { place: Place::Cpu(cpu), ..row.clone() }),
+                    );
+                }
+                _ => rows.push(row),
+            }
+        }
+    }
+
+    fn row(&self, place: Place, name: String, bundle: &Bundle<'_>, is_core_type: bool) -> Row {
+        let event = bundle.first.event();
+        let is_perfs_time = self.options.imitates_perf && !event.class().is_opened();
+        Row {
+            place,
+            name,
+            unit: if is_perfs_time { "" } else { event.unit() }.to_owned(),
+            cgroup: bundle.first.cgroup().map(|path| path.to_string_lossy().into_owned()),
+            mention: event.written_index(),
+            identity: Identity {
+                class: event.class(),
+                generic: event.generic(),
+                core_type: event.cpus().first().filter(|_| is_core_type),
+                filters: Field::EXCLUDES.map(|field| event.resolved().attr.has(field)),
+            },
+            is_detail: false,
+            has_decimals: event.scale().fract() != 0.0,
+            readings: vec![if self.options.unscaled {
+                bundle.reading.unscaled(event.scale())
+            } else {
+                bundle.reading
+            }],
+            rate: None,
+        }
+    }
+}
+
+fn is_on_one_core_type(event: Event<'_>) -> bool {
+    event.resolved().pmu.role == Role::Core && event.list().machine.is_hybrid()
+}
+
+fn bundles<'a, K: Ord>(total: Total<'a>, key: impl Fn(&Part<'a>) -> K) -> BTreeMap<K, Bundle<'a>> {
+    let mut bundles: BTreeMap<K, Bundle<'a>> = BTreeMap::new();
+    for part in total.parts() {
+        let add = |bundle: &mut Bundle<'a>| bundle.reading = bundle.reading.plus(part.reading());
+        bundles.entry(key(&part)).and_modify(add).or_insert(Bundle { first: part, reading: part.reading() });
+    }
+    bundles
+}

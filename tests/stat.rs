@@ -1,0 +1,223 @@
+//! `evc stat` on the running kernel: its options, the course of a run, and the same under the name `perf`.
+#![cfg(feature = "cli")]
+
+mod common;
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use common::command::{can_count, evc, shell};
+
+const WRITES: &str = "-e syscalls:sys_enter_write";
+
+/// A shell command that makes `count` writes to its standard output, which is `/dev/null`.
+fn writes(count: u32) -> String {
+    format!("dd if=/dev/zero of=/dev/null count={count} status=none")
+}
+
+/// What the script wrote to standard error, if it can be run here. It must succeed.
+fn said(script: &str) -> Option<String> {
+    let ran = can_count().then(|| shell(script))?;
+    assert_eq!(ran.status, 0, "{script}: {}", ran.err);
+    Some(ran.err)
+}
+
+fn column(csv: &str, index: usize) -> Vec<&str> {
+    csv.lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(|line| line.split(',').nth(index).unwrap())
+        .collect()
+}
+
+#[test]
+fn rates_go_by_what_an_event_is() {
+    let Some(csv) = said("evc stat -x, -e faults/name=task-clock/,task-clock/no-inherit/ true") else {
+        return;
+    };
+    let labels = column(&csv, 6);
+    assert!(labels[0].ends_with("/sec") && labels[1] == "CPUs utilized", "{csv}");
+}
+
+#[test]
+fn filters_are_for_the_option_before_them() {
+    let script = format!(
+        "evc stat -x, {WRITES} --filter 'count == 512' {WRITES} --filter 'fd == 1' --filter 'count == 7' {}",
+        writes(9)
+    );
+    let Some(csv) = said(&script) else { return };
+    assert_eq!(column(&csv, 0), ["9", "0"]);
+    assert!(
+        shell(&format!("evc stat {WRITES} --filter 'nonsense == 1' true")).err.contains("refuses the filter")
+    );
+    assert!(shell("evc stat -e cs --filter 'fd == 1' true").err.contains("only tracepoints"));
+}
+
+#[test]
+fn files_and_expressions_mix_in_order_and_errors_name_the_file() {
+    let Some(csv) = said("echo cs >a; echo migrations >b; evc stat -x, -f a -e faults -f b true") else {
+        return;
+    };
+    assert_eq!(column(&csv, 2), ["cs", "faults", "migrations"]);
+    let ran = shell(r"printf 'cs\nfalts\n' >mine.txt; evc parse -e cs -f mine.txt");
+    assert!(ran.err.contains("mine.txt:2:1"), "{}", ran.err);
+}
+
+#[test]
+fn control_switches_the_events_before_it_answers() {
+    let script = format!(
+        "mkfifo control ack; evc stat -x, -D -1 --control fifo:control,ack {WRITES} --filter 'count == 512' -e duration_time sh -c '
+            ask() {{ echo $1 >control; head -c 5 ack >>answers; }}
+            {}; sleep 1; ask enable; {}; ask disable; {}'; od -An -c answers | tr -d ' ' >&2",
+        writes(100),
+        writes(20),
+        writes(3)
+    );
+    let Some(text) = said(&script) else { return };
+    let (csv, answers) = text.trim_end().rsplit_once('\n').unwrap();
+    assert_eq!((column(csv, 0)[0], answers), ("20", r"ack\n\0ack\n\0"));
+    assert!(column(csv, 0)[1].parse::<u64>().unwrap() < 1_000_000_000, "{csv}");
+}
+
+#[test]
+fn a_delay_leaves_the_start_out() {
+    let Some(csv) =
+        said(&format!("evc stat -x, -D 700 {WRITES} sh -c '{}; sleep 1.5; {}'", writes(100), writes(5)))
+    else {
+        return;
+    };
+    assert_eq!(column(&csv, 0), ["5"]);
+    assert_eq!(column(&said("evc stat -x, -D -1 -e cs true").unwrap(), 0), ["<not counted>"]);
+}
+
+#[test]
+fn hooks_run_around_each_run() {
+    if can_count() {
+        let ran = shell("evc stat -n -S -r 2 --table --pre 'echo pre' --post 'echo post' echo run");
+        assert_eq!(ran.out, "pre\nrun\npost\n".repeat(2));
+        assert!(
+            ran.err.contains("# Table of individual measurements:")
+                && ran.err.contains("seconds time elapsed  ( +-")
+        );
+        assert_eq!(shell("evc stat --pre false echo run").out, "");
+    }
+}
+
+#[test]
+fn counts_go_where_they_are_sent() {
+    let script = "evc stat -x:: -e cs -o log true; evc stat -x:: -e faults -o log --append true
+        evc stat -x:: -e migrations --log-fd 7 true 7>>log; evc stat --quiet true; evc stat -x:: -e dummy -o - true; ls >&2; cat log >&2";
+    let Some(text) = said(script) else { return };
+    let names: Vec<_> = text.lines().map(|line| line.split("::").nth(2).unwrap_or(line)).collect();
+    assert_eq!(names, ["dummy", "log", "cs", "faults", "migrations"]);
+}
+
+#[test]
+fn intervals_can_be_counted_and_summed_up() {
+    let Some(csv) = said("evc stat -x, -a -I 10 --interval-count 3 --summary -e duration_time") else {
+        return;
+    };
+    let times: Vec<u64> = column(&csv, 1).iter().map(|time| time.parse().unwrap()).collect();
+    assert_eq!((column(&csv, 0)[3], times[..3].iter().sum::<u64>(), times.len()), ("summary", times[3], 4));
+    let csv = said("evc stat -x, --hide-zero-events -e dummy,faults true").unwrap();
+    assert_eq!(column(&csv, 2), ["faults"]);
+}
+
+#[test]
+fn hardware_that_is_missing_costs_no_other_count() {
+    if evc::Machine::live().unwrap().core_pmus().next().is_some() || !can_count() {
+        return;
+    }
+    let ran = shell("evc stat -x, -e '{cycles,faults},r3c' sh -c 'exit 4'");
+    let values = column(&ran.err, 0);
+    assert_eq!((ran.status, values[0], values[2]), (4, "<not supported>", "<not supported>"));
+    assert!(
+        values[1].parse::<u64>().is_ok()
+            && ran.err.starts_with("# warning: ")
+            && ran.err.contains("no core PMU")
+    );
+    for refused in
+        ["evc stat --strict -e cycles,cs true", "evc stat -e cylces,cs true", "perf stat -e cycles true"]
+    {
+        assert_eq!(shell(refused).status, 1, "{refused}");
+    }
+}
+
+#[test]
+fn a_command_finishes_whatever_becomes_of_the_output() {
+    if !can_count() {
+        return;
+    }
+    let ran = shell(
+        "{ evc stat -I 10 sh -c 'sleep 0.3; touch finished; exit 5' 2>&1; echo $? >status; } | head -n 1 >/dev/null; ls; cat status",
+    );
+    assert_eq!(ran.out, "finished\nstatus\n5\n");
+    assert_eq!(shell("evc stat sh -c 'exit 6' 2>&-").status, 6);
+    let ran = shell("evc stat sh -c 'kill -SEGV $$'");
+    assert!(ran.status == 139 && ran.err.contains("Segmentation fault"), "{}", ran.err);
+}
+
+/// Starts `script` under `evc stat`, waits for its first line, and sends SIGINT to evc or to its whole group.
+fn interrupted(script: &str, whole_group: bool) -> (Option<i32>, String) {
+    let mut command = evc(&["stat", "-e", "cs", "sh", "-c", script]);
+    let mut child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    lines.next();
+    let kill = format!("kill -INT {}{}", if whole_group { "-" } else { "" }, child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    let rest = lines.collect();
+    (child.wait().unwrap().code(), rest)
+}
+
+#[test]
+fn ctrl_c_lets_a_command_tidy_up() {
+    if can_count() {
+        let tidy = "trap 'sleep 2; echo tidy; exit 3' INT; echo ready; while :; do sleep 0.1; done";
+        assert_eq!(interrupted(tidy, true), (Some(3), "tidy".into()));
+        assert_eq!(interrupted("echo ready; exec sleep 100", false).0, Some(130));
+    }
+}
+
+#[test]
+fn a_reader_that_stops_reading_does_not_outlast_sigterm() {
+    let script = format!(
+        "mkfifo pipe; exec 3<>pipe; evc stat -a -I 1 -e {} -o pipe & sleep 1; kill $!; wait $!",
+        "cs,".repeat(50)
+    );
+    said(&script);
+}
+
+/// The statuses are those of perf 7.3.
+#[test]
+fn under_the_name_perf_the_statuses_are_perfs() {
+    if !can_count() {
+        return;
+    }
+    let cases = [
+        ("--bogus true", 129, 2),
+        ("-e bogus true", 129, 1),
+        ("-x, -j true", 22, 2),
+        ("-A true", 22, 2),
+        ("--table true", 22, 2),
+        ("-e cs /no/such/program", 1, 127),
+        ("--timeout 20 -e cs sleep 100", 143, 0),
+        ("--rep=2 --field=: --ev cs false", 1, 1),
+        ("--iostat", 22, 2),
+    ];
+    for (options, of_perf, of_evc) in cases {
+        assert_eq!(
+            [of_perf, of_evc],
+            ["perf", "evc"].map(|name| shell(&format!("{name} stat {options}")).status),
+            "{options}"
+        );
+    }
+    assert!(shell("perf --version").out.starts_with("perf version 7.3."));
+}
+
+#[test]
+fn the_table_ends_with_the_times_that_scripts_search_for() {
+    let Some(table) = said("evc stat -e cs true") else { return };
+    let words: Vec<_> =
+        table.lines().filter_map(|line| line.split_once(" seconds ")).map(|(_, words)| words).collect();
+    assert_eq!(words, ["time elapsed", "user", "sys"]);
+}
