@@ -1,5 +1,6 @@
 //! What the `evc` command needs of `unsafe` and `/proc`, which only the library touches. This is no part of the API.
 
+pub use crate::backend::smi::SmiFreeze;
 pub use crate::backend::sys::{describe_signal, inherited_file, local_time_now};
 use crate::backend::tasks;
 

@@ -9,6 +9,7 @@ pub(crate) mod open;
 pub(crate) mod plan;
 pub(crate) mod probe;
 pub(crate) mod sample;
+pub(crate) mod smi;
 pub(crate) mod sys;
 pub(crate) mod tasks;
 pub(crate) mod workload;

@@ -134,6 +134,9 @@ pub(crate) struct Resolved {
     /// The vendor's sampling period, or 0.
     pub default_period: u32,
     pub counters: ListedCounters,
+    /// Whether only a task's time on its CPUs is asked about, as by one core type's metric. Time elsewhere is then no
+    /// gap in its count.
+    pub is_for_own_cpus: bool,
     pub mention: MentionId,
     /// Its leader when counting on CPUs.
     pub leader: EventId,

@@ -13,7 +13,7 @@ use super::request::MetricRequest;
 use super::resolved::Metric;
 use super::room::Room;
 use super::scope::Scope;
-use super::{definition, select, topdown};
+use super::{definition, select, topdown, trial};
 use crate::backend::plan::target::Target;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
@@ -31,55 +31,10 @@ impl Machine {
     /// # Errors
     /// If a name is unknown, a definition is wrong, or nothing at all can be measured.
     pub fn compile_metrics(&self, request: &MetricRequest, target: &Target) -> Result<MetricList> {
-        let scope = Scope::new(self, target)?;
-        let definitions = request.definitions.iter().map(|text| definition::parse(text));
-        let catalog = Catalog::new(&scope, definitions.collect::<Result<_>>()?);
-        let mut notes = Notes(request.events.as_ref().map_or(Vec::new(), |events| events.notes().to_vec()));
-        let entries = choose(&scope, &catalog, request, &mut notes)?;
-        let (metrics, inputs) = select::resolve(&scope, &catalog, &entries, request.merges_core_types)?;
-        if request.events.is_none() && metrics.iter().all(|metric| metric.problem().is_some()) {
-            return Err(nothing_to_measure(&metrics));
+        match request.is_probed && self.is_live() {
+            true => trial::settle(request, target, |request, notes| compile(self, request, target, notes)),
+            false => compile(self, request, target, Vec::new()),
         }
-        select::report_problems(&metrics, &mut notes);
-
-        let (pool, stand_ins) = pool(self, &inputs, request)?;
-        let room = Room::new(&pool, request.largest_group);
-        let packing = pack::pack(&metrics, &inputs, &stand_ins, &room, request.packing);
-        report_guesses(&packing, &inputs, |input| room.is_known(stand_ins[input.0]), &mut notes);
-
-        let built = build(self, &inputs, &packing, request)?;
-        let passes = match request.multiplexes {
-            true => vec![Pass::whole(&built.events)],
-            false => passes::divide(&built.events, request.largest_group, built.first_own)?,
-        };
-        let mut slots = Vec::new();
-        for (metric, binding) in metrics.iter().zip(&packing.bindings) {
-            let mentions = binding.iter().map(|(&input, &group)| (input, built.mentions[&(group, input)]));
-            slots.push(locate(metric, &mentions.collect(), &passes));
-        }
-        report_mixed_runs(&metrics, &slots, &mut notes);
-
-        let vendors_rows = |metric: &Metric| {
-            let core = scope.cores.iter().position(|pmu| Some(pmu.name.as_str()) == metric.core_type());
-            catalog.entries.iter().filter(|entry| entry.core == core).map(|entry| &entry.row).collect()
-        };
-        let partitions = topdown::partitions(&metrics, vendors_rows);
-        let Built { events, first_own, .. } = built;
-        let positions = passes::by_mention(&events)
-            .into_iter()
-            .map(|own| own.iter().map(|event| event.index()).collect())
-            .collect();
-        Ok(MetricList(Arc::new(Compiled {
-            scope,
-            events,
-            first_own,
-            positions,
-            passes,
-            metrics,
-            slots,
-            partitions,
-            notes: notes.0,
-        })))
     }
 
     /// The metrics that this machine has all the events for, when the whole system is counted, by name.
@@ -100,6 +55,67 @@ impl Machine {
         metrics.sort_by_cached_key(|metric| metric.name().to_ascii_lowercase());
         Ok(metrics)
     }
+}
+
+fn compile(
+    machine: &Machine,
+    request: &MetricRequest,
+    target: &Target,
+    earlier_notes: Vec<Diagnostic>,
+) -> Result<MetricList> {
+    let scope = Scope { denied: request.denied.clone(), ..Scope::new(machine, target)? };
+    let definitions = request.definitions.iter().map(|text| definition::parse(text));
+    let catalog = Catalog::new(&scope, definitions.collect::<Result<_>>()?);
+    let mut notes = Notes(request.events.as_ref().map_or(Vec::new(), |events| events.notes().to_vec()));
+    notes.0.extend(earlier_notes);
+    let entries = choose(&scope, &catalog, request, &mut notes)?;
+    let (metrics, inputs) = select::resolve(&scope, &catalog, &entries, request.merges_core_types)?;
+    if request.events.as_ref().is_none_or(|events| events.events().len() == 0)
+        && metrics.iter().all(|metric| metric.problem().is_some())
+    {
+        return Err(nothing_to_measure(&metrics));
+    }
+    select::report_problems(&metrics, &mut notes);
+
+    let (pool, stand_ins) = pool(machine, &inputs, request)?;
+    let room = Room::new(&pool, request.largest_group);
+    let packing = pack::pack(&metrics, &inputs, &stand_ins, &room, request.packing);
+    report_guesses(&packing, &inputs, |input| room.is_known(stand_ins[input.0]), &mut notes);
+
+    let built = build(machine, &inputs, &packing, request)?;
+    let passes = match request.multiplexes {
+        true => vec![Pass::whole(&built.events)],
+        false => passes::divide(&built.events, request.largest_group, built.first_own)?,
+    };
+    let mut slots = Vec::new();
+    for (metric, binding) in metrics.iter().zip(&packing.bindings) {
+        let mentions = binding.iter().map(|(&input, &group)| (input, built.mentions[&(group, input)]));
+        slots.push(locate(metric, &mentions.collect(), &passes));
+    }
+    report_mixed_runs(&metrics, &slots, &mut notes);
+
+    let vendors_rows = |metric: &Metric| {
+        let core = scope.cores.iter().position(|pmu| Some(pmu.name.as_str()) == metric.core_type());
+        catalog.entries.iter().filter(|entry| entry.core == core).map(|entry| &entry.row).collect()
+    };
+    let partitions = topdown::partitions(&metrics, vendors_rows);
+    let Built { events, first_own, .. } = built;
+    let positions = passes::by_mention(&events)
+        .into_iter()
+        .map(|own| own.iter().map(|event| event.index()).collect())
+        .collect();
+    Ok(MetricList(Arc::new(Compiled {
+        scope,
+        events,
+        first_own,
+        positions,
+        passes,
+        metrics,
+        slots,
+        partitions,
+        is_topdown: request.topdown.is_some(),
+        notes: notes.0,
+    })))
 }
 
 /// The catalog's entries that `request` asks for.
@@ -201,9 +217,13 @@ fn build(machine: &Machine, inputs: &[Input], packing: &Packing, request: &Metri
         // A list is never empty, though its metrics may all be constants.
         builder.add(machine.compile("duration_time")?.events(), None);
     }
-    let (events, numbers) = builder.finish()?;
+    let (mut events, numbers) = builder.finish()?;
     let mentions: HashMap<_, _> = added.into_iter().map(|(key, call)| (key, numbers[call].index())).collect();
     let first_own = numbers.get(users.len()).map_or(events.ir.mentions.len(), |first| first.index());
+    for event in &mut Arc::make_mut(&mut events.ir).events {
+        event.is_for_own_cpus = event.mention.index() >= first_own;
+    }
+    let events = request.level.into_iter().fold(events, |events, level| level(events));
     Ok(Built { events, first_own, mentions })
 }
 

@@ -1,6 +1,7 @@
 //! Counts to values, for each row of a report.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 
 use super::formula::{Aspect, InputId, Node, NodeId};
 use super::list::{MetricList, Slot};
@@ -14,32 +15,24 @@ use crate::backend::count::reading::State;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{counted, quote};
 use crate::base::diagnostic::{Error, Kind, Result};
+use crate::compile::events::EventList;
 
 /// By how many points a share may pass 0 or 100% through rounding, and top-down shares may miss their sum.
 const ROUNDING: f64 = 0.05;
 const SUM_TOLERANCE: f64 = 5.0;
-
-/// An event of some pass that a value was computed from.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Source {
-    pub pass: usize,
-    pub mention: usize,
-    pub sample: Sample,
-}
 
 /// A metric's value in one row.
 pub(crate) struct Cell {
     /// The metric's position in the list.
     pub index: usize,
     pub value: MetricValue,
-    pub sources: Vec<Source>,
 }
 
 impl MetricList {
     /// A value for each of [`metrics`](Self::metrics), from the counts of [`events`](Self::events).
     ///
     /// # Errors
-    /// If the counts are of other events, or the list has several [`passes`](Self::passes).
+    /// If the counts are of other events, or of several cgroups, or the list has several [`passes`](Self::passes).
     pub fn evaluate(&self, counts: &Counts) -> Result<Vec<MetricValue>> {
         self.evaluate_passes(std::slice::from_ref(counts))
     }
@@ -49,19 +42,27 @@ impl MetricList {
     /// # Errors
     /// If the counts are not those of the passes, in their order.
     pub fn evaluate_passes(&self, counts: &[Counts]) -> Result<Vec<MetricValue>> {
-        let cells = self.evaluate_rows(counts, (), |_, _| ())?.remove(&()).unwrap_or_default();
+        if self.copies_in(counts) > 1 {
+            return Err(Error::error(
+                Kind::Target,
+                "these counts are of several cgroups, which have no one value",
+            )
+            .with_help("open the metrics' events for each cgroup apart"));
+        }
+        let cells = self.evaluate_rows(counts, 0, (), |_, _| ())?.remove(&()).unwrap_or_default();
         Ok(cells.into_iter().map(|cell| cell.value).collect())
     }
 
     /// The values in each row. `row_of` gives the row of a CPU and a thread. A metric is in the rows that have all its
-    /// events, and if there is none, in `nowhere`.
+    /// events, and if there is none, in `nowhere`. A target of several cgroups has a `copy` of the events for each.
     pub(crate) fn evaluate_rows<K: Ord + Clone>(
         &self,
         counts: &[Counts],
+        copy: usize,
         nowhere: K,
         row_of: impl Fn(Option<u32>, Option<u32>) -> K,
     ) -> Result<BTreeMap<K, Vec<Cell>>> {
-        let totals = self.totals(counts)?;
+        let totals = self.totals(counts, copy)?;
         let mut samples: HashMap<Slot, Samples<K>> = HashMap::new();
         for slot in self.0.slots.iter().flat_map(HashMap::values) {
             if let Some(&own) = totals[slot.pass].get(&slot.mention).filter(|_| !samples.contains_key(slot)) {
@@ -91,15 +92,7 @@ impl MetricList {
                     sample: &sample,
                     cpus: cpus.get(key).unwrap_or(&self.0.scope.cpus),
                 };
-                let source = |input: &InputId| {
-                    Some(Source {
-                        pass: slots[input].pass,
-                        mention: slots[input].mention,
-                        sample: sample(*input)?,
-                    })
-                };
-                let sources = metric.inputs().iter().filter_map(source).collect();
-                rows.entry(key.clone()).or_default().push(Cell { index, value: row.value(), sources });
+                rows.entry(key.clone()).or_default().push(Cell { index, value: row.value() });
             }
         }
         rows.values_mut().for_each(|cells| self.check_sums(cells));
@@ -107,8 +100,8 @@ impl MetricList {
     }
 
     /// For each pass, its totals by their mentions.
-    fn totals<'c>(&self, counts: &'c [Counts]) -> Result<Vec<HashMap<usize, Total<'c>>>> {
-        let is_of = |(counts, events): (&Counts, &crate::compile::events::EventList)| {
+    fn totals<'c>(&self, counts: &'c [Counts], copy: usize) -> Result<Vec<HashMap<usize, Total<'c>>>> {
+        let is_of = |(counts, events): (&Counts, &EventList)| {
             counts.totals().next().is_none_or(|total| total.event().list().text.is(&events.text))
         };
         if counts.len() != self.passes().len() || !counts.iter().zip(self.passes()).all(is_of) {
@@ -116,10 +109,32 @@ impl MetricList {
             return Err(Error::error(Kind::Target, "these are not the counts of the metrics' events")
                 .with_help(format!("the metrics need {runs}: count the events of each of `passes`")));
         }
-        let by_mention = |counts: &'c Counts| {
-            counts.totals().map(|total| (total.event().written_index(), total)).collect()
+        let by_mention = |(counts, events): (&'c Counts, &EventList)| {
+            let own = |total: Total<'c>| {
+                let (mention, length) = (total.event().written_index(), events.ir.mentions.len());
+                (mention / length == copy).then_some((mention % length, total))
+            };
+            counts.totals().filter_map(own).collect()
         };
-        Ok(counts.iter().map(by_mention).collect())
+        Ok(counts.iter().zip(self.passes()).map(by_mention).collect())
+    }
+
+    /// How often the plan of `counts` has the events: once for each cgroup.
+    pub(crate) fn copies_in(&self, counts: &[Counts]) -> usize {
+        let length = self.0.passes[0].events.ir.mentions.len().max(1);
+        counts.first().map_or(1, |counts| counts.plan().events.ir.mentions.len() / length).max(1)
+    }
+
+    /// The cgroup that the metrics' events of `copy` counted for.
+    pub(crate) fn cgroup_of<'c>(&self, counts: &'c [Counts], copy: usize) -> Option<&'c Path> {
+        let totals = self.totals(counts, copy).ok()?;
+        let mut own = self
+            .0
+            .slots
+            .iter()
+            .flat_map(HashMap::values)
+            .filter_map(|slot| totals[slot.pass].get(&slot.mention));
+        own.find_map(|total| total.parts().next()?.cgroup())
     }
 
     /// `cells` are in the order of their metrics.

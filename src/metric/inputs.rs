@@ -162,6 +162,9 @@ impl<'a> Inputs<'a> {
     pub(super) fn obstacle(&self, input: InputId) -> Option<Error> {
         let (input, scope) = (&self.all[input.0], self.scope);
         let (first, name) = (input.first(), || quote(&input.text));
+        if let Some((_, denial)) = scope.denied.iter().find(|(text, _)| *text == input.text) {
+            return Some(denial.clone());
+        }
         if first.is_uncore() && (scope.follows_tasks || scope.has_cgroup) {
             let message = format!("{} counts for a whole package, and not for a task or a cgroup", name());
             return Some(Error::error(Kind::Target, message).with_help("count the whole system (`-a`)"));

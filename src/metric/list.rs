@@ -41,6 +41,8 @@ pub(super) struct Compiled {
     /// For each metric.
     pub slots: Vec<HashMap<InputId, Slot>>,
     pub partitions: Vec<Partition>,
+    /// Whether the hierarchy was asked for as such.
+    pub is_topdown: bool,
     pub notes: Vec<Diagnostic>,
 }
 
@@ -80,13 +82,29 @@ impl MetricList {
 
     /// The positions in [`events`](Self::events) of those that the metric at `index` reads.
     pub(crate) fn events_of(&self, index: usize) -> Vec<usize> {
-        let inputs = self.metrics()[index].inputs().iter();
-        inputs.flat_map(|input| &self.0.positions[self.0.slots[index][input].whole]).copied().collect()
+        self.mentions_of(index).flat_map(|mention| &self.0.positions[mention]).copied().collect()
     }
 
-    /// Whether the event that is written at `mention` of a pass is the user's own, and not a metric's.
-    pub(crate) fn is_users(&self, pass: usize, mention: usize) -> bool {
-        (0..self.0.first_own).any(|whole| self.0.passes[pass].mentions.get(&whole) == Some(&mention))
+    /// The same, as mentions.
+    pub(crate) fn mentions_of(&self, index: usize) -> impl Iterator<Item = usize> {
+        self.metrics()[index].inputs().iter().map(move |input| self.0.slots[index][input].whole)
+    }
+
+    /// Whether a mention of [`events`](Self::events) is the user's own, and not a metric's.
+    pub(crate) fn is_users(&self, mention: usize) -> bool {
+        mention % self.events().ir.mentions.len() < self.0.first_own
+    }
+
+    /// For each mention of a pass, that of [`events`](Self::events), unless an earlier pass has it too.
+    pub(crate) fn firsts_of(&self, pass: usize) -> HashMap<usize, usize> {
+        let (earlier, own) = (&self.0.passes[..pass], &self.0.passes[pass].mentions);
+        let firsts =
+            own.iter().filter(|(whole, _)| !earlier.iter().any(|pass| pass.mentions.contains_key(whole)));
+        firsts.map(|(&whole, &own)| (own, whole)).collect()
+    }
+
+    pub(crate) fn is_topdown(&self) -> bool {
+        self.0.is_topdown
     }
 }
 

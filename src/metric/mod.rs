@@ -5,7 +5,8 @@
 //!                          ↑ catalog, scope, inputs
 //! ```
 //!
-//! `compile` runs the stages, and `list` is their result. Nothing is opened here.
+//! `compile` runs the stages, and `list` is their result. Nothing is opened here, but that `trial` asks for
+//! probes if the request says so.
 
 mod catalog;
 mod compile;
@@ -26,4 +27,5 @@ mod scope;
 mod select;
 mod syntax;
 pub(crate) mod topdown;
+mod trial;
 pub(crate) mod value;

@@ -1,6 +1,7 @@
 //! What a user asks for.
 
 use super::pack::Options;
+use crate::base::diagnostic::Error;
 use crate::compile::events::EventList;
 
 /// Metrics to measure, and how. [`Machine::compile_metrics`](crate::Machine::compile_metrics) makes a list of it.
@@ -25,6 +26,11 @@ pub struct MetricRequest {
     pub(super) multiplexes: bool,
     pub(super) merges_core_types: bool,
     pub(super) largest_group: usize,
+    /// Puts all events at one privilege level.
+    pub(super) level: Option<fn(EventList) -> EventList>,
+    pub(super) is_probed: bool,
+    /// Events that a trial found this user may not count, and why.
+    pub(super) denied: Vec<(String, Error)>,
 }
 
 impl Default for MetricRequest {
@@ -38,6 +44,9 @@ impl Default for MetricRequest {
             multiplexes: true,
             merges_core_types: false,
             largest_group: usize::MAX,
+            level: None,
+            is_probed: false,
+            denied: Vec::new(),
         }
     }
 }
@@ -96,6 +105,23 @@ impl MetricRequest {
     /// each.
     pub fn core_types_merged(self, merges_core_types: bool) -> Self {
         MetricRequest { merges_core_types, ..self }
+    }
+
+    /// Whether the live machine's kernel is asked first, which opens events for a moment. If it does not run groups
+    /// that should fit, they are made smaller; and a metric whose event this user may not count gets that as its
+    /// [`problem`](crate::Metric::problem), so that the others can still be opened.
+    pub fn probed(self, is_probed: bool) -> Self {
+        MetricRequest { is_probed, ..self }
+    }
+
+    /// Counts user space and not the kernel, as [`EventList::in_user_space`] does.
+    pub fn in_user_space(self) -> Self {
+        MetricRequest { level: Some(EventList::in_user_space), ..self }
+    }
+
+    /// Counts the kernel and not user space.
+    pub fn in_kernel(self) -> Self {
+        MetricRequest { level: Some(EventList::in_kernel), ..self }
     }
 
     /// Lets no group take more than this many counters, for a machine that has fewer than its kind should.

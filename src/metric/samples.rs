@@ -85,8 +85,7 @@ impl<K: Ord + Clone> Samples<K> {
         let mut rows: BTreeMap<K, Sample> = BTreeMap::new();
         let mut units = BTreeSet::new();
         for part in total.parts() {
-            // A task's time on another core type is no time for which the event should have counted.
-            let (key, sample) = (row(part.cpu(), part.thread()), Sample::plain(part.on_own_cpus()));
+            let (key, sample) = (row(part.cpu(), part.thread()), Sample::plain(part.reading()));
             units.insert((key.clone(), part.event().index()));
             rows.entry(key).and_modify(|sum| *sum = sum.plus(sample)).or_insert(sample);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::backend::plan::target::{Scope as Tasks, Target};
 use crate::base::cpus::CpuSet;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Error, Result};
 use crate::base::generic::Tool;
 use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
@@ -83,6 +83,8 @@ pub(super) struct Scope {
     pub cpus: CpuSet,
     pub follows_tasks: bool,
     pub has_cgroup: bool,
+    /// Events that this user may not count, and why.
+    pub denied: Vec<(String, Error)>,
 }
 
 impl Scope {
@@ -97,6 +99,7 @@ impl Scope {
             cores: cores.filter(|pmu| !pmu.cpus.is_empty()).cloned().collect(),
             cpus: cpus.unwrap_or_else(|| online.clone()),
             online,
+            denied: Vec::new(),
             follows_tasks: !target.is_system(),
             has_cgroup: matches!(&target.scope, Tasks::System(cgroups) if cgroups.last().is_some_and(Option::is_some)),
         })

@@ -23,10 +23,8 @@ pub(super) struct Partition {
     pub whole: Option<usize>,
 }
 
-/// The position in `metrics` of the one directly above the one at `index`.
-pub(crate) fn parent(metrics: &[Metric], index: usize) -> Option<usize> {
-    let child = &metrics[index].0;
-    metrics.iter().position(|other| other.0.core == child.core && is_child(&child.row, &other.0.row))
+pub(crate) fn is_below(child: &Metric, parent: &Metric) -> bool {
+    is_child(&child.0.row, &parent.0.row)
 }
 
 /// The partitions of which `metrics` has every part. `defined` gives the vendor's rows for a metric's core type.

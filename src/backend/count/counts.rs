@@ -108,12 +108,11 @@ pub struct Part<'a> {
     call: Option<&'a Call>,
     cpu: Option<u32>,
     reading: Reading,
-    on_own_cpus: Option<Reading>,
 }
 
 impl<'a> Part<'a> {
     fn without_call(event: Event<'a>, reading: Reading) -> Self {
-        Part { event, call: None, cpu: None, reading, on_own_cpus: None }
+        Part { event, call: None, cpu: None, reading }
     }
 
     /// Its event, which says its PMU.
@@ -151,11 +150,6 @@ impl<'a> Part<'a> {
     /// Its count.
     pub fn reading(&self) -> Reading {
         self.reading
-    }
-
-    /// Its count for the time that its task spent on its own core type: time on another is not held against it.
-    pub(crate) fn on_own_cpus(&self) -> Reading {
-        self.on_own_cpus.unwrap_or(self.reading)
     }
 }
 
@@ -246,13 +240,7 @@ impl<'a> Total<'a> {
         timeline.calls.iter().map(move |&index| {
             let (call, raw) = (&plan.calls[index], evidence.raw(index));
             let event = plan.events.view(call.event);
-            Part {
-                event,
-                call: Some(call),
-                cpu: call.cpu,
-                reading: assessment.reading(&raw, event),
-                on_own_cpus: assessment.reading_on_own_cpus(&raw, event),
-            }
+            Part { event, call: Some(call), cpu: call.cpu, reading: assessment.reading(&raw, event) }
         })
     }
 
@@ -270,7 +258,6 @@ impl<'a> Total<'a> {
             call: first_call,
             cpu: Some(cpu),
             reading: Reading::MISSED,
-            on_own_cpus: None,
         })
     }
 

@@ -10,6 +10,7 @@ use crate::backend::plan::batch::Call;
 use crate::base::attr::Field;
 use crate::compile::events::Event;
 use crate::compile::syntax::modifiers::Modifier;
+use crate::machine::pmu::Role;
 
 /// Why a count is not exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,19 +111,20 @@ impl<'a> Evidence<'a> {
                 .zip(time_on_own_cpus(&raw))
                 .map(|((all, sampled), own)| (all + own, sampled + if raw.running > 0 { own } else { 0 }));
         }
-        if let Some((all, _)) = by_type.filter(|_| timeline.is_whole) {
-            enabled = all;
+        let event = &self.layout.plan.events[self.first_call(timeline).event];
+        let mut is_whole = timeline.is_whole;
+        if let Some((all, _)) = by_type.filter(|_| is_whole || event.is_for_own_cpus) {
+            (enabled, is_whole) = (all, true);
+        } else if event.is_for_own_cpus && event.pmu.role == Role::Software && !is_whole {
+            // It needs no counter, so it ran whenever the task was on its CPUs.
+            (enabled, is_whole) = (running, true);
         }
         let mut assessment =
             Assessment { doubt: None, calls: timeline.calls.len() as u64, enabled, running, by_type };
         assessment.doubt = self
             .why_no_count(timeline, &assessment)
             .or_else(|| self.why_too_low(timeline, &assessment))
-            .or((running < enabled).then_some(if timeline.is_whole {
-                Doubt::Multiplexed
-            } else {
-                Doubt::Elsewhere
-            }));
+            .or((running < enabled).then_some(if is_whole { Doubt::Multiplexed } else { Doubt::Elsewhere }));
         assessment
     }
 
@@ -235,20 +237,5 @@ impl Assessment {
             }
             _ => scaled(state, raw, event, |amount| stretch(amount, self.enabled, self.running).max(amount)),
         }
-    }
-
-    /// The same, if only the time on the call's own core type is of interest, and that is known.
-    pub(super) fn reading_on_own_cpus(&self, raw: &Raw, event: Event<'_>) -> Option<Reading> {
-        let is_about_time = matches!(self.doubt, Some(Doubt::NoTurn | Doubt::Elsewhere | Doubt::Multiplexed));
-        let enabled = time_on_own_cpus(raw).filter(|_| is_about_time && !raw.is_evicted)?;
-        let state = match raw.running {
-            running if running == enabled => State::Exact,
-            0 => State::NeverScheduled,
-            _ => State::Estimated,
-        };
-        Some(match state {
-            State::Estimated => scaled(state, raw, event, |amount| stretch(amount, enabled, raw.running)),
-            _ => Reading::new(state, raw.value, [enabled, raw.running], event.scale()),
-        })
     }
 }

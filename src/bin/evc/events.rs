@@ -105,6 +105,10 @@ impl EventChoice {
         self.given.iter().map(Given::read).collect()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.given.is_empty()
+    }
+
     /// How many inputs come before a first `-G` with one name, if others come behind it.
     pub fn inputs_before_lone_cgroup(&self) -> Option<usize> {
         let before = self.given.iter().filter(|given| Some(given.position) < self.lone_cgroup).count();

@@ -58,6 +58,10 @@ impl TargetChoice {
         !self.cgroup.is_empty()
     }
 
+    pub fn has_cgroup_for_each_event(&self) -> bool {
+        self.cgroup.len() > 1
+    }
+
     /// As in perf, a first `-G` with one name is for all events before it. Later names go to later events.
     pub fn with_events(&self, choice: &EventChoice, list: &EventList) -> TargetChoice {
         let Some(inputs) = choice.inputs_before_lone_cgroup() else { return self.clone() };

@@ -324,6 +324,7 @@ impl<'a> Lowering<'a> {
         }
         let position = EventId::at(self.ir.events.len());
         self.ir.events.push(Resolved {
+            is_for_own_cpus: false,
             attr,
             pmu: Arc::clone(pmu),
             own_cpus,

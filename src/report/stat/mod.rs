@@ -1,10 +1,14 @@
 //! Counts as `evc stat` prints them.
 //!
 //! `rows` makes a `row` for each event and `place`, `rates` or `defaults` puts a rate beside it, and `table`,
-//! `perf_table` or `script` lays out the `page`.
+//! `perf_table` or `script` lays out the `page`. `metrics` has the values of metrics, which `metric_table` and
+//! `metric_only` lay out where they are not beside rows.
 
 mod defaults;
 mod footer;
+mod metric_only;
+mod metric_table;
+mod metrics;
 pub(crate) mod options;
 mod page;
 mod perf_table;
@@ -18,6 +22,7 @@ mod table;
 use std::time::Duration;
 
 use footer::RunTimes;
+use metrics::Measured;
 use options::{Aggregation, StatFormat, StatOptions};
 use page::{Page, Stamp};
 use place::Places;
@@ -27,11 +32,12 @@ use crate::backend::count::counts::Counts;
 use crate::backend::count::reading::State;
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::Scope;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::text::printable;
 
 use crate::compile::input::Input;
 use crate::machine::Machine;
+use crate::metric::list::MetricList;
 
 /// perf repeats the titles of its table after this many intervals.
 const INTERVALS_PER_PAGE: u64 = 26;
@@ -58,7 +64,10 @@ pub struct StatReport {
     has_default_events: bool,
     has_cgroups: bool,
     intervals: u64,
+    list: Option<MetricList>,
     rows: Vec<Row>,
+    metrics: Vec<Measured>,
+    notes: Vec<Diagnostic>,
     runs: Vec<RunTimes>,
     /// For how long the events were enabled, in all runs together.
     enabled: Duration,
@@ -74,7 +83,10 @@ impl StatReport {
             has_cgroups: false,
 
             intervals: 0,
+            list: None,
             rows: Vec::new(),
+            metrics: Vec::new(),
+            notes: Vec::new(),
             runs: Vec::new(),
             enabled: Duration::ZERO,
         }
@@ -94,6 +106,17 @@ impl StatReport {
     #[must_use]
     pub fn of_default_events(self) -> Self {
         StatReport { has_default_events: true, ..self }
+    }
+
+    /// Says that the counts will be of the events of `list`, whose metrics are to be shown.
+    #[must_use]
+    pub fn with_metrics(self, list: &MetricList) -> Self {
+        StatReport { list: Some(list.clone()), ..self }
+    }
+
+    /// Warnings about the metrics that were shown since the last call, if the layout has no room for them.
+    pub fn take_notes(&mut self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.notes)
     }
 
     /// Call this at the start of each run, with the plan as it was opened. It notes where the CPUs are and what the
@@ -119,25 +142,41 @@ impl StatReport {
         rows::of_counts(counts, &self.options, &self.places)
     }
 
+    /// The rows and the metrics of one run or interval, which has counts for each pass.
+    fn results_of(&mut self, passes: &[Counts]) -> (Vec<Row>, Vec<Measured>) {
+        let mut rows: Vec<Vec<Row>> = passes.iter().map(|counts| self.rows_of(counts)).collect();
+        let Some(list) = &self.list else { return (rows.concat(), Vec::new()) };
+        match metrics::of_counts(list, passes, &self.places) {
+            Ok(metrics) if rows.len() > 1 => (metrics::rows_of_passes(list, rows), metrics),
+            Ok(metrics) => (rows.pop().unwrap_or_default(), metrics),
+            Err(error) => {
+                self.notes.push(error);
+                (rows.concat(), Vec::new())
+            }
+        }
+    }
+
     /// The rows for `counts`, which are of one interval that ended at `time`.
     pub fn interval(&mut self, counts: &Counts, time: Duration) -> String {
-        let rows = self.rows_of(counts);
+        let (rows, metrics) = self.results_of(std::slice::from_ref(counts));
         let rows = self.finished(rows, counts.elapsed());
-        let page = self.page(&rows, Some(Stamp(time)));
-        let has_titles = self.options.imitates_perf
-            && self.options.format == StatFormat::Table
-            && self.intervals.is_multiple_of(INTERVALS_PER_PAGE);
-        let text = if has_titles { perf_table::titles(&page) + &lay_out(&page) } else { lay_out(&page) };
+        let text = self.lay_out(&rows, metrics, Some(Stamp(time)));
         self.intervals += 1;
         text
     }
 
     /// Adds a whole run to the summary. `cpu_times` are the user and system time of a command that was the target.
     pub fn add_run(&mut self, counts: &Counts, elapsed: Duration, cpu_times: Option<[Duration; 2]>) {
-        let rows = self.rows_of(counts);
+        self.add_passes(std::slice::from_ref(counts), elapsed, cpu_times);
+    }
+
+    /// The same for the counts of each of [`MetricList::passes`], which together are one run. The times are a pass's.
+    pub fn add_passes(&mut self, passes: &[Counts], elapsed: Duration, cpu_times: Option<[Duration; 2]>) {
+        let (rows, metrics) = self.results_of(passes);
         rows::join(&mut self.rows, rows);
+        metrics::join(&mut self.metrics, metrics);
         self.runs.push(RunTimes { elapsed, cpu: cpu_times });
-        self.enabled += counts.elapsed();
+        self.enabled += passes.first().map(Counts::elapsed).unwrap_or_default();
     }
 
     /// The totals of the runs that were added since the last summary, as means if there are several. A table's heading
@@ -146,7 +185,8 @@ impl StatReport {
         let (rows, runs) = (std::mem::take(&mut self.rows), std::mem::take(&mut self.runs));
         let enabled = std::mem::take(&mut self.enabled) / runs.len().max(1) as u32;
         let rows = self.finished(rows, enabled);
-        let body = lay_out(&self.page(&rows, None));
+        let metrics = std::mem::take(&mut self.metrics);
+        let body = self.lay_out(&rows, metrics, None);
         if self.options.format != StatFormat::Table {
             return body;
         }
@@ -175,6 +215,10 @@ impl StatReport {
             (true, true) => rows = defaults::as_perf_shows(&rows, elapsed),
             (true, false) => {}
         }
+        if let Some(list) = &self.list {
+            // The place beside a metric's event is for the metric.
+            rows.iter_mut().filter(|row| !list.is_users(row.mention)).for_each(|row| row.rate = None);
+        }
         if self.options.hides_zeros {
             rows.retain(|row| {
                 row.state() == State::Unsupported || row.mean().is_some_and(|mean| mean.value != 0.0)
@@ -186,17 +230,40 @@ impl StatReport {
         rows
     }
 
-    fn page<'a>(&'a self, rows: &'a [Row], stamp: Option<Stamp>) -> Page<'a> {
-        Page { rows, stamp, options: &self.options, places: &self.places, has_cgroups: self.has_cgroups }
-    }
-}
-
-fn lay_out(page: &Page<'_>) -> String {
-    match &page.options.format {
-        StatFormat::Csv(separator) => script::csv(page, separator),
-        StatFormat::Json => script::json(page),
-        StatFormat::Table if page.options.imitates_perf => perf_table::rows(page),
-        StatFormat::Table => table::rows(page),
+    fn lay_out(&mut self, rows: &[Row], mut metrics: Vec<Measured>, stamp: Option<Stamp>) -> String {
+        let options = &self.options;
+        metrics.retain(|metric| !options.hides_zeros || !metric.is_idle());
+        let page = Page {
+            rows,
+            metrics: &metrics,
+            stamp,
+            options,
+            places: &self.places,
+            has_cgroups: self.has_cgroups,
+        };
+        let starts_page = stamp.is_some() && self.intervals.is_multiple_of(INTERVALS_PER_PAGE);
+        let only = self.list.as_ref().filter(|list| options.metrics_only && !list.metrics().is_empty());
+        let tells_all = options.has_own_table() || options.format == StatFormat::Json && only.is_none();
+        if !tells_all {
+            self.notes.extend(metrics::doubts(&metrics, only.is_none()));
+        }
+        match (&options.format, only) {
+            _ if options.has_own_table() => {
+                let counts = if only.is_some() { String::new() } else { table::rows(&page) };
+                let values =
+                    metric_table::lines(&page, self.list.as_ref().is_some_and(MetricList::is_topdown));
+                let is_apart = stamp.is_none() && !counts.is_empty() && !values.is_empty();
+                [counts, values].join(if is_apart { "\n" } else { "" })
+            }
+            (format, Some(list)) => {
+                let has_titles = self.intervals == 0 || starts_page && *format == StatFormat::Table;
+                metric_only::lines(&page, list.metrics(), has_titles)
+            }
+            (StatFormat::Csv(separator), _) => script::csv(&page, separator),
+            (StatFormat::Json, _) => script::json(&page),
+            (StatFormat::Table, _) if starts_page => perf_table::titles(&page) + &perf_table::rows(&page),
+            (StatFormat::Table, _) => perf_table::rows(&page),
+        }
     }
 }
 

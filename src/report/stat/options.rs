@@ -27,6 +27,8 @@ pub struct StatOptions {
     pub repeats_core_sums: bool,
     /// Whether the totals in CSV have `summary` in the column of an interval's time.
     pub labels_summary: bool,
+    /// Whether only metrics are shown, and no counts. For scripts, each metric then has a column or a key.
+    pub metrics_only: bool,
 }
 
 /// The layout of a report of counts.

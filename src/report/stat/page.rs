@@ -3,13 +3,16 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::metrics::Measured;
 use super::options::StatOptions;
-use super::place::Places;
+use super::place::{Place, Places};
 use super::row::Row;
 
 #[derive(Clone, Copy)]
 pub(super) struct Page<'a> {
     pub rows: &'a [Row],
+    /// Those of one place and cgroup are together.
+    pub metrics: &'a [Measured],
     /// For an interval.
     pub stamp: Option<Stamp>,
     pub options: &'a StatOptions,
@@ -28,6 +31,11 @@ impl fmt::Display for Stamp {
 }
 
 impl Page<'_> {
+    /// A place that shows which columns places have, unless nothing has one.
+    pub(super) fn some_place(&self) -> Option<Place> {
+        self.rows.iter().map(|row| row.place).find(|&place| place != Place::Everywhere)
+    }
+
     /// The row's value for a table, with commas between its thousands unless the options say otherwise.
     pub(super) fn table_value(&self, row: &Row) -> String {
         let number = row.short_value_text();

@@ -1,8 +1,8 @@
 //! Rows in the columns of perf's table.
 
+use super::metrics::{self, Entry};
 use super::page::Page;
 use super::place::Place;
-use super::row::Row;
 use crate::base::text::printable;
 
 /// The width of a rate with its `#` and its label.
@@ -24,7 +24,7 @@ fn unit_width(page: &Page<'_>) -> usize {
 
 /// The titles above the rows of intervals.
 pub(super) fn titles(page: &Page<'_>) -> String {
-    let place = match page.rows.iter().map(|row| row.place).find(|&place| place != Place::Everywhere) {
+    let place = match page.some_place() {
         None => String::new(),
         Some(Place::Thread(_)) => format!(" {:>16}-{:7}", "comm", "pid"),
         Some(Place::Cpu(_) | Place::WholeCore(_)) => " cpu   ".into(),
@@ -33,13 +33,13 @@ pub(super) fn titles(page: &Page<'_>) -> String {
     format!("#{:>15}{place} {:>18} {:>3$} events\n", "time", "counts", "unit", unit_width(page))
 }
 
-fn prefix(page: &Page<'_>, row: &Row) -> String {
+fn prefix(page: &Page<'_>, entry: &Entry<'_>) -> String {
     let stamp = page.stamp.map(|stamp| format!("{stamp:>16} ")).unwrap_or_default();
-    match row.place {
+    match entry.place {
         Place::Everywhere => stamp,
         Place::Thread(thread) => format!("{stamp}{:>16}-{thread:<7} ", page.places.thread_name(thread)),
         place if place.shows_counters() => {
-            format!("{stamp}{place:0$} {1:>4} ", place_width(place), row.counters())
+            format!("{stamp}{place:0$} {1:>4} ", place_width(place), entry.counters)
         }
         place => format!("{stamp}{place:0$} ", place_width(place)),
     }
@@ -47,27 +47,26 @@ fn prefix(page: &Page<'_>, row: &Row) -> String {
 
 pub(super) fn rows(page: &Page<'_>) -> String {
     let (unit_width, mut out) = (unit_width(page), String::new());
-    for row in page.rows {
-        let mut line = format!(
-            "{}{:>18} {:unit_width$} {:32}",
-            prefix(page, row),
-            page.table_value(row),
-            row.unit,
-            row.name
-        );
+    for entry in metrics::entries(page.rows, page.metrics) {
+        let (value, unit, name) =
+            entry.row.map(|row| (page.table_value(row), &*row.unit, &*row.name)).unwrap_or_default();
+        let mut line = format!("{}{value:>18} {unit:unit_width$} {name:32}", prefix(page, &entry));
         if page.has_cgroups {
-            line += &format!(" {:16}", row.cgroup.as_deref().unwrap_or(""));
+            line += &format!(" {:16}", entry.cgroup.unwrap_or(""));
         }
-        let rate = row.rate.map(|rate| {
-            let value = rate.value.map_or("nan".into(), |value| format!("{value:.*}", rate.decimals));
-            format!(" # {value:>8} {}", rate.label)
+        let rate = entry.row.and_then(|row| row.rate).map(|rate| {
+            (rate.value.map(|value| format!("{value:.*}", rate.decimals)), rate.label.to_owned())
         });
+        let rate = entry.metric.map(|metric| (metric.number(0, true), metric.label())).or(rate);
+        let rate = rate.map(|(value, label)| format!(" # {:>8} {label}", value.as_deref().unwrap_or("nan")));
         line += &format!("{:RATE_WIDTH$}", rate.unwrap_or_default());
-        if page.options.shows_spread && row.spread() > 0.0 {
-            line += &format!("  ( +-{:>6.2}% )", row.spread());
-        }
-        if row.percent_running() < 100.0 && (row.mean().is_some() || row.readings[0].time_enabled() > 0) {
-            line += &format!("  ({:.2}%)", row.percent_running());
+        if let Some(row) = entry.row {
+            if page.options.shows_spread && row.spread() > 0.0 {
+                line += &format!("  ( +-{:>6.2}% )", row.spread());
+            }
+            if row.percent_running() < 100.0 && (row.mean().is_some() || row.readings[0].time_enabled() > 0) {
+                line += &format!("  ({:.2}%)", row.percent_running());
+            }
         }
         out += &printable(&line);
         out.push('\n');

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use super::metrics::{self, Entry, Measured};
 use super::options::StatOptions;
-use super::page::{Page, Stamp};
+use super::page::Page;
 use super::place::Place;
 use super::row::Row;
 use crate::base::text::printable;
@@ -24,11 +25,18 @@ fn percent_running(row: &Row, options: &StatOptions) -> f64 {
 }
 
 pub(super) fn csv(page: &Page<'_>, separator: &str) -> String {
-    // A row that is for no one place keeps the columns of the others.
-    let some_place = page.rows.iter().map(|row| row.place).find(|&place| place != Place::Everywhere);
-    let records = page.rows.iter().map(|row| cells(page, row, some_place));
+    let some_place = page.some_place();
+    let entries = metrics::entries(page.rows, page.metrics);
+    join(entries.iter().map(|entry| cells(page, entry, some_place)), separator, page.options)
+}
+
+pub(super) fn join(
+    records: impl Iterator<Item = Vec<String>>,
+    separator: &str,
+    options: &StatOptions,
+) -> String {
     match separator.as_bytes() {
-        _ if page.options.imitates_perf => records.map(|cells| cells.join(separator) + "\n").collect(),
+        _ if options.imitates_perf => records.map(|cells| cells.join(separator) + "\n").collect(),
         &[byte] => {
             let mut writer = csv::WriterBuilder::new().delimiter(byte).flexible(true).from_writer(Vec::new());
             // Writing to memory cannot fail.
@@ -50,98 +58,165 @@ pub(super) fn csv(page: &Page<'_>, separator: &str) -> String {
     }
 }
 
-fn cells(page: &Page<'_>, row: &Row, some_place: Option<Place>) -> Vec<String> {
-    let options = page.options;
-    // A user's text is to be a cell that no spreadsheet takes for a formula.
-    let text = |text: &str| {
-        let is_risky = !options.imitates_perf && text.starts_with(['=', '+', '-', '@']);
-        format!("{}{}", if is_risky { "'" } else { "" }, printable(text))
-    };
+/// A user's text as a cell that no spreadsheet takes for a formula.
+pub(super) fn text_cell(text: &str, options: &StatOptions) -> String {
+    let is_risky = !options.imitates_perf && text.starts_with(['=', '+', '-', '@']);
+    format!("{}{}", if is_risky { "'" } else { "" }, printable(text))
+}
+
+/// The time and the place. A line that is for no one place keeps the columns of `some_place`.
+pub(super) fn first_cells(
+    page: &Page<'_>,
+    place: Place,
+    counters: usize,
+    some_place: Option<Place>,
+) -> Vec<String> {
     let mut cells = Vec::with_capacity(12);
     match page.stamp {
         Some(stamp) => cells.push(stamp.to_string()),
-        None if options.labels_summary => cells.push("summary".into()),
+        None if page.options.labels_summary => cells.push("summary".into()),
         None => {}
     }
-    match (row.place, some_place) {
+    match (place, some_place) {
         (_, None) => {}
         (Place::Everywhere, Some(other)) => {
             cells.extend(vec![String::new(); 1 + usize::from(other.shows_counters())])
         }
         (place, _) => {
-            cells.push(text(&page.places.label(place)));
-            cells.extend(place.shows_counters().then(|| row.counters().to_string()));
+            cells.push(text_cell(&page.places.label(place), page.options));
+            cells.extend(place.shows_counters().then(|| counters.to_string()));
         }
     }
-    cells.extend([row.short_value_text(), text(&row.unit), text(&row.name)]);
-    cells.extend(page.has_cgroups.then(|| text(row.cgroup.as_deref().unwrap_or(""))));
-    cells.extend(options.shows_spread.then(|| format!("{:.2}%", row.spread())));
-    cells.extend([time_running(row, options).to_string(), format!("{:.2}", percent_running(row, options))]);
-    let rate = row.rate.and_then(|rate| Some(format!("{:.*}", rate.decimals, rate.value?)));
-    cells.extend([rate.unwrap_or_default(), row.rate.map_or("", |rate| rate.label).to_owned()]);
+    cells
+}
+
+fn cells(page: &Page<'_>, entry: &Entry<'_>, some_place: Option<Place>) -> Vec<String> {
+    let (options, row) = (page.options, entry.row);
+    let text = |text: &str| text_cell(text, options);
+    let mut cells = first_cells(page, entry.place, entry.counters, some_place);
+    cells.extend(
+        row.map(|row| [row.short_value_text(), text(&row.unit), text(&row.name)]).unwrap_or_default(),
+    );
+    cells.extend(page.has_cgroups.then(|| text(entry.cgroup.unwrap_or(""))));
+    cells.extend(
+        options.shows_spread.then(|| row.map(|row| format!("{:.2}%", row.spread())).unwrap_or_default()),
+    );
+    let times =
+        |row| [time_running(row, options).to_string(), format!("{:.2}", percent_running(row, options))];
+    cells.extend(row.map(times).unwrap_or_default());
+    cells.extend(match (entry.metric, row.and_then(|row| row.rate)) {
+        (Some(metric), _) => {
+            [metric.number(3, options.imitates_perf).unwrap_or_default(), text(&metric.label())]
+        }
+        (None, Some(rate)) => [
+            rate.value.map(|value| format!("{value:.*}", rate.decimals)).unwrap_or_default(),
+            rate.label.to_owned(),
+        ],
+        (None, None) => Default::default(),
+    });
     cells
 }
 
 /// An object on one line, spaced as perf's are, since some readers search for `"interval" : `.
-struct Line<'a> {
+pub(super) struct Line<'a> {
     out: &'a mut String,
     separator: &'static str,
 }
 
 impl<'a> Line<'a> {
-    fn start(out: &'a mut String, stamp: Option<Stamp>) -> Self {
+    /// With the time and the place.
+    pub(super) fn start(out: &'a mut String, page: &Page<'_>, place: Place, counters: usize) -> Self {
         out.push('{');
         let mut line = Line { out, separator: "" };
-        if let Some(stamp) = stamp {
+        if let Some(stamp) = page.stamp {
             line.number("interval", stamp);
+        }
+        match (place, place.key()) {
+            (Place::Cpu(cpu), _) => line.text("cpu", &cpu.to_string()),
+            (place, Some(key)) => line.text(key, &page.places.label(place)),
+            (_, None) => {}
+        }
+        if place.shows_counters() {
+            line.number("counters", counters);
         }
         line
     }
 
     fn number(&mut self, key: &str, value: impl std::fmt::Display) {
+        let key = json::text(key).unwrap_or_default();
         // Writing to a string cannot fail.
-        let _ = write!(self.out, "{}\"{key}\" : {value}", std::mem::replace(&mut self.separator, ", "));
+        let _ = write!(self.out, "{}{key} : {value}", std::mem::replace(&mut self.separator, ", "));
     }
 
-    fn text(&mut self, key: &str, value: &str) {
+    pub(super) fn text(&mut self, key: &str, value: &str) {
         self.number(key, json::text(value).unwrap_or_default());
     }
 }
 
 pub(super) fn json(page: &Page<'_>) -> String {
     let (options, mut out) = (page.options, String::new());
-    for row in page.rows {
-        let mut line = Line::start(&mut out, page.stamp);
-        match (row.place, row.place.key()) {
-            (Place::Cpu(cpu), _) => line.text("cpu", &cpu.to_string()),
-            (place, Some(key)) => line.text(key, &page.places.label(place)),
-            (_, None) => {}
+    for entry in metrics::entries(page.rows, page.metrics) {
+        let mut line = Line::start(&mut out, page, entry.place, entry.counters);
+        if let Some(row) = entry.row {
+            line.text("counter-value", &row.value_text(6));
+            line.text("unit", &row.unit);
+            line.text("event", &row.name);
         }
-        if row.place.shows_counters() {
-            line.number("counters", row.counters());
-        }
-        line.text("counter-value", &row.value_text(6));
-        line.text("unit", &row.unit);
-        line.text("event", &row.name);
         if page.has_cgroups {
-            line.text("cgroup", row.cgroup.as_deref().unwrap_or(""));
+            line.text("cgroup", entry.cgroup.unwrap_or(""));
         }
-        if options.shows_spread {
-            line.number("variance", format_args!("{:.2}", row.spread()));
+        if let Some(row) = entry.row {
+            add_times_and_rate(&mut line, row, options);
         }
-        line.number("event-runtime", time_running(row, options));
-        line.number("pcnt-running", format_args!("{:.2}", percent_running(row, options)));
-        if let Some(rate) = row.rate {
-            line.text("metric-value", &rate.value.map_or("nan".into(), |value| format!("{value:.6}")));
-            line.text("metric-unit", rate.label);
-            if let Some(is_bad) = rate.is_bad {
-                line.text("metric-threshold", if is_bad { "bad" } else { "good" });
-            }
+        if let Some(metric) = entry.metric {
+            add_metric(&mut line, metric, options);
         }
-        if !options.imitates_perf {
-            line.text("state", row.state().as_str());
+        let state = entry.row.map(Row::state).or(entry.metric.map(Measured::state));
+        if let Some(state) = state.filter(|_| !options.imitates_perf) {
+            line.text("state", state.as_str());
         }
         out.push_str("}\n");
     }
     out
+}
+
+fn add_times_and_rate(line: &mut Line<'_>, row: &Row, options: &StatOptions) {
+    if options.shows_spread {
+        line.number("variance", format_args!("{:.2}", row.spread()));
+    }
+    line.number("event-runtime", time_running(row, options));
+    line.number("pcnt-running", format_args!("{:.2}", percent_running(row, options)));
+    if let Some(rate) = row.rate {
+        add_value(
+            line,
+            &rate.value.map_or("nan".into(), |value| format!("{value:.6}")),
+            rate.label,
+            rate.is_bad,
+        );
+    }
+}
+
+fn add_value(line: &mut Line<'_>, value: &str, label: &str, is_bad: Option<bool>) {
+    line.text("metric-value", value);
+    line.text("metric-unit", label);
+    if let Some(is_bad) = is_bad {
+        line.text("metric-threshold", if is_bad { "bad" } else { "good" });
+    }
+}
+
+fn add_metric(line: &mut Line<'_>, metric: &Measured, options: &StatOptions) {
+    let value = match options.imitates_perf {
+        true => metric.value().map_or("nan".into(), |value| format!("{value:.6}")),
+        false => metric.number(6, false).unwrap_or_else(|| "none".into()),
+    };
+    add_value(line, &value, &metric.label(), metric.exceeds_threshold());
+    let details = [
+        ("metric-state", Some(metric.state().as_str())),
+        ("metric-core-type", metric.metric().core_type()),
+        ("metric-cause", metric.cause()),
+        ("metric-implausible", metric.implausibility()),
+    ];
+    for (key, value) in details.into_iter().filter(|_| !options.imitates_perf) {
+        value.into_iter().for_each(|value| line.text(key, value));
+    }
 }

@@ -52,6 +52,7 @@ fn add_event(list: &mut EventList) -> Result<EventId> {
     attr.set(Field::EXCLUDE_HV, true);
     let id = EventId::at(list.ir.events.len());
     let event = Resolved {
+        is_for_own_cpus: false,
         attr,
         pmu: Arc::clone(list.machine.built_in(BuiltIn::Software)?),
         own_cpus: None,

@@ -1,5 +1,6 @@
 //! `evc stat`: its arguments.
 
+mod metrics;
 mod options;
 mod session;
 mod sink;
@@ -8,7 +9,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
-use evc::{Aggregation, EventList, Machine, StatReport};
+use evc::{Aggregation, EventList, Machine, MetricList, StatReport};
+use metrics::StatMetrics;
 use options::{OutputChoice, Refused};
 use session::Session;
 use sink::Sink;
@@ -80,6 +82,8 @@ pub struct Stat {
     #[command(flatten)]
     target: TargetChoice,
     #[command(flatten)]
+    metrics: StatMetrics,
+    #[command(flatten)]
     switch: SwitchChoice,
     #[command(flatten)]
     output: OutputChoice,
@@ -100,18 +104,27 @@ impl Stat {
             || self.for_each_cgroup.is_some()
             || self.command.is_empty() && !self.target.is_attached();
         let (list, has_default_events) = self.compile(&machine, is_system)?;
-        is_system |= !self.target.is_attached() && list.needs_whole_system();
+        let metrics = self.compile_metrics(&list, is_system)?;
+        is_system |= !self.target.is_attached()
+            && metrics.as_ref().map_or_else(|| list.needs_whole_system(), MetricList::is_uncore);
         self.check_aggregation(is_system)?;
 
-        let mut report = StatReport::new(self.output.options(is_system, self.repeat > 1)?);
+        let mut options = self.output.options(is_system, self.repeat > 1)?;
+        options.metrics_only = self.metrics.hides_counts(!self.events.is_empty());
+        let mut report = StatReport::new(options);
+        if let Some(metrics) = &metrics {
+            report = report.with_metrics(metrics);
+        }
         if has_default_events {
             report = report.of_default_events();
         }
         let (switch, sink) = (self.switch.open()?, Sink::open(&self.output)?);
         let signals = Signals::catch()?;
+        let _freeze = self.metrics.freeze_on_smi(&machine)?;
         let session = Session {
             stat: self,
             list,
+            metrics,
             is_system,
             has_default_events,
             signals: &signals,
@@ -162,7 +175,7 @@ impl Stat {
     /// The events, and whether they are the default ones.
     fn compile(&self, machine: &Machine, is_system: bool) -> Outcome<(EventList, bool)> {
         let mut inputs = self.events.read()?;
-        let is_default = inputs.is_empty();
+        let is_default = inputs.is_empty() && self.metrics.is_empty();
         if is_default && self.null {
             return Ok((EventList::empty(machine), false));
         } else if is_default {
@@ -171,7 +184,8 @@ impl Stat {
         if is_default || !persona::is_perf() {
             inputs.extend(StatReport::detailed_events(machine, self.detailed));
         }
-        let list = machine.compile_inputs(inputs)?;
+        let list =
+            if inputs.is_empty() { EventList::empty(machine) } else { machine.compile_inputs(inputs)? };
         Ok(match (self.all_user, self.all_kernel) {
             (true, _) => (list.in_user_space(), is_default),
             (_, true) => (list.in_kernel(), is_default),

@@ -4,7 +4,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use evc::{
-    Aggregation, Counters, Counts, Diagnostic, EventList, Kind, Plan, Severity, StatReport, State, Target,
+    Aggregation, Counters, Counts, Diagnostic, EventList, Kind, MetricList, Plan, Severity, StatReport,
+    State, Target,
 };
 
 use super::Stat;
@@ -18,6 +19,8 @@ use crate::switch::Switch;
 pub struct Session<'a> {
     pub stat: &'a Stat,
     pub list: EventList,
+    /// With `list` among their events.
+    pub metrics: Option<MetricList>,
     /// If not, and no task is named, the command is what is counted, and not only what is waited for.
     pub is_system: bool,
     pub has_default_events: bool,
@@ -29,27 +32,29 @@ pub struct Session<'a> {
     pub said: Vec<String>,
 }
 
+/// What one run of the command gave.
+struct Pass {
+    counts: Counts,
+    elapsed: Duration,
+    /// The user and system time of a command that was the target.
+    cpu_times: Option<[Duration; 2]>,
+    status: u8,
+}
+
 impl Session<'_> {
     /// Gives the exit status.
     pub fn run(mut self) -> Outcome<u8> {
         let stat = self.stat;
-        self.warn(self.list.notes().to_vec());
+        self.warn(self.metrics.as_ref().map_or(self.list.notes(), MetricList::notes).to_vec());
         let (mut runs, mut status, mut notes) = (0, 0, Vec::new());
         while (runs < stat.repeat || stat.repeat == 0)
             && self.signals.stop().is_none()
             && !self.sink.has_failed()
         {
-            hook("--pre", stat.pre.as_deref())?;
-            if stat.sync {
-                nix::unistd::sync();
-            }
-            let own_status = self.run_once(runs == 0 || stat.repeat == 0, &mut notes)?;
+            let own_status = self.run_passes(runs == 0 || stat.repeat == 0, &mut notes)?;
             runs += 1;
             // evc gives the last failure, and perf the last run's status.
             status = if own_status == 0 && !persona::is_perf() { status } else { own_status };
-            if own_status == 0 {
-                hook("--post", stat.post.as_deref())?;
-            }
             if stat.repeat == 0 {
                 self.summarise(&mut notes);
             }
@@ -66,6 +71,7 @@ impl Session<'_> {
             let text = self.report.summary(&stat.target.describe(&stat.command, self.is_system));
             self.sink.write(&text, self.signals);
         }
+        notes.extend(self.report.take_notes());
         self.warn(std::mem::take(notes));
     }
 
@@ -97,8 +103,46 @@ impl Session<'_> {
         Ok(self.switch.target(target))
     }
 
-    /// Gives the exit status. A run that a signal cuts short would spoil a mean, so it counts only if it `stands_alone`.
-    fn run_once(&mut self, stands_alone: bool, notes: &mut Vec<Diagnostic>) -> Outcome<u8> {
+    /// One whole run, which under `--no-multiplex` takes several passes. Gives the exit status. A run that a signal cuts
+    /// short would spoil a mean, so it counts only if it `stands_alone`.
+    fn run_passes(&mut self, stands_alone: bool, notes: &mut Vec<Diagnostic>) -> Outcome<u8> {
+        let stat = self.stat;
+        let lists = self
+            .metrics
+            .as_ref()
+            .map_or(vec![self.list.clone()], |metrics| metrics.passes().cloned().collect());
+        let mut passes: Vec<Pass> = Vec::new();
+        for list in &lists {
+            if lists.len() > 1 {
+                output::remark(format!("run {} of {}", passes.len() + 1, lists.len()));
+            }
+            hook("--pre", stat.pre.as_deref())?;
+            if stat.sync {
+                nix::unistd::sync();
+            }
+            passes.push(self.run_once(list)?);
+            if passes.last().is_some_and(|pass| pass.status == 0) {
+                hook("--post", stat.post.as_deref())?;
+            }
+            if self.signals.stop().is_some() {
+                break;
+            }
+        }
+        let status = passes.iter().map(|pass| pass.status).rfind(|&status| status != 0).unwrap_or(0);
+        if passes.len() < lists.len() {
+            output::remark(
+                "warning: the runs were stopped before all events were counted, so they are left out",
+            );
+        } else if stands_alone || self.signals.stop().is_none() {
+            let (elapsed, cpu_times) = (passes[0].elapsed, passes[0].cpu_times);
+            let counts: Vec<Counts> = passes.into_iter().map(|pass| pass.counts).collect();
+            self.report.add_passes(&counts, elapsed, cpu_times);
+            notes.extend(counts.iter().flat_map(Counts::notes));
+        }
+        Ok(status)
+    }
+
+    fn run_once(&mut self, list: &EventList) -> Outcome<Pass> {
         let stat = self.stat;
         let mut run = Run::prepare(
             self.signals,
@@ -106,7 +150,7 @@ impl Session<'_> {
             stat.target.ids(),
             stat.timeout.map(Duration::from_millis),
         )?;
-        let plan = Plan::counting(&self.list, &self.target(run.command_id())?)?;
+        let plan = Plan::counting(list, &self.target(run.command_id())?)?;
         let plan = if stat.strict { plan.strict() } else { plan };
         let _limit = DescriptorLimit::raise_for(&plan);
         let mut counters = plan.open()?;
@@ -126,11 +170,7 @@ impl Session<'_> {
         if stat.output.verbose > 0 {
             counts.totals().for_each(say_raw_count);
         }
-        if stands_alone || self.signals.stop().is_none() {
-            self.report.add_run(&counts, elapsed, cpu_times);
-            notes.extend(counts.notes());
-        }
-        Ok(status)
+        Ok(Pass { counts, elapsed, cpu_times, status })
     }
 
     /// Waits for the end of `run`, or of its intervals, which it prints on the way.
@@ -177,6 +217,8 @@ impl Session<'_> {
         let rows = self.report.interval(counts, time);
         let clear = if self.stat.output.interval_clear { CLEAR_SCREEN } else { "" };
         self.sink.write(&[clear, &rows].concat(), self.signals);
+        let doubts = self.report.take_notes();
+        self.warn(doubts);
         // An interval may be too short for an event's turn, which the end of the run explains if it matters.
         if counts.totals().any(|total| total.reading().state() == State::Partial) {
             self.warn(counts.notes().into_iter().filter(|note| note.kind() == Kind::Partial).collect());
