@@ -14,6 +14,9 @@ pub(crate) enum Class {
     Scheduling,
     Tracepoint,
     Breakpoint,
+    /// A `uprobe` or a `kprobe`.
+    Probe,
+
     /// Any other event that needs no hardware counter.
     Software,
     /// It writes a hardware trace.
@@ -42,6 +45,7 @@ impl Class {
             (kind::BREAKPOINT, _) => Class::Breakpoint,
             (_, Role::Core) => Class::of_core(pmu, words),
             (_, Role::Trace) => Class::Tracer,
+            (_, Role::Software) if pmu.probes().is_some() => Class::Probe,
             (_, Role::Software) => Class::Software,
             (_, Role::Uncore | Role::Other) => Class::Hardware,
         }
@@ -79,6 +83,10 @@ impl Class {
             Class::TopdownMetric(metric) => Some(0x8000 | u64::from(metric) << 8),
             _ => None,
         }
+    }
+
+    pub(crate) fn takes_filter(self) -> bool {
+        matches!(self, Class::Tracepoint | Class::Probe | Class::Tracer)
     }
 
     pub(crate) fn is_topdown(self) -> bool {

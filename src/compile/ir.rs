@@ -1,5 +1,6 @@
 //! The intermediate representation: what lowering makes, regrouping orders, and every later stage reads.
 
+use std::ffi::CString;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -10,7 +11,6 @@ use super::id::{EventId, GroupId, MentionId};
 use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Span;
-
 use crate::compile::syntax::lexer::is_blank;
 use crate::compile::syntax::modifiers::{Modifier, Modifiers};
 use crate::machine::pmu::{ListedCounters, Measure, Pmu, Role};
@@ -92,6 +92,14 @@ pub enum CallGraph {
     Lbr,
 }
 
+/// Where a probe is. Its offset is the attr's `config2`.
+#[derive(Clone, Debug)]
+pub(crate) struct Site {
+    /// A program's path, or a function of the kernel. It is empty if the offset is an address in the kernel.
+    pub name: CString,
+    pub is_return: bool,
+}
+
 /// What an event's built-in terms say, apart from its config words. Shared by its expansions.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
@@ -113,6 +121,7 @@ pub(crate) struct Settings {
     pub aux_action: u32,
     pub aux_sample_size: Option<u32>,
     pub ratio_to_previous: Option<f64>,
+    pub site: Option<Site>,
     /// What was given beside the text, for the kernel to apply.
     pub filter: Option<String>,
     /// These terms as written, but for `name` and `cpu`. A driver's is all name.
@@ -157,6 +166,10 @@ impl Resolved {
 
     pub(crate) fn setting<T>(&self, get: impl FnOnce(&Settings) -> Option<T>) -> Option<T> {
         self.settings.as_deref().and_then(get)
+    }
+
+    pub(crate) fn site(&self) -> Option<&Site> {
+        self.settings.as_deref()?.site.as_ref()
     }
 
     /// Takes it out of any group, as the event `id` of a list.

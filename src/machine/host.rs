@@ -9,7 +9,6 @@ use crate::base::arch::Arch;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
 use crate::machine::processor;
-
 use crate::machine::tables::{Table, overlay};
 
 pub(super) const BOOT_LINE: &str = "proc/cmdline";

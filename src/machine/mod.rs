@@ -8,6 +8,7 @@ pub(crate) mod pmu;
 pub(crate) mod processor;
 mod snapshot;
 pub(crate) mod source;
+pub(crate) mod symbols;
 pub(crate) mod tables;
 pub(crate) mod tracepoints;
 

@@ -27,6 +27,13 @@ pub(crate) enum Role {
     Other,
 }
 
+/// Where a PMU sets probes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Probes {
+    Programs,
+    Kernel,
+}
+
 /// The PMU of the figures that evc supplies itself.
 pub(crate) const TOOL: &str = "tool";
 
@@ -158,6 +165,14 @@ impl Pmu {
             role,
             cpus.map_or_else(|| online.clone(), |cpus| cpus.intersection(online)),
         ))
+    }
+
+    pub(crate) fn probes(&self) -> Option<Probes> {
+        match self.name.as_str() {
+            "uprobe" => Some(Probes::Programs),
+            "kprobe" => Some(Probes::Kernel),
+            _ => None,
+        }
     }
 
     fn path(&self, file: &str) -> String {

@@ -146,6 +146,14 @@ impl Source {
         }
     }
 
+    /// Where a file is on the running system.
+    pub(crate) fn locate(&self, path: &str) -> Option<PathBuf> {
+        match self {
+            Source::Live(mounts) => Some(mounts.resolve(path)),
+            Source::Stored(_) => None,
+        }
+    }
+
     fn absent_or_error<T>(&self, path: &str, outcome: io::Result<T>) -> Result<Option<T>> {
         match outcome {
             Ok(found) => Ok(Some(found)),

@@ -1,6 +1,7 @@
 //! The tracepoints in tracefs.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Machine;
@@ -72,6 +73,11 @@ impl Machine {
         let (source, path) = (&self.host().source, format!("{TRACING}/{path}"));
         let missing = || Error::error(Kind::File, format!("{} is missing", source.show(&path)));
         source.read(&path)?.map(Into::into).ok_or_else(missing)
+    }
+
+    /// Where the file `name` of tracefs is, unless this is a snapshot.
+    pub(crate) fn tracing_path(&self, name: &str) -> Option<PathBuf> {
+        self.host().source.locate(&format!("{TRACING}/{name}"))
     }
 
     /// Every `system` and `name` that may be a tracepoint.

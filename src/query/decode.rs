@@ -6,7 +6,6 @@ use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::generic::Generic;
 use crate::compile::lower::explain::unknown_pmu;
 use crate::compile::lower::names::{BUILT_IN, define, raw_code};
-
 use crate::machine::Machine;
 use crate::machine::format::{Bits, WORDS};
 use crate::machine::names::Pattern;

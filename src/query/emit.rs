@@ -82,7 +82,13 @@ impl EventList {
         terms.extend(own_cpus.split_terminator(',').map(|range| format!("cpu={range}")));
         terms.extend(event.terms().map(|(name, value)| match value {
             None => name.to_owned(),
-            Some(value) if is_word(value) || name != "metric-id" && !value.contains([',', ' ']) => {
+            Some(value)
+                if is_word(value)
+                    || name != "metric-id"
+                        && name != "path"
+                        && name != "symbol"
+                        && !value.contains([',', ' ']) =>
+            {
                 format!("{name}={value}")
             }
             Some(value) => format!("{name}='{value}'"),
@@ -104,7 +110,11 @@ impl EventList {
         if let Some(tool) = resolved.class.figure() {
             return (tool.name().into(), Vec::new());
         }
-        let (kind, words) = (resolved.attr.type_(), resolved.attr.config_words());
+        let (kind, mut words) = (resolved.attr.type_(), resolved.attr.config_words());
+        if resolved.site().is_some() {
+            // The terms that are kept give the offset.
+            words[2] = 0;
+        }
         let [config, config1, config2, config3, config4] = words;
         let mut extra = Spelling::words_only([0, config1, config2, config3, config4]).terms();
         let generic = Generic::from_encoding(kind, config);

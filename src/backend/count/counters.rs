@@ -15,6 +15,7 @@ use super::layout::Layout;
 use super::moment::{Answer, Moment, Raw, Stage, Value};
 use super::places::Places;
 use super::task_clocks::TaskClocks;
+use crate::backend::open::probes::Definition;
 use crate::backend::open::request::OpenRequest;
 use crate::backend::open::{self, Opened};
 use crate::backend::plan::Plan;
@@ -30,6 +31,8 @@ pub struct Counters {
     pub(super) layout: Arc<Layout>,
     /// One for each call.
     pub(super) files: Vec<File>,
+    /// They are removed when this is dropped, which is after `files`.
+    _probes: Vec<Definition>,
     /// For a call that was opened again: what its earlier descriptors had counted.
     pub(super) carried: HashMap<usize, Value>,
     clocks: TaskClocks,
@@ -77,7 +80,7 @@ impl Plan {
         &self,
         mut function: impl FnMut(&OpenRequest<'_>) -> io::Result<OwnedFd>,
     ) -> Result<Counters> {
-        let Opened { mut plan, files, unsupported } = open::open(self, &mut function)?;
+        let Opened { mut plan, files, unsupported, probes } = open::open(self, &mut function)?;
         let clocks = match TaskClocks::open(&plan, &mut function) {
             Ok(clocks) => clocks,
             Err(error) => {
@@ -101,6 +104,7 @@ impl Plan {
             cpu_times: CpuTimes::for_plan(&plan),
             layout: Arc::new(Layout::new(plan, unsupported)?),
             files,
+            _probes: probes,
             carried: HashMap::new(),
             places,
             can_reopen: false,

@@ -118,6 +118,7 @@ fn explain(doubt: Doubt, plan: &Plan, call: &Call) -> Option<Diagnostic> {
             "the kernel takes events off a task that runs a set-user-id or unreadable program",
         ),
         Doubt::NeverEnabled
+        | Doubt::NotInherited
         | Doubt::NoTurn
         | Doubt::CpuWasOffline
         | Doubt::Elsewhere

@@ -29,6 +29,8 @@ pub(super) enum Doubt {
     CpuWasOffline,
     CgroupWasRemoved,
     ThreadsMayBeMissing,
+    NotInherited,
+
     /// A pinned group lost its counters.
     Evicted,
     /// The kernel took the events off the command.
@@ -45,7 +47,7 @@ impl Doubt {
             NeverEnabled | NoExec | TasksHadEnded | NoTurn | CannotFireInUserSpace => State::NeverScheduled,
             DeadCounter | NotImplemented => State::Unsupported,
             Unclaimed | CpuWasOffline | CgroupWasRemoved | ThreadsMayBeMissing => State::Partial,
-            Evicted | LeftCommand | Elsewhere => State::Partial,
+            NotInherited | Evicted | LeftCommand | Elsewhere => State::Partial,
             Multiplexed => State::Estimated,
         }
     }
@@ -179,6 +181,9 @@ impl<'a> Evidence<'a> {
             () if self.any(timeline, |raw| raw.was_moved) && lags_behind_clock() => Doubt::CpuWasOffline,
             () if self.any(timeline, |raw| raw.cgroup_gaps > 0) => Doubt::CgroupWasRemoved,
             () if self.layout.plan.may_miss_threads => Doubt::ThreadsMayBeMissing,
+            () if self.layout.plan.uninherited.contains(&self.first_call(timeline).event) => {
+                Doubt::NotInherited
+            }
             () if self.is_evicted(timeline, times.enabled) => Doubt::Evicted,
             () if self.has_left_command(timeline, times.enabled) => Doubt::LeftCommand,
             () if timeline.zero == Zero::Unclaimed => Doubt::Unclaimed,

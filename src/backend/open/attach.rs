@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::request::{OpenFunction, OpenRequest};
 use super::{Opened, explain};
@@ -19,7 +19,8 @@ use crate::base::attr::abi::read;
 use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::{Error, Result};
 
-const MOST_ROUNDS: usize = 200;
+/// For how long to try. After that, the counts are marked.
+const PATIENCE: Duration = Duration::from_secs(1);
 /// Time for a thread that was being started to get its id.
 const BIRTH: Duration = Duration::from_micros(50);
 
@@ -58,13 +59,14 @@ pub(super) fn catch_new_threads(opened: &mut Opened, function: &mut OpenFunction
     opened.files.clear();
     let mut attaching =
         Attaching { plan, processes, function, threads: BTreeMap::new(), runs: BTreeMap::new() };
-    let mut is_complete = false;
-    for round in 1..=MOST_ROUNDS {
-        is_complete = attaching.round(round == MOST_ROUNDS)?;
-        if is_complete {
-            break;
+    let deadline = Instant::now() + PATIENCE;
+    let is_complete = loop {
+        let is_last = Instant::now() > deadline;
+        let is_complete = attaching.round(is_last)?;
+        if is_complete || is_last {
+            break is_complete;
         }
-    }
+    };
     let mut threads = attaching.threads;
     if threads.is_empty() {
         return Err(explain::refusal(plan, &plan.calls[0], &std::io::Error::from_raw_os_error(libc::ESRCH)));

@@ -53,6 +53,10 @@ fn invalid(plan: &Plan, call: &Call) -> (String, &'static str) {
             "the CPU cannot watch this range in this way".into(),
             "the length must be 1, 2, 4 or 8, the address a multiple of it, and `x` must stand alone",
         ),
+        _ if event.class == Class::Probe => (
+            "the kernel cannot put a probe there".into(),
+            "an offset must be the start of an instruction, and some of the kernel's own code takes no probes",
+        ),
         _ if attr.has(Field::PRECISE_IP) => {
             (format!("`{pmu}` cannot sample it this precisely"), "use fewer `p`, or `:P`")
         }

@@ -1,12 +1,12 @@
 //! Makes a plan's calls, and steps to a weaker plan where the kernel refuses one.
 
 mod attach;
-
 mod explain;
 mod fallback;
 mod filter;
 mod own_encoding;
 pub(crate) mod permission;
+pub(crate) mod probes;
 pub(crate) mod request;
 mod rescue;
 
@@ -15,19 +15,17 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 
+use probes::{Definition, Prepared};
 use request::{OpenFunction, OpenRequest};
 
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::{Batch, Call};
 use crate::backend::plan::target::Scope;
 use crate::backend::{cgroup, sys};
-use crate::compile::id::EventId;
-
 use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
-
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity};
-
+use crate::compile::id::EventId;
 use crate::compile::syntax::modifiers::Modifier;
 
 /// What came of opening a plan.
@@ -38,6 +36,8 @@ pub(crate) struct Opened {
     pub files: Vec<File>,
     /// The events that the kernel does not have.
     pub unsupported: Vec<EventId>,
+    /// To be dropped after `files`.
+    pub probes: Vec<Definition>,
 }
 
 struct Opening<'a, 'f> {
@@ -58,6 +58,9 @@ enum Progress {
 
 pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opened> {
     refuse_missing_machinery(plan)?;
+    let Prepared { plan, definitions } = probes::prepare(plan);
+    let plan = &*plan;
+
     let mut opening =
         Opening { plan, function, notes: Notes(plan.notes.clone()), unsupported: Vec::new(), cgroup: None };
     if let Some(note) = plan.notes.iter().find(|note| plan.is_strict && note.kind() == Kind::Fallback) {
@@ -82,9 +85,16 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
         }
     }
     let notes = opening.notes.in_expression(&plan.events.text);
-    let plan =
-        Plan { events: plan.events.clone(), target: plan.target.clone(), batches, calls, notes, ..*plan };
-    let mut opened = Opened { plan, files, unsupported: opening.unsupported };
+    let plan = Plan {
+        events: plan.events.clone(),
+        target: plan.target.clone(),
+        batches,
+        calls,
+        notes,
+        uninherited: plan.uninherited.clone(),
+        ..*plan
+    };
+    let mut opened = Opened { plan, files, unsupported: opening.unsupported, probes: definitions };
     attach::catch_new_threads(&mut opened, function)?;
     filter::apply(&opened.plan.events, &opened.plan.calls, &opened.files)?;
     Ok(opened)

@@ -8,7 +8,7 @@ use crate::base::attr::abi::sample;
 use crate::compile::class::Class;
 use crate::compile::ir::{Form, Resolved};
 use crate::compile::syntax::modifiers::Modifier;
-use crate::machine::pmu::Role;
+use crate::machine::pmu::{Probes, Role};
 
 enum Need {
     /// `kernel.perf_event_paranoid` at this level or below.
@@ -35,9 +35,9 @@ fn need(plan: &Plan, call: &Call) -> (&'static str, Need) {
     let is_foreign = || plan.events.machine.is_live() && call.thread.is_some_and(tasks::is_foreign);
     let is_function_tracer = matches!(&plan.events.view(call.event).mention().form, Form::Tracepoint(name) if &**name == "ftrace:function");
     let has_raw_data = event.class == Class::Tracepoint && attr.value(Field::SAMPLE_TYPE) & sample::RAW != 0;
-    match event.pmu.name.as_str() {
-        "uprobe" => ("set probes", Need::Capability("CAP_SYS_ADMIN")),
-        "kprobe" => ("set probes", Need::Capability("CAP_PERFMON")),
+    match event.pmu.probes() {
+        Some(Probes::Programs) => ("set probes", Need::Capability("CAP_SYS_ADMIN")),
+        Some(Probes::Kernel) => ("set probes", Need::Capability("CAP_PERFMON")),
         _ if is_foreign() => ("measure another user's task", Need::Ownership),
         _ if is_function_tracer => ("trace kernel functions", Need::Level(-1)),
         _ if has_raw_data => ("sample tracepoints", Need::Level(-1)),
@@ -57,7 +57,7 @@ fn counts_for_both_threads(event: &Resolved) -> bool {
 /// Whether falling back to user space would give a count.
 fn can_do_without_kernel(plan: &Plan, event: &Resolved) -> bool {
     let tells_levels_apart = match event.class {
-        Class::Scheduling | Class::Tracepoint => false,
+        Class::Scheduling | Class::Tracepoint | Class::Probe => false,
         Class::Software => event.pmu.name == "software",
         Class::Hardware => event.pmu.role == Role::Core,
         _ => true,

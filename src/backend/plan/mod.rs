@@ -20,6 +20,7 @@ use crate::base::attr::abi::read;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
 use crate::base::limits;
 use crate::compile::events::EventList;
+use crate::compile::id::EventId;
 
 /// Every call of `perf_event_open` that measuring a target takes. Making one opens nothing.
 #[derive(Clone)]
@@ -33,6 +34,8 @@ pub struct Plan {
     pub(crate) is_strict: bool,
     /// Whether its processes started threads faster than events could be opened on them.
     pub(crate) may_miss_threads: bool,
+    /// The events that new threads and children were to inherit, and cannot.
+    pub(crate) uninherited: Vec<EventId>,
 }
 
 impl Plan {
@@ -109,6 +112,7 @@ impl Plan {
             is_sampling,
             is_strict: false,
             may_miss_threads: false,
+            uninherited: Vec::new(),
         }
     }
 

@@ -24,8 +24,9 @@ use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
 /// The ring buffers of a sampling plan's [`Counters`]: one for each CPU, and more only for `overwrite` events and
 /// for a second tracer.
 pub struct Sampler {
-    counters: Counters,
+    /// A mapping keeps its event open, so these are dropped first.
     buffers: Buffers,
+    counters: Counters,
     /// Whether the rings are smaller than the default, though no size was asked for.
     is_shrunk: bool,
     index: Index,

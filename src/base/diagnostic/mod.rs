@@ -256,8 +256,9 @@ impl Diagnostic {
     pub fn to_line(&self) -> String {
         let mut line = format!("{}: {}", self.0.severity.as_str(), self.0.message);
         let places = self.0.expression.iter().flat_map(|text| self.spans().filter_map(|span| text.get(span)));
-        let unnamed: Vec<String> =
+        let mut unnamed: Vec<String> =
             places.map(words::quote).filter(|place| place != "``" && !line.contains(place)).collect();
+        unnamed.dedup();
         if !unnamed.is_empty() {
             line += &format!(" (at {})", crate::base::text::printable(&words::all(unnamed)));
         }

@@ -10,7 +10,6 @@ use crate::base::attr::abi::kind;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result, Span};
 use crate::base::generic::Tool;
-
 use crate::compile::syntax::ast::Term;
 use crate::machine::format::Bits;
 use crate::machine::pmu::{ListedCounters, Measure, Named, Pmu, Role, TOOL};

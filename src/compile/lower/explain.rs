@@ -1,6 +1,6 @@
 //! Says why a name is unknown here, and what was probably meant.
 
-use super::names::{BUILT_IN, base, raw_code};
+use super::names::{BUILT_IN, PROBE_TERMS, base, raw_code};
 use crate::base::arch::Arch;
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Span};
@@ -225,7 +225,12 @@ pub(super) fn unknown_pmu_or_event(machine: &Machine, name: &str) -> Error {
 /// `has_value` tells a field from what could also be an event's name.
 pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: bool) -> Error {
     let lower = name.to_ascii_lowercase();
-    let fields: Vec<&str> = pmu.fields().into_iter().map(|(name, _)| name).collect();
+    let fields: Vec<&str> = pmu
+        .fields()
+        .into_iter()
+        .map(|(name, _)| name)
+        .chain(pmu.probes().into_iter().flat_map(|_| PROBE_TERMS))
+        .collect();
     let terms = fields.iter().copied().chain(BUILT_IN).chain(WORDS);
     let field_list = match fields.is_empty() {
         true => format!("`{}` has no format fields; set `config` itself", pmu.name),

@@ -4,6 +4,7 @@ mod codes;
 mod encode;
 pub(crate) mod explain;
 pub(crate) mod names;
+mod probes;
 pub(crate) mod terms;
 
 use std::sync::Arc;
@@ -42,6 +43,7 @@ struct Lowering<'a> {
 }
 
 /// One written event, with all that holds for each of its expansions.
+#[derive(Clone)]
 struct Request<'a> {
     event: &'a ast::Event,
     group: Option<GroupId>,
@@ -154,6 +156,12 @@ impl<'a> Lowering<'a> {
         let (machine, name) = (self.machine, span.of(self.text));
         if request.event.slashes.is_some() {
             let devices = self.devices_called(name, span)?;
+            if let [device] = devices[..]
+                && let pmu = machine.load(device)?
+                && let Some(probes) = pmu.probes().filter(|_| self.names_a_site(&request.terms))
+            {
+                return self.probe(request, span, pmu, probes);
+            }
             if !devices.is_empty() {
                 let mut attempts = self.attempts();
                 for device in devices {
@@ -305,7 +313,7 @@ impl<'a> Lowering<'a> {
             return Ok(());
         }
         let class = encoded.tool.map_or_else(|| Class::of(pmu, encoded.kind, &encoded.words), Class::Figure);
-        if settings.as_ref().is_some_and(|settings| settings.filter.is_some()) && !takes_filter(pmu, class) {
+        if settings.as_ref().is_some_and(|settings| settings.filter.is_some()) && !class.takes_filter() {
             return Err(explain::cannot_be_filtered());
         }
         let mut attr = Attr::new(encoded.kind, encoded.words);
@@ -441,10 +449,6 @@ fn for_candidates<'a>(
         }
     }
     Ok(())
-}
-
-fn takes_filter(pmu: &Pmu, class: Class) -> bool {
-    matches!(class, Class::Tracepoint | Class::Tracer) || ["kprobe", "uprobe"].contains(&pmu.name.as_str())
 }
 
 /// Naming any privilege level excludes the others, and so does naming the guest or the host.

@@ -36,6 +36,9 @@ pub(crate) const BUILT_IN: [&str; 20] = [
     "ratio-to-prev",
 ];
 
+/// The terms that say where a probe is.
+pub(super) const PROBE_TERMS: [&str; 3] = ["path", "symbol", "offset"];
+
 /// What a name stands for on one PMU.
 pub(super) enum Base<'a> {
     Named(Named<'a>),

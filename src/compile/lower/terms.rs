@@ -21,7 +21,7 @@ use crate::machine::tables::row::number;
 /// The most user stack that fits in a record beside its header.
 pub(crate) const MAX_STACK_DUMP: u32 = 65_528;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Terms {
     /// What `config` to `config4` say.
     pub words: [Option<u64>; 5],

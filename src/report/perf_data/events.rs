@@ -13,6 +13,7 @@ use crate::base::text::printable;
 use crate::compile::class::Class;
 use crate::compile::events::Event;
 use crate::compile::id::EventId;
+use crate::compile::ir::Resolved;
 
 #[derive(Clone)]
 pub(super) struct FileEvent {
@@ -54,13 +55,16 @@ pub(super) fn of(sampler: &mut Sampler) -> Result<Vec<FileEvent>> {
     let encode =
         |attr: &Attr| size.and_then(|size| resized(attr, size)).unwrap_or_else(|| attr.as_bytes().to_vec());
 
-    let describe = |id: EventId| FileEvent {
-        id,
-        name: printable(&name(plan.events.view(id), attrs[&id], names.get(&id))).into_owned(),
-        opened: attrs[&id].clone(),
-        attr: encode(attrs[&id]),
-        bare_attr: encode(&without_format(attrs[&id])),
-        sample_ids: Vec::new(),
+    let describe = |id: EventId| {
+        let opened = as_probe(attrs[&id], &plan.events[id]);
+        FileEvent {
+            id,
+            name: printable(&name(plan.events.view(id), &opened, names.get(&id))).into_owned(),
+            attr: encode(&opened),
+            bare_attr: encode(&without_format(&opened)),
+            opened,
+            sample_ids: Vec::new(),
+        }
     };
     let mut events: Vec<FileEvent> = order.into_iter().map(describe).collect();
     add_ids(&mut events, sampler.index());
@@ -85,6 +89,17 @@ fn name(event: Event<'_>, opened: &Attr, as_counted: Option<&String>) -> String 
         Some(clock) => clock.name(),
         None => as_counted.cloned().unwrap_or_else(|| event.name()),
     }
+}
+
+/// A probe may have been opened as a tracepoint, which is gone when the file is read.
+fn as_probe(opened: &Attr, event: &Resolved) -> Attr {
+    let mut attr = opened.clone();
+    if event.site().is_some() {
+        for field in [Field::TYPE, Field::CONFIG, Field::CONFIG1, Field::CONFIG2] {
+            attr.set(field, event.attr.value(field));
+        }
+    }
+    attr
 }
 
 fn resized(attr: &Attr, size: usize) -> Option<Vec<u8>> {

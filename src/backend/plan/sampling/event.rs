@@ -65,7 +65,7 @@ fn rate(event: &Resolved, options: &Sampling) -> Result<Rate> {
     };
     let default = || match event.class {
         Class::Tracer => Rate::Period(event.pmu.capability("min_interval").unwrap_or(1)),
-        Class::Tracepoint | Class::Breakpoint => Rate::Period(1),
+        Class::Tracepoint | Class::Breakpoint | Class::Probe => Rate::Period(1),
         _ if event.default_period != 0 => Rate::Period(event.default_period.into()),
         _ => Rate::Frequency(DEFAULT_FREQUENCY),
     };

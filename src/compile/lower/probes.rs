@@ -1,0 +1,133 @@
+//! The terms `path`, `symbol` and `offset`, which put a probe on a function.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::names::PROBE_TERMS;
+use super::terms::{Terms, number_at};
+use super::{Lowering, Request};
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Error, Kind, Result, Span};
+use crate::compile::ir::{Form, Site};
+use crate::compile::syntax::ast::Term;
+use crate::machine::pmu::{Pmu, Probes};
+use crate::machine::symbols;
+
+/// Where the values of these terms are.
+#[derive(Default)]
+struct Written {
+    path: Option<Span>,
+    symbol: Option<Span>,
+    offset: Option<Span>,
+}
+
+impl Lowering<'_> {
+    pub(super) fn names_a_site(&self, terms: &Terms) -> bool {
+        terms.own.iter().any(|term| PROBE_TERMS.contains(&term.name.of(self.text)))
+    }
+
+    pub(super) fn probe(
+        &mut self,
+        request: &Request<'_>,
+        name: Span,
+        pmu: &Arc<Pmu>,
+        probes: Probes,
+    ) -> Result<()> {
+        let mut request = request.clone();
+        let written = self.take_site_terms(&mut request.terms)?;
+        let mut encoded = self.encode(pmu, None, &request.terms, request.event.span)?;
+        if encoded.words[1..3] != [0, 0] {
+            return Err(Error::error(
+                Kind::Term,
+                "`config1` and `config2` hold a probe's place, and cannot be set",
+            ));
+        }
+        let offset = written.offset.map_or(Ok(0), |span| number_at(self.text, span))?;
+        let is_return = pmu.field("retprobe")?.is_some_and(|bits| bits.extract(&encoded.words) != 0);
+        if let (true, Some(_), Some(span)) = (is_return && offset != 0, written.symbol, written.offset) {
+            return Err(Error::error(Kind::Term, "a return probe goes on a function's first instruction")
+                .at(span)
+                .with_help("drop `offset` or `retprobe`"));
+        }
+        let (site, offset) = match probes {
+            Probes::Programs => self.in_program(&written, offset)?,
+            Probes::Kernel => (self.in_kernel(&written)?, offset),
+        };
+        encoded.words[2] = offset;
+        let site = CString::new(site).map_err(|_| Error::error(Kind::Term, "a name cannot hold a NUL"))?;
+        Arc::make_mut(request.terms.settings.get_or_insert_default()).site =
+            Some(Site { name: site, is_return });
+        self.push_only(&request, Form::Pmu(name), pmu, encoded)
+    }
+
+    /// Moves them from those that the PMU reads to those that are kept as written.
+    fn take_site_terms(&self, terms: &mut Terms) -> Result<Written> {
+        let mut written = Written::default();
+        for term @ Term { name, value } in std::mem::take(&mut terms.own) {
+            let word = name.of(self.text);
+            let place = match word {
+                "path" => &mut written.path,
+                "symbol" => &mut written.symbol,
+                "offset" => &mut written.offset,
+                _ => {
+                    terms.own.push(term);
+                    continue;
+                }
+            };
+            let wrong = |problem| Error::error(Kind::Term, format!("`{word}` {problem}")).at(name);
+            let value = value.ok_or_else(|| wrong("needs a value"))?;
+            if place.replace(value).is_some() {
+                return Err(wrong("is given twice").with_help("write each probe as an event of its own"));
+            }
+            let kept = &mut Arc::make_mut(terms.settings.get_or_insert_default()).kept;
+            kept.push((word.to_owned(), Some(value.of(self.text).to_owned())));
+        }
+        Ok(written)
+    }
+
+    /// The file's whole path, and the offset in it.
+    fn in_program(&self, written: &Written, offset: u64) -> Result<(Vec<u8>, u64)> {
+        let (Some(path_span), Some(_)) = (written.path, written.symbol.or(written.offset)) else {
+            return Err(Error::error(Kind::Term, "a `uprobe` needs a `path`, and a `symbol` or an `offset`")
+                .with_help("write `uprobe/path='/bin/bash',symbol=readline/`"));
+        };
+        let path = Path::new(path_span.of(self.text));
+        symbols::open_program(path).map_err(|error| error.at(path_span))?;
+        let mut start = 0;
+        if let Some(span) = written.symbol {
+            let name = span.of(self.text);
+            let function = symbols::function_in(path, name).map_err(|error| error.at(span))?;
+            if function.size > 0 && offset >= function.size {
+                let message =
+                    format!("this is past the end of {}, which has {} bytes", quote(name), function.size);
+                return Err(Error::error(Kind::Term, message).at(written.offset.unwrap_or(span)));
+            }
+            start = function.offset;
+        }
+        let whole =
+            std::path::absolute(path).map_err(|error| Error::system("find the working folder", &error))?;
+        Ok((whole.into_os_string().into_vec(), start.saturating_add(offset)))
+    }
+
+    /// The function's name, which is empty if the offset is an address.
+    fn in_kernel(&self, written: &Written) -> Result<Vec<u8>> {
+        if let Some(path) = written.path {
+            return Err(Error::error(Kind::Term, "a `kprobe` is in the kernel, and takes no `path`")
+                .at(path)
+                .with_help("a probe in a program is a `uprobe`"));
+        }
+        let Some(span) = written.symbol else { return Ok(Vec::new()) };
+        let name = span.of(self.text);
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.:$".contains(c)) {
+            return Err(
+                Error::error(Kind::Term, format!("{} is not a function's name", quote(name))).at(span)
+            );
+        }
+        if self.machine.is_live() {
+            symbols::require_kernel_function(name).map_err(|error| error.at(span))?;
+        }
+        Ok(name.into())
+    }
+}
