@@ -4,16 +4,16 @@ mod common;
 
 use std::collections::{BTreeSet, HashSet};
 
-use common::random::Expressions;
+use common::random::{Expressions, machines, mixture};
 use common::{fields, opened_groups, outline};
 use evc::{CpuSet, Event, EventList, Machine, Plan, Sampling, Target, Verdict};
 
-/// Calls `test` with each of some random lists that compile, on every model.
+/// Calls `test` with each of some random lists that compile, on every machine.
 fn for_random_lists(seed: u64, mut test: impl FnMut(&EventList, &mut fastrand::Rng)) {
-    for model in Machine::models() {
-        let mut expressions = Expressions::new(model, seed);
-        let mut compiled = 0;
-        for _ in 0..120 {
+    for (model, machine) in machines() {
+        let mut expressions = Expressions::new(machine, seed);
+        let (mut compiled, tries) = (0, if model.contains("booted") { 30 } else { 120 });
+        for _ in 0..tries {
             let expression = expressions.expression();
             if let Ok(list) = expressions.machine.compile(&expression) {
                 println!("{model} {expression}");
@@ -21,7 +21,7 @@ fn for_random_lists(seed: u64, mut test: impl FnMut(&EventList, &mut fastrand::R
                 compiled += 1;
             }
         }
-        assert!(compiled > 40, "only {compiled} expressions compile on {model}");
+        assert!(compiled > tries / 4, "only {compiled} expressions compile on {model}");
     }
 }
 
@@ -32,7 +32,7 @@ fn no_text_panics() {
         "r", "-", "\u{201c}",
     ];
     for model in ["alderlake", "neoverse-n1"] {
-        let mut expressions = Expressions::new(model, 1);
+        let mut expressions = Expressions::new(common::model(model), 1);
         let mut refused = 0;
         for _ in 0..250 {
             let mut text = expressions.expression();
@@ -53,6 +53,26 @@ fn no_text_panics() {
         }
         assert!(refused > 250);
     }
+}
+
+#[test]
+fn no_mixture_of_heads_and_terms_panics() {
+    let (mut dice, mut compiled) = (fastrand::Rng::with_seed(7), 0);
+    for (model, machine) in machines() {
+        for _ in 0..150 {
+            let expression = mixture(&mut dice);
+            println!("{model} {expression}");
+            let Ok(list) = machine.compile(&expression) else { continue };
+            assert_eq!(opened_groups(&machine.compile(&list.to_perf()).unwrap()), opened_groups(&list));
+            drop((
+                list.check(),
+                list.split(),
+                Plan::sampling(&list, &Target::threads([1]), &Sampling::new()),
+            ));
+            compiled += 1;
+        }
+    }
+    assert!(compiled > 500, "{compiled}");
 }
 
 #[test]

@@ -27,7 +27,8 @@ for value in $(values <log | sort -n | sed -n '1p; $p'); do
 done
 expect_not "are estimates" '"exact"' cat log
 evc stat -j --hybrid-merge -e "$(repeated branches 10)" sh -c 'for i in 1 2 3 4 5 6 7 8; do work 1:8; done' >log 2>&1
-near "the branches of many short children" "$(values <log | sort -n | head -n 1)" "$branches * 2 * $(spent 1)" 15
+# An event that never had a turn says so.
+near "the branches of many short children" "$(values <log | grep -v counted | sort -n | head -n 1)" "$branches * 2 * $(spent 1)" 15
 
 case $CHIP in
 alderlake | sapphirerapids)
@@ -46,4 +47,11 @@ if [ "$CHIP" = alderlake ]; then
     echo 0 >$online
     evc stat -j -a --hybrid-merge -e cycles sh -c "echo 1 >$online; sleep 0.3" >log 2>&1
     expect "a small core that comes online" '"state" : "partial".*CPUs 3 counted for only part' cat log
+fi
+
+if [ "$CHIP" = cascadelakex ]; then
+    paranoid 1
+    expect "both threads of a core need level 0" 'paranoid=0' as_user 'evc stat -e cpu/event=0x3c,any=1/ true'
+    paranoid 0
+    expect "which is enough" '^[1-9][0-9]*,' as_user 'evc stat -x, -e cpu/event=0x3c,any=1/ true'
 fi

@@ -26,6 +26,31 @@ const OTHERS: [&str; 9] = [
     "r8000",
 ];
 
+/// What can stand before a term list, and terms of every sort. Most pairs of them make no sense.
+const HEADS: &str = "tracepoint software breakpoint tool uprobe kprobe msr cpu cpu_core cpu_* * intel_pt power default_core \
+    sched:sched_switch mem:0x10 r8000 0:1 2:1 cycles slots duration_time task-clock LLC-loads";
+const TERMS: &str = "sched:sched_switch config=1 config1=1 config2=0 event=0 event=cycles umask=0x80 cycles slots r400 cs \
+    duration_time topdown-retiring legacy-hardware-config=1 legacy-cache-config=0 retprobe offset=4 symbol=main \
+    path='/bin/sh' cpu=1 name=x percore period=0 aux-output ratio-to-prev=2";
+
+/// The built-in models, and the machines that real drivers made.
+pub fn machines() -> Vec<(String, Machine)> {
+    let mut all: Vec<_> =
+        Machine::models().map(|name| (name.to_owned(), Machine::model(name).unwrap())).collect();
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/machines")).unwrap() {
+        let path = entry.unwrap().path();
+        let machine = Machine::from_snapshot(std::fs::File::open(&path).unwrap()).unwrap();
+        all.push((path.display().to_string(), machine));
+    }
+    all
+}
+
+pub fn mixture(dice: &mut Rng) -> String {
+    let count = dice.usize(..4);
+    let terms = dice.choose_multiple(TERMS.split(' '), count);
+    format!("{}/{}/", dice.choose_multiple(HEADS.split(' '), 1)[0], terms.join(","))
+}
+
 pub struct Expressions {
     pub machine: Machine,
     /// Names and `pmu/name/` forms, by where they come from.
@@ -34,8 +59,7 @@ pub struct Expressions {
 }
 
 impl Expressions {
-    pub fn new(model: &str, seed: u64) -> Self {
-        let machine = Machine::model(model).unwrap();
+    pub fn new(machine: Machine, seed: u64) -> Self {
         let listing = machine.list("").unwrap();
         let both = |event: &evc::Listed<'_>| [event.name().to_owned(), event.expression()];
         let mut names: Vec<Vec<String>> = listing

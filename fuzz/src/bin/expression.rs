@@ -5,7 +5,15 @@ use std::sync::LazyLock;
 use evc::{EventList, Machine};
 
 static MACHINES: LazyLock<Vec<Machine>> =
-    LazyLock::new(|| Machine::models().map(|name| Machine::model(name).unwrap()).collect());
+    LazyLock::new(|| Machine::models().map(|name| Machine::model(name).unwrap()).chain(booted()).collect());
+
+/// The machines that real drivers made.
+fn booted() -> impl Iterator<Item = Machine> {
+    let entries = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/lab/machines")).unwrap();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths.into_iter().map(|path| Machine::from_snapshot(std::fs::File::open(path).unwrap()).unwrap())
+}
 
 fn attrs(list: &EventList) -> Vec<(Vec<u8>, String)> {
     let mut all: Vec<_> = list

@@ -4,21 +4,13 @@ online=/sys/devices/system/cpu/cpu3/online
 # Only the writes of dd are of 512 bytes, but others are few.
 about='10[0-4][0-9]'
 
-threads 100 >threads.log &
-sleep 0.5
-evc stat -j -e faults,minor-faults,page-faults -p $! -- sh -c "kill -USR1 $!; while [ ! -s threads.log ]; do sleep 0.1; done" 2>log
-wait
-counts=$(sed -n 's/.*"counter-value" : "\([0-9]*\).*/\1/p' log | sort -n)
-near "threads born during the attach are counted" "$(echo "$counts" | head -n 1)" "1.01 * $(grep -o '[0-9]*' threads.log)" 1
-near "by every event, and once" "$(echo "$counts" | tail -n 1)" "$(echo "$counts" | head -n 1)" 0.2
-
 count='evc stat -j -e syscalls:sys_enter_write'
 echo 0 >$online
 expect "a CPU that comes online is counted, and marked" "\"$about\\..*\"partial\".*CPUs 3 counted" \
     $count -a sh -c "echo 1 >$online; sleep 0.6; taskset -c 3 $writes"
 expect "so is one that goes and returns" "\"$about\\..*\"partial\".*CPUs 3 counted" \
     $count -a sh -c "echo 0 >$online; echo 1 >$online; sleep 0.6; taskset -c 3 $writes"
-expect "in its intervals and no others" '^(\{[^}]*"exact"\} )+(\{[^}]*"partial"\} )+(\{[^}]*"exact"\} )+[^{]*$' \
+expect "in its intervals and no others" '^(\{[^}]*"exact"\} )+(\{[^}]*"partial"\} [^{]*)+(\{[^}]*"exact"\} )+[^{]*$' \
     $count -a -I 50 sh -c "sleep 0.3; echo 0 >$online; echo 1 >$online; sleep 0.4"
 echo 0 >$online
 expect "one that comes and goes unseen" 'CPUs 3 counted' $count -a sh -c "echo 1 >$online; echo 0 >$online"

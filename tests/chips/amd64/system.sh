@@ -46,3 +46,25 @@ expect "paranoid 3: nothing" 'paranoid is 3.*paranoid=2' at_level 3 'evc stat -e
 cp /bin/spin /tmp/unreadable
 chmod 711 /tmp/unreadable
 expect "a program that the kernel hides" '>=.*only part of the command' at_level 2 'evc stat -e task-clock:u /tmp/unreadable 300000000'
+
+# The agent sees a cgroup come, counts in it, and lets it go.
+fleet=/sys/fs/cgroup/fleet
+mkdir $fleet
+printf 'syscalls:sys_enter_write  # writes\nno_such_event\n' >agent.events
+agent agent.events $fleet 0.2 >agent.log 2>agent.errors &
+# lines N: waits for N more of the agent's lines.
+lines() {
+    local wanted=$(($(wc -l <agent.log) + $1))
+    while [ "$(wc -l <agent.log)" -lt $wanted ] && kill -0 $!; do sleep 0.1; done
+}
+mkdir $fleet/web
+lines 2
+sh -c "echo 0 >$fleet/web/cgroup.procs; exec $writes"
+lines 2
+rmdir $fleet/web
+lines 3
+kill $!
+near "an agent's intervals add up" "$(grep -o '"count":[0-9]*' agent.log | awk -F: '{ sum += $2 } END { print sum }')" 1000 0
+expect "it lets go of a cgroup that is gone" '"cgroups":\{\}' tail -n 1 agent.log
+expect "and says what it left out" 'no_such_event.*agent.events:2' cat agent.errors
+rmdir $fleet

@@ -1,0 +1,29 @@
+//! The folders of `src/` are layers, as `docs/architecture.md` says.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const LAYERS: [&str; 7] = ["base", "machine", "compile", "query", "backend", "metric", "report"];
+
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+#[test]
+fn a_layer_uses_only_earlier_ones_and_nothing_through_the_root() {
+    let mut uses = 0;
+    for (position, layer) in LAYERS.iter().enumerate() {
+        for file in files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer)) {
+            let text = fs::read_to_string(&file).unwrap();
+            let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+            for path in code.flat_map(|line| line.split("crate::").skip(1)) {
+                let is_allowed =
+                    LAYERS[..=position].iter().any(|earlier| path.starts_with(&format!("{earlier}::")));
+                assert!(is_allowed, "{} uses crate::{path}", file.display());
+                uses += 1;
+            }
+        }
+    }
+    assert!(uses > 100);
+}
