@@ -98,7 +98,7 @@ pub use metric::resolved::Metric;
 pub use metric::value::MetricValue;
 pub use query::decode::Decoded;
 pub use query::fit::answer::{Fit, GroupFit, Verdict};
-pub use query::list::{Listed, ListedPmu, Listing, Source};
+pub use query::list::listing::{Listed, ListedPmu, Listing, Source};
 pub use report::pages::check::Checked;
 pub use report::pages::page::{Form, Page};
 pub use report::perf_data::recorder::Recorder;

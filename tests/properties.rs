@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use common::random::{Expressions, machines, mixture};
 use common::{fields, opened_groups, outline};
-use evc::{CpuSet, Event, EventList, Machine, Plan, Sampling, Target, Verdict};
+use evc::{CpuSet, Event, EventList, Plan, Sampling, Target, Verdict};
 
 /// Calls `test` with each of some random lists that compile, on every machine.
 fn for_random_lists(seed: u64, mut test: impl FnMut(&EventList, &mut fastrand::Rng)) {
@@ -139,7 +139,11 @@ fn a_kernel_accepts_every_group() {
             let raw = |event: &Event<'_>| {
                 event
                     .attr()
-                    .filter(|attr| has_slots && attr.type_() == 4 && attr.config_words()[1] == 0)
+                    .filter(|attr| {
+                        has_slots
+                            && attr.type_() == 4
+                            && (attr.config() == 0x400 || attr.config_words()[1] == 0)
+                    })
                     .map(evc::Attr::config)
             };
             let topdown: Vec<u64> = members

@@ -66,6 +66,12 @@ impl<'a> Lowering<'a> {
     ) -> Result<Encoded> {
         let mut draft = Draft { base, words: terms.words, written: Layer::default() };
         if let (None, Some(generic)) = (&draft.base, terms.generic) {
+            if pmu.role != Role::Core {
+                return Err(Error::error(
+                    Kind::Term,
+                    format!("only a core PMU has generic events, and `{}` is none", pmu.name),
+                ));
+            }
             draft.base = Some((Base::Generic(generic), span));
         }
         for (index, &term) in terms.own.iter().enumerate() {

@@ -13,7 +13,7 @@ use crate::base::text::printable;
 use crate::machine::Machine;
 use crate::machine::names::is_glob;
 use crate::metric::resolved::Metric;
-use crate::query::list::{Listed, ListedPmu, Listing, Source};
+use crate::query::list::listing::{Listed, ListedPmu, Listing, Source};
 use crate::report::json::Object;
 use crate::report::schema::events::MachineShape;
 use crate::report::table;

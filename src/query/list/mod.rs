@@ -1,0 +1,253 @@
+//! What a machine can count.
+
+pub(crate) mod listing;
+mod wanted;
+
+use std::collections::{BTreeMap, HashMap};
+
+use listing::{Facts, Listed, ListedPmu, Listing, Source};
+use wanted::Wanted;
+
+use super::fit;
+use crate::base::attr::abi::kind;
+use crate::base::cpus::CpuSet;
+use crate::base::diagnostic::{Error, Kind, Result, Severity};
+use crate::base::generic::{Generic, Tool};
+use crate::compile::lower::names::define;
+use crate::machine::Machine;
+use crate::machine::names::family;
+use crate::machine::pmu::{Named, Pmu, Role, TOOL};
+use crate::machine::tables::Entry;
+
+impl Machine {
+    /// The events that this machine has by name, and its PMUs.
+    ///
+    /// `pattern` is a glob or a part of a name, in any letter case; or a PMU, a topic or a [`Source`]. An empty one
+    /// matches everything.
+    ///
+    /// # Errors
+    /// If the PMUs cannot be listed. What else cannot be read is in [`Listing::notes`].
+    pub fn list(&self, pattern: &str) -> Result<Listing<'_>> {
+        let mut lister = Lister { machine: self, wanted: Wanted::new(pattern)?, listing: Listing::default() };
+        if let Some(problem) = self.host().unserved_cpu() {
+            lister.warn(
+                Error::error(Kind::File, problem).with_help("check its `mapfile.csv` and its architecture"),
+            );
+        }
+        let mut tables = HashMap::new();
+        let all = lister.units()?;
+        for units in all.chunk_by(|a, b| a.pmu.family() == b.pmu.family() && a.pmu.role != Role::Core) {
+            let table = units[0].pmu.table();
+            lister.add_pmu(units, tables.entry(table.model.name).or_insert_with(|| table.by_unit()));
+        }
+        lister.add_tools();
+        if let Err(error) = lister.add_tracepoints() {
+            lister.warn(error.with_help("tracepoints are missing from the list"));
+        }
+        lister.listing.events.sort_by_key(|event| event.source);
+        Ok(lister.listing)
+    }
+}
+
+/// One unit of a PMU. The kernel's uncore driver makes all units of one kind alike, and a server has a hundred, so
+/// for those `pmu` is the first of them.
+#[derive(Clone, Copy)]
+struct Unit<'a> {
+    name: &'a str,
+    pmu: &'a Pmu,
+}
+
+/// What a list calls some units of one PMU.
+fn name_of<'a>(units: &[Unit<'a>]) -> &'a str {
+    if let [only] = units { only.name } else { units[0].pmu.family() }
+}
+
+struct Lister<'a> {
+    machine: &'a Machine,
+    wanted: Wanted,
+    listing: Listing<'a>,
+}
+
+impl<'a> Lister<'a> {
+    fn warn(&mut self, error: Error) {
+        self.listing.notes.push(error.with_severity(Severity::Warning));
+    }
+
+    fn push(&mut self, source: Source, pmu: &'a str, facts: Facts) {
+        self.listing.events.push(Listed { source, pmu, units: 1, entry: None, own: Some(Box::new(facts)) });
+    }
+
+    fn units(&mut self) -> Result<Vec<Unit<'a>>> {
+        let mut units: Vec<Unit<'_>> = Vec::new();
+        for device in self.machine.devices()? {
+            let name = &device.name;
+            match units.last() {
+                Some(&last) if name.starts_with("uncore_") && last.pmu.family() == family(name) => {
+                    units.push(Unit { name, ..last });
+                }
+                _ => match self.machine.load(device) {
+                    Ok(pmu) => units.push(Unit { name, pmu }),
+                    Err(error) => self.warn(error),
+                },
+            }
+        }
+        Ok(units)
+    }
+
+    /// Adds the events of `units`, and the PMU itself. `lists` are the vendor's events for this kind of CPU.
+    fn add_pmu(&mut self, units: &[Unit<'a>], lists: &[Vec<Entry<'a>>]) {
+        let (name, first, events_before) = (name_of(units), units[0].pmu, self.listing.events.len());
+        self.add_generic_events(first);
+        self.add_vendor_events(units, lists);
+        self.add_sysfs_events(units);
+        let has_events = self.listing.events.len() > events_before;
+        if name != TOOL && (has_events || self.wanted.has_name(name) || self.wanted.has_pmu(name)) {
+            self.listing.pmus.push(ListedPmu {
+                name,
+                units: units.iter().map(|unit| unit.name).collect(),
+                cpus: units.iter().fold(CpuSet::default(), |cpus, unit| cpus.union(&unit.pmu.cpus)),
+                fields: first.fields().into_iter().map(|(name, bits)| (name, bits.to_string())).collect(),
+            });
+        }
+    }
+
+    fn add_generic_events(&mut self, pmu: &'a Pmu) {
+        if pmu.role != Role::Core && pmu.kind != kind::SOFTWARE {
+            return;
+        }
+        let lacking = fit::lacking(self.machine, pmu);
+        let is_one_of_several = pmu.role == Role::Core && self.machine.is_hybrid();
+        let extension = if is_one_of_several { u64::from(pmu.kind) << 32 } else { 0 };
+        for generic in Generic::all().filter(|generic| !lacking.contains(generic)) {
+            let source = match (generic.kind, pmu.role) {
+                (kind::SOFTWARE, _) if pmu.kind == kind::SOFTWARE => Source::Software,
+                (kind::HARDWARE, Role::Core) => Source::Hardware,
+                (kind::CACHE, Role::Core) => Source::Cache,
+                _ => continue,
+            };
+            let (name, aliases) = (generic.name(), generic.spellings().get(1..).unwrap_or_default());
+            let is_wanted = self.wanted.has_event(source, &pmu.name, &name, "")
+                || aliases.iter().any(|alias| self.wanted.has_name(alias));
+            // The PMU's own entry wins, and is listed in its place.
+            if is_wanted && matches!(pmu.event(&*name.to_ascii_lowercase()), Ok(None)) {
+                let encoding = format!("{}:{:#x}", generic.kind, generic.config | extension);
+                let (scale, unit) = if generic.is_clock() { (1e-6, "msec") } else { (1.0, "") };
+                self.push(
+                    source,
+                    &pmu.name,
+                    Facts { aliases, scale, unit: unit.into(), ..Facts::new(name, encoding) },
+                );
+            }
+        }
+    }
+
+    fn add_vendor_events(&mut self, units: &[Unit<'a>], lists: &[Vec<Entry<'a>>]) {
+        let (events_before, mut lists_used) = (self.listing.events.len(), 0);
+        for list in lists {
+            let (unit, compat) = list[0].unit();
+            let owners: Vec<Unit<'_>> =
+                units.iter().copied().filter(|own| own.pmu.suits_as(own.name, unit, compat)).collect();
+            if !owners.is_empty() {
+                self.add_entries(list, name_of(units), &owners);
+                lists_used += 1;
+            }
+        }
+        // An event that another overrides comes behind it.
+        if lists_used > 1 {
+            let mut own = self.listing.events.split_off(events_before);
+            own.sort_by(|a, b| (a.pmu, a.name()).cmp(&(b.pmu, b.name())));
+            own.dedup_by(|a, b| (a.pmu, a.name()) == (b.pmu, b.name()));
+            self.listing.events.extend(own);
+        }
+    }
+
+    /// `owners` are those units of the PMU `shown` that `list` is for.
+    fn add_entries(&mut self, list: &[Entry<'a>], shown: &str, owners: &[Unit<'a>]) {
+        let (pmu, owners_name) = (owners[0].pmu, name_of(owners));
+        self.listing.events.reserve(if self.wanted.is_everything() { list.len() } else { 0 });
+        for &entry in list {
+            let (name, terms) = (entry.name(), entry.terms());
+            if !self.wanted.is_everything()
+                && !self.wanted.has_event(Source::Vendor, shown, name, entry.row().topic)
+            {
+                continue;
+            }
+            let is_dotted = name.bytes().any(|byte| byte == b'.');
+            let named = match entry {
+                Entry::Packed(record) if is_dotted && !record.has_scale() => {
+                    Ok(Named { name, terms, ..Named::default() })
+                }
+                _ => pmu.vendor_event(entry, is_dotted),
+            };
+            // The table has events for fields that this kernel lacks. They cannot be counted here.
+            let Ok(named) = named.and_then(|named| usable(pmu, named)) else { continue };
+            let own = named.measure.is_some().then(|| Box::new(facts_of(&named)));
+            let (source, units) = (Source::Vendor, owners.len());
+            self.listing.events.push(Listed { source, pmu: owners_name, units, entry: Some(entry), own });
+        }
+    }
+
+    fn add_sysfs_events(&mut self, units: &[Unit<'a>]) {
+        let mut owners_by_event: BTreeMap<&str, Vec<Unit<'_>>> = BTreeMap::new();
+        for &unit in units {
+            for name in unit.pmu.alias_names().filter(|&name| unit.pmu.vendor_entry(name.into()).is_none()) {
+                owners_by_event.entry(name).or_default().push(unit);
+            }
+        }
+        owners_by_event.retain(|name, _| self.wanted.has_event(Source::Sysfs, name_of(units), name, ""));
+        for (name, owners) in owners_by_event {
+            let pmu = owners[0].pmu;
+            match pmu.alias(name).and_then(|named| named.map(|named| usable(pmu, named)).transpose()) {
+                Ok(Some(named)) => self.listing.events.push(Listed {
+                    source: Source::Sysfs,
+                    pmu: name_of(&owners),
+                    units: owners.len(),
+                    entry: None,
+                    own: Some(Box::new(facts_of(&named))),
+                }),
+                Ok(None) => {}
+                Err(error) => self.warn(error),
+            }
+        }
+    }
+
+    fn add_tools(&mut self) {
+        for tool in Tool::all(self.machine.architecture()) {
+            if self.wanted.has_event(Source::Tool, TOOL, tool.name(), "") {
+                let unit = if tool.is_time() { "ns" } else { "" };
+                self.push(Source::Tool, TOOL, Facts { unit: unit.into(), ..Facts::new(tool.name(), "") });
+            }
+        }
+    }
+
+    fn add_tracepoints(&mut self) -> Result<()> {
+        for (system, name) in self.machine.tracepoint_names()? {
+            let full = format!("{system}:{name}");
+            if !self.wanted.has_event(Source::Tracepoint, "", &full, "") {
+                continue;
+            }
+            match self.machine.tracepoint_id(&system, &name) {
+                Ok(Some(id)) => {
+                    self.push(Source::Tracepoint, "tracepoint", Facts::new(full, format!("2:{id:#x}")))
+                }
+                Ok(None) => {}
+                Err(error) if error.kind() == Kind::Permission => return Err(error),
+                Err(error) => self.warn(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `named`, if `pmu` can encode it.
+fn usable<'a>(pmu: &Pmu, named: Named<'a>) -> Result<Named<'a>> {
+    define(pmu, &named).map(|_| named)
+}
+
+fn facts_of(named: &Named<'_>) -> Facts {
+    let facts = Facts::new(named.name, named.terms);
+    match &named.measure {
+        Some(measure) => Facts { scale: measure.scale, unit: measure.unit.clone(), ..facts },
+        None => facts,
+    }
+}
