@@ -25,7 +25,7 @@ alderlake | sapphirerapids)
     near "retiring" "$(value tma_retiring topdown)" "100 * 102 / 255" 2
     near "backend bound" "$(value tma_backend_bound topdown)" "100 * 76 / 255" 2
     near "frontend bound" "$(value tma_frontend_bound topdown)" "100 * 51 / 255" 10
-    expect "the tree marks the bottleneck" 'tma_backend_bound .*<==.* tma_memory_bound .*<==' \
+    expect "the tree marks the bottleneck" 'tma_backend_bound +29\.8%  #{6}\.{14} ! <== +tma_core_bound' \
         evc stat --td-level 2 -C 0 work 0:50
     ;;
 amdzen4)
@@ -43,6 +43,8 @@ alderlake)
     near "a task's IPC on big cores" "$(value insn_per_cycle ipc 2)" 1.5 1
     expect "time on the other core type is not multiplexing" '("metric-state" : "exact".*){2}' \
         evc stat -j -M insn_per_cycle work 0:30 2:30
+    expect "strict mode takes a hybrid task's metrics" '0\.750 .*1\.50 ' evc stat --strict -M insn_per_cycle work 0:10 2:10
+    expect "a clock counts on its metric's core type" ' (1\.00|0\.99[0-9]) GHz.* (2\.00|1\.99) GHz' evc stat -M cycles_frequency work 0:200 2:200
     expect "a core type that the task never ran on has no value" 'did not run on .cpu_atom' \
         taskset 1 evc stat -M insn_per_cycle work 0:10
     ;;
@@ -55,6 +57,13 @@ sapphirerapids)
         evc stat -j --no-multiplex -M TopdownL3 work 0:10
     expect "a metric without its event spoils no other" '1\.50 .*insn_per_cycle' \
         evc stat -a -M memory_bandwidth_total,insn_per_cycle work 0:20
+
+    paranoid 2
+    expect "a plain user gets the metrics that need no privilege" '1\.50 .*insn_per_cycle.*<no value> +tma_info_system_kernel_cpi' \
+        as_user 'evc stat -M insn_per_cycle,tma_info_system_kernel_cpi,tma_info_system_cpus_utilized work 0:10'
+    expect "groups shrink where another user holds counters" 'at most . counters.*~80\.00 +all ' \
+        evc stat -a -o /dev/null -e '{r12e,r22e,r32e,r42e,r52e}:D' \
+        evc stat --define 'all=80 + 0 * (r62e + r72e + r82e + r92e + ra2e)' work 0:50
 
     # Every 3 ms the rates treble or go back. Codes 0x12e and 0x22e rise by 12 and 74 in 1,000 cycles.
     others=$(for n in 3 4 5 6 7 8 9 a b c d e f; do printf 'r%s2e + ' $n; done)

@@ -199,6 +199,7 @@ pub(super) fn entries<'a>(rows: &'a [Row], metrics: &'a [Measured]) -> Vec<Entry
         entries.push(Entry { place, counters, cgroup, row: Some(row), metric: metrics.first().copied() });
         entries.extend(metrics.into_iter().skip(1).map(|metric| alone(metric, counters)));
     }
+    loose.sort_by_key(|metric| (metric.place, &metric.cgroup, metric.metric().core_type()));
     entries.extend(loose.into_iter().map(|metric| alone(metric, 0)));
     entries
 }

@@ -212,7 +212,10 @@ impl StatReport {
     fn finished(&self, mut rows: Vec<Row>, elapsed: Duration) -> Vec<Row> {
         match (self.options.imitates_perf, self.has_default_events) {
             (false, _) => rates::add(&mut rows, elapsed),
-            (true, true) => rows = defaults::as_perf_shows(&rows, elapsed),
+            (true, true) => {
+                rows.retain(|row| self.list.as_ref().is_none_or(|list| list.is_users(row.mention)));
+                rows = defaults::as_perf_shows(&rows, elapsed);
+            }
             (true, false) => {}
         }
         if let Some(list) = &self.list {
@@ -244,7 +247,7 @@ impl StatReport {
         let starts_page = stamp.is_some() && self.intervals.is_multiple_of(INTERVALS_PER_PAGE);
         let only = self.list.as_ref().filter(|list| options.metrics_only && !list.metrics().is_empty());
         let tells_all = options.has_own_table() || options.format == StatFormat::Json && only.is_none();
-        if !tells_all {
+        if !tells_all && (only.is_some() || !self.has_default_events) {
             self.notes.extend(metrics::doubts(&metrics, only.is_none()));
         }
         match (&options.format, only) {

@@ -1,6 +1,6 @@
 //! Rows in the columns of perf's table.
 
-use super::metrics::{self, Entry};
+use super::metrics::{self, Entry, Measured};
 use super::page::Page;
 use super::place::Place;
 use crate::base::text::printable;
@@ -47,9 +47,19 @@ fn prefix(page: &Page<'_>, entry: &Entry<'_>) -> String {
 
 pub(super) fn rows(page: &Page<'_>) -> String {
     let (unit_width, mut out) = (unit_width(page), String::new());
+    let mut heading = String::new();
     for entry in metrics::entries(page.rows, page.metrics) {
         let (value, unit, name) =
             entry.row.map(|row| (page.table_value(row), &*row.unit, &*row.name)).unwrap_or_default();
+        // Top-down shares without their events have their level as a heading.
+        let level = entry.metric.map(Measured::metric).filter(|_| entry.row.is_none() && entry.counters == 0);
+        let own = level.and_then(|metric| {
+            let core = metric.core_type().map(|core| format!(" ({core})")).unwrap_or_default();
+            Some(format!("TopdownL{}{core}", metric.level()?))
+        });
+        let own = own.unwrap_or_default();
+        let name =
+            if own.is_empty() || std::mem::replace(&mut heading, own.clone()) == own { name } else { &own };
         let mut line = format!("{}{value:>18} {unit:unit_width$} {name:32}", prefix(page, &entry));
         if page.has_cgroups {
             line += &format!(" {:16}", entry.cgroup.unwrap_or(""));

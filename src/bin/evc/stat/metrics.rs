@@ -2,11 +2,12 @@
 
 use clap::Args;
 use evc::for_command::SmiFreeze;
-use evc::{EventList, Machine, MetricList, Target};
+use evc::{EventList, Machine, Metric, MetricList, MetricRequest, Target};
 
 use super::Stat;
 use crate::metrics::MetricChoice;
 use crate::output::{Failure, Outcome};
+use crate::persona;
 
 #[derive(Args)]
 #[command(next_help_heading = "Metrics")]
@@ -66,11 +67,34 @@ impl Stat {
             .map_or(Ok(()), |(_, problem)| Err(Failure::Usage(problem.into())))
     }
 
+    /// Beside its default events, perf shows level 1 of top-down where the vendor has put that among the defaults.
+    fn perfs_default_metrics(&self, events: &EventList, is_system: bool) -> Option<MetricList> {
+        let has_core = events.machine().core_pmus().next().is_some();
+        if !persona::is_perf()
+            || !self.events.is_empty()
+            || self.null
+            || !has_core
+            || self.check_metric_usage().is_err()
+        {
+            return None;
+        }
+        let list = self
+            .for_target(
+                self.at_level(MetricRequest::new().events(events).metrics("TopdownL1")),
+                events,
+                is_system,
+            )
+            .ok()?;
+        let is_default =
+            |metric: &Metric| metric.problem().is_none() && metric.groups().any(|group| group == "Default");
+        list.metrics().iter().all(is_default).then_some(list)
+    }
+
     /// The metrics and the passes, with `events` among theirs. `None` if there are neither.
     pub(super) fn compile_metrics(&self, events: &EventList, is_system: bool) -> Outcome<Option<MetricList>> {
         let own = &self.metrics;
         if own.is_empty() && !own.metric_only && !own.no_multiplex {
-            return Ok(None);
+            return Ok(self.perfs_default_metrics(events, is_system));
         }
         self.check_metric_usage()?;
         let mut request = own.choice.request().events(events).multiplexed(!own.no_multiplex);
@@ -82,9 +106,18 @@ impl Stat {
         for (is_chosen, group) in [(own.transaction, "transaction"), (own.smi_cost, "smi")] {
             request = if is_chosen { request.metrics(group) } else { request };
         }
-        request = if self.all_user { request.in_user_space() } else { request };
-        request = if self.all_kernel { request.in_kernel() } else { request };
+        self.for_target(self.at_level(request), events, is_system).map(Some)
+    }
 
+    fn at_level(&self, request: MetricRequest) -> MetricRequest {
+        match (self.all_user, self.all_kernel) {
+            (true, _) => request.in_user_space(),
+            (_, true) => request.in_kernel(),
+            _ => request,
+        }
+    }
+
+    fn for_target(&self, request: MetricRequest, events: &EventList, is_system: bool) -> Outcome<MetricList> {
         // Only the kind of target matters here, so no task need exist yet.
         let system = match &self.for_each_cgroup {
             Some(names) => self.target.narrowed(Target::each_cgroup_in(names)?),
@@ -98,6 +131,6 @@ impl Stat {
             || events.machine().compile_metrics(&request, &system).is_ok_and(|list| list.is_uncore());
         let target =
             if is_system || self.target.is_attached() || is_uncore() { system } else { Target::command(0) };
-        Ok(Some(events.machine().compile_metrics(&request.probed(true), &target)?))
+        Ok(events.machine().compile_metrics(&request.probed(true), &target)?)
     }
 }
