@@ -3,6 +3,7 @@
 //! | Step | From | To |
 //! |---|---|---|
 //! | [`Machine::compile`] | text | an [`EventList`]: attrs, groups and CPUs |
+//! | [`Machine::compile_metrics`] | a [`MetricRequest`] | a [`MetricList`]: packed events, and values from their counts |
 //! | [`Plan::counting`], [`Plan::sampling`] | a list and a [`Target`] | every call of `perf_event_open`, as data |
 //! | [`Plan::open`] | a plan | [`Counters`], which a [`Sampler`] can map |
 //!

@@ -42,6 +42,7 @@ fn without_a_value_there_is_a_cause() {
     assert!(cause("a").contains("- 50` is zero") && cause("b").contains("is zero"));
     assert!(cause("c").contains("no_such_event") && cause("d").contains("too large"));
     assert!(stat(&format!("-x, {options}"), DD).unwrap().contains("no value for `b`"));
+    assert_eq!(shell("evc stat --strict --define a=cs --define b=no_such_event true").status, 1);
 }
 
 #[test]

@@ -33,9 +33,9 @@ pub(crate) fn write<'a, const N: usize>(
 }
 
 /// The same, under a line of titles.
-pub(crate) fn write_titled<'a, const N: usize>(
+pub(crate) fn write_titled<const N: usize>(
     out: &mut dyn Write,
-    titles: [&'a str; N],
+    titles: [&str; N],
     rows: impl Iterator<Item = [String; N]> + Clone,
 ) -> io::Result<()> {
     write(out, std::iter::once(titles.map(Cow::from)).chain(rows.map(|row| row.map(Cow::from))))

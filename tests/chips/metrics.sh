@@ -44,7 +44,7 @@ alderlake)
     expect "time on the other core type is not multiplexing" '("metric-state" : "exact".*){2}' \
         evc stat -j -M insn_per_cycle work 0:30 2:30
     expect "strict mode takes a hybrid task's metrics" '0\.750 .*1\.50 ' evc stat --strict -M insn_per_cycle work 0:10 2:10
-    expect "a clock counts on its metric's core type" ' (1\.00|0\.99[0-9]) GHz.* (2\.00|1\.99) GHz' evc stat -M cycles_frequency work 0:200 2:200
+    expect "a clock counts on its metric's core type" ' (1\.000?|0\.99[0-9]) GHz.* (2\.00|1\.99) GHz' evc stat -M cycles_frequency work 0:200 2:200
     expect "a core type that the task never ran on has no value" 'did not run on .cpu_atom' \
         taskset 1 evc stat -M insn_per_cycle work 0:10
     ;;
@@ -57,6 +57,10 @@ sapphirerapids)
         evc stat -j --no-multiplex -M TopdownL3 work 0:10
     expect "a metric without its event spoils no other" '1\.50 .*insn_per_cycle' \
         evc stat -a -M memory_bandwidth_total,insn_per_cycle work 0:20
+
+    freeze=/sys/bus/event_source/devices/cpu/freeze_on_smi
+    expect "--smi-cost freezes the counters during the run only" '^1 .*smi_num.* 0 $' \
+        sh -c "evc stat --smi-cost cat $freeze; cat $freeze"
 
     paranoid 2
     expect "a plain user gets the metrics that need no privilege" '1\.50 .*insn_per_cycle.*<no value> +tma_info_system_kernel_cpi' \

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::place::{Place, Places};
 use super::row::{Mean, Row};
+use super::rows;
 use crate::backend::count::counts::Counts;
 use crate::backend::count::reading::State;
 use crate::base::diagnostic::words::{all, quote};
@@ -64,23 +65,12 @@ pub(super) fn rows_of_passes(list: &MetricList, passes: Vec<Vec<Row>>) -> Vec<Ro
 
 /// Adds the values of a later run to `measured`.
 pub(super) fn join(measured: &mut Vec<Measured>, later: Vec<Measured>) {
-    let positions: HashMap<_, usize> = keys(measured).into_iter().zip(0..).collect();
-    for (key, own) in keys(&later).into_iter().zip(later) {
-        match positions.get(&key) {
-            Some(&position) => measured[position].values.extend(own.values),
-            None => measured.push(own),
-        }
-    }
-}
-
-/// As for rows: each run of a command has another thread, so threads go by their order.
-fn keys(measured: &[Measured]) -> Vec<(usize, Place, usize)> {
-    let mut seen: HashMap<(usize, Place), usize> = HashMap::new();
-    let key = |own: &Measured| {
-        let place = if matches!(own.place, Place::Thread(_)) { Place::Everywhere } else { own.place };
-        (own.index, place, *seen.entry((own.index, place)).and_modify(|count| *count += 1).or_default())
-    };
-    measured.iter().map(key).collect()
+    rows::join_by(
+        measured,
+        later,
+        |own| (own.index, own.place),
+        |own, later| own.values.extend(later.values),
+    );
 }
 
 impl Measured {

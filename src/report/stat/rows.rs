@@ -26,27 +26,32 @@ pub(super) fn of_counts(counts: &Counts, options: &StatOptions, places: &Places)
 
 /// Adds the readings of a later run to `rows`.
 pub(super) fn join(rows: &mut Vec<Row>, later: Vec<Row>) {
-    let positions: HashMap<RowKey, usize> = keys(rows).into_iter().zip(0..).collect();
-    for (key, row) in keys(&later).into_iter().zip(later) {
-        match positions.get(&key) {
-            Some(&position) => rows[position].readings.extend(row.readings),
-            None => rows.push(row),
-        }
-    }
+    join_by(rows, later, |row| (row.mention, row.place), |row, later| row.readings.extend(later.readings));
 }
 
-/// What makes rows of different runs the same row: the event, the place, and how many such rows come before.
-type RowKey = (usize, Place, usize);
-
-fn keys(rows: &[Row]) -> Vec<RowKey> {
-    let mut seen: HashMap<(usize, Place), usize> = HashMap::new();
-    let key = |row: &Row| {
-        // Each run of a command has another thread.
-        let place = if matches!(row.place, Place::Thread(_)) { Place::Everywhere } else { row.place };
-        let earlier = seen.entry((row.mention, place)).and_modify(|count| *count += 1).or_default();
-        (row.mention, place, *earlier)
+/// Lines of different runs are the same line if they have the same subject and place, and as many such lines before.
+pub(super) fn join_by<T>(
+    lines: &mut Vec<T>,
+    later: Vec<T>,
+    identify: fn(&T) -> (usize, Place),
+    merge: fn(&mut T, T),
+) {
+    let keys = |lines: &[T]| {
+        let mut seen: HashMap<(usize, Place), usize> = HashMap::new();
+        let key = |(subject, place)| {
+            // Each run of a command has another thread.
+            let place = if matches!(place, Place::Thread(_)) { Place::Everywhere } else { place };
+            (subject, place, *seen.entry((subject, place)).and_modify(|count| *count += 1).or_default())
+        };
+        lines.iter().map(identify).map(key).collect::<Vec<_>>()
     };
-    rows.iter().map(key).collect()
+    let positions: HashMap<_, usize> = keys(lines).into_iter().zip(0..).collect();
+    for (key, line) in keys(&later).into_iter().zip(later) {
+        match positions.get(&key) {
+            Some(&position) => merge(&mut lines[position], line),
+            None => lines.push(line),
+        }
+    }
 }
 
 struct Splitter<'a> {

@@ -106,7 +106,11 @@ impl Stat {
         for (is_chosen, group) in [(own.transaction, "transaction"), (own.smi_cost, "smi")] {
             request = if is_chosen { request.metrics(group) } else { request };
         }
-        self.for_target(self.at_level(request), events, is_system).map(Some)
+        let list = self.for_target(self.at_level(request), events, is_system)?;
+        match list.metrics().iter().find_map(Metric::problem) {
+            Some(problem) if self.strict => Err(problem.clone().into()),
+            _ => Ok(Some(list)),
+        }
     }
 
     fn at_level(&self, request: MetricRequest) -> MetricRequest {
