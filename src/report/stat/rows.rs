@@ -109,7 +109,9 @@ impl Splitter<'_> {
             if let Some(sum) = totals.remove(&place) {
                 rows.push(self.row(place, whole_name.clone(), &sum, false));
             }
-            let name = if pmu.is_some() { bundle.first.name() } else { whole_name.clone() };
+            // A metric has an event for each core type even where rows are merged.
+            let is_one_types = total.event().resolved().is_for_own_cpus && is_on_one_core_type(total.event());
+            let name = if pmu.is_some() || is_one_types { bundle.first.name() } else { whole_name.clone() };
             let is_core_type = is_on_one_core_type(total.event()) && (pmu.is_some() || !has_several_pmus());
             let row = Row { is_detail: shows_totals, ..self.row(place, name, &bundle, is_core_type) };
             match place {
