@@ -59,6 +59,7 @@ sapphirerapids)
         evc stat -a -M memory_bandwidth_total,insn_per_cycle work 0:20
 
     freeze=/sys/bus/event_source/devices/cpu/freeze_on_smi
+    echo 0 >$freeze
     expect "--smi-cost freezes the counters during the run only" '^1 .*smi_num.* 0 $' \
         sh -c "evc stat --smi-cost cat $freeze; cat $freeze"
 
