@@ -1,9 +1,10 @@
 //! Generates the parsers, and packs the vendors' tables and the model machines so that they are searched in place.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::error::Error;
 use std::fmt::Write as _;
 use std::fs;
+use std::iter::repeat;
 use std::path::{Path, PathBuf};
 
 #[allow(dead_code)]
@@ -40,86 +41,110 @@ fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Strings stored once each. A reference is an offset above an 8-bit length.
-#[derive(Default)]
-struct Pool {
+/// Strings stored once each, and not at all if another starts with them. A reference is an offset above an 8-bit length.
+struct Pool<'a> {
     text: String,
-    known: HashMap<String, u32>,
+    references: HashMap<&'a str, [u8; 4]>,
 }
 
-impl Pool {
-    fn add(&mut self, text: &str) -> Result<u32> {
-        if let Some(&reference) = self.known.get(text) {
-            return Ok(reference);
+impl<'a> Pool<'a> {
+    /// Each of `kinds` is kept together, so that a reader of one kind touches few pages.
+    fn new(kinds: &[BTreeSet<&'a str>]) -> Result<Self> {
+        let mut pool = Pool { text: String::new(), references: HashMap::new() };
+        let mut offset = 0;
+        for &text in kinds.iter().flat_map(|strings| strings.iter().rev()) {
+            if !pool.text[offset..].starts_with(text) {
+                offset = pool.text.len();
+                pool.text.push_str(text);
+            }
+            let reference = u32::try_from(offset << 8)? | u32::from(u8::try_from(text.len())?);
+            pool.references.insert(text, reference.to_le_bytes());
         }
-        if text.len() > 0xff || self.text.len() > 0xff_ffff {
-            return Err(format!("no room in the string pool for `{text}`").into());
-        }
-        let reference = (self.text.len() << 8 | text.len()) as u32;
-        self.text.push_str(text);
-        self.known.insert(text.to_owned(), reference);
-        Ok(reference)
+        Ok(pool)
     }
+}
+
+fn parse_table<'a>(path: &Path, text: &'a str) -> Result<Vec<Row<&'a str>>> {
+    let mut rows: Vec<Row<&str>> = Vec::new();
+    for (number, line) in text.lines().enumerate().filter(|(_, line)| !line.starts_with('#')) {
+        let place = || format!("{}:{}", path.display(), number + 1);
+        let row = Row::parse(line).map_err(|reason| format!("{}: {reason}", place()))?;
+        if rows.last().is_some_and(|last| last.order() >= row.order()) {
+            return Err(format!("{}: repeated, or out of order", place()).into());
+        }
+        rows.push(row);
+    }
+    Ok(rows)
+}
+
+fn check_cpu_map(has_table: impl Fn(&str) -> bool) -> Result<()> {
+    for line in fs::read_to_string("pmu-events/cpus.txt")?.lines().filter(|line| !line.starts_with('#')) {
+        let (model, pattern) = line.split_once('\t').ok_or(format!("cpus.txt: no tab in `{line}`"))?;
+        regex_lite::Regex::new(pattern).map_err(|error| format!("cpus.txt: `{pattern}`: {error}"))?;
+        if !has_table(model) {
+            return Err(format!("cpus.txt: there is no table `{model}`").into());
+        }
+    }
+    Ok(())
+}
+
+fn words_of_details<'a>(row: &Row<&'a str>) -> [&'a str; 6] {
+    [row.pmu, row.counters, row.scale, row.unit, row.topic, row.compat]
 }
 
 /// Writes the layout that `src/machine/tables/packed.rs` reads.
 fn pack_tables(out: &Path) -> Result<()> {
-    let mut pool = Pool::default();
-    let (mut slots, mut records, mut details) = (Vec::new(), Vec::<u32>::new(), Vec::new());
-    let mut detail_numbers = HashMap::new();
-    let mut models = BTreeMap::new();
+    let mut texts = BTreeMap::new();
     for path in files(Path::new("pmu-events"), "tsv")? {
-        let text = fs::read_to_string(&path)?;
-        let mut rows: Vec<Row<&str>> = Vec::new();
-        for (number, line) in text.lines().enumerate().filter(|(_, line)| !line.starts_with('#')) {
-            let place = || format!("{}:{}", path.display(), number + 1);
-            let row = Row::parse(line).map_err(|reason| format!("{}: {reason}", place()))?;
-            if rows.last().is_some_and(|last| last.order() >= row.order()) {
-                return Err(format!("{}: repeated, or out of order", place()).into());
-            }
-            rows.push(row);
-        }
-        let model = path.strip_prefix("pmu-events")?.with_extension("").display().to_string();
-        models.insert(model, (records.len() / 3, records.len() / 3 + rows.len()));
-        let mut table = vec![0u16; 2 * rows.len()];
-        for (place, row) in (1usize..).zip(&rows) {
-            let free = row::slots(row::hash(row.name), table.len()).find(|&slot| table[slot] == 0);
-            table[free.ok_or("a hash table is full")?] = place.try_into()?;
-        }
-        slots.extend(table.iter().flat_map(|place| place.to_le_bytes()));
-        for row in rows {
-            let mut detail = vec![row.period, u32::from(row.per_package) | u32::from(row.deprecated) << 1];
-            for text in [row.pmu, row.counters, row.scale, row.unit, row.topic, row.compat] {
-                detail.push(pool.add(text)?);
-            }
-            let next = detail_numbers.len() as u32;
-            let number = *detail_numbers.entry(detail).or_insert_with_key(|detail| {
-                details.extend(detail);
-                next
-            });
-            records.extend([pool.add(row.name)?, pool.add(row.terms)?, number]);
-        }
+        let name = path.strip_prefix("pmu-events")?.with_extension("").display().to_string();
+        texts.insert(name, (fs::read_to_string(&path)?, path));
+    }
+    check_cpu_map(|name| texts.contains_key(name))?;
+    let tables: Vec<_> = texts.values().map(|(text, path)| parse_table(path, text)).collect::<Result<_>>()?;
+
+    // Each row, with the number of its table.
+    let mut rows: Vec<_> =
+        (0usize..).zip(&tables).flat_map(|(table, rows)| rows.iter().zip(repeat(table))).collect();
+    rows.sort_by_key(|(row, _)| row.order());
+    let pool = Pool::new(&[
+        rows.iter()
+            .flat_map(|(row, _)| words_of_details(row))
+            .chain(texts.keys().map(String::as_str))
+            .collect(),
+        rows.iter().map(|(row, _)| row.name).collect(),
+        rows.iter().map(|(row, _)| row.terms).collect(),
+    ])?;
+
+    let [mut records, mut terms, mut details] = [(); 3].map(|()| Dictionary::default());
+    let mut slots: Vec<_> = tables.iter().map(|rows| vec![row::FREE_SLOT; rows.len() * 3 / 2 + 1]).collect();
+    for (row, table) in rows {
+        let flags = u32::from(row.per_package) | u32::from(row.deprecated) << 1;
+        let mut detail = [row.period, flags].map(u32::to_le_bytes).to_vec();
+        detail.extend(words_of_details(row).map(|word| pool.references[word]));
+        let numbers = [terms.add(&pool.references[row.terms], 1)?, details.add(detail.as_flattened(), 1)?];
+        let record = records.add(&[&pool.references[row.name], numbers.as_flattened()].concat(), 1)?;
+        let own: &mut Vec<_> = &mut slots[table];
+        let free = row::slots(row::hash(row.name), own.len()).find(|&slot| own[slot] == row::FREE_SLOT);
+        own[free.ok_or("a hash table is full")?] = record;
     }
 
-    let map = fs::read_to_string("pmu-events/cpus.txt")?;
-    for line in map.lines().filter(|line| !line.starts_with('#')) {
-        let (model, pattern) = line.split_once('\t').ok_or(format!("cpus.txt: no tab in `{line}`"))?;
-        regex_lite::Regex::new(pattern).map_err(|error| format!("cpus.txt: `{pattern}`: {error}"))?;
-        if !models.contains_key(model) {
-            return Err(format!("cpus.txt: there is no table `{model}`").into());
-        }
+    let (mut models, mut first) = (Vec::new(), 0);
+    for (name, own) in texts.keys().zip(&slots) {
+        let end = first + u32::try_from(own.len())?;
+        models.extend([pool.references[name.as_str()], first.to_le_bytes(), end.to_le_bytes()]);
+        first = end;
     }
-
-    let mut index = Vec::new();
-    for (name, (first, end)) in models {
-        index.extend([pool.add(&name)?, first as u32, end as u32]);
+    for (name, bytes) in [
+        ("models.bin", models.concat()),
+        ("slots.bin", slots.concat().concat()),
+        ("records.bin", records.content),
+        ("terms.bin", terms.content),
+        ("details.bin", details.content),
+        ("strings.txt", pool.text.into_bytes()),
+    ] {
+        fs::write(out.join(name), bytes)?;
     }
-    for (name, words) in [("records", records), ("details", details), ("models", index)] {
-        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        fs::write(out.join(format!("{name}.bin")), bytes)?;
-    }
-    fs::write(out.join("slots.bin"), slots)?;
-    Ok(fs::write(out.join("strings.txt"), pool.text)?)
+    Ok(())
 }
 
 /// Distinct items, numbered in the order in which they first came and stored one after another.
@@ -134,7 +159,8 @@ impl Dictionary {
     /// The number of `item`. Its end is recorded in units of `width` bytes.
     fn add(&mut self, item: &[u8], width: usize) -> Result<[u8; 2]> {
         if !self.numbers.contains_key(item) {
-            self.numbers.insert(item.to_owned(), self.numbers.len().try_into()?);
+            // The highest number is never given out, since it marks a free slot.
+            self.numbers.insert(item.to_owned(), u16::try_from(self.numbers.len() + 1)? - 1);
             self.content.extend(item);
             self.ends.extend(u32::try_from(self.content.len() / width)?.to_le_bytes());
         }

@@ -1,13 +1,14 @@
 //! Searches the tables that `build.rs` packed, where they lie.
 //!
-//! Each file is an array of little-endian words, of 16 bits in `slots` and 32 in the others.
-//! A string is an offset into the pool above an 8-bit length.
+//! Each file is an array of little-endian words, of 32 bits but for the numbers of entries, which have 16.
+//! A string is an offset into the pool above an 8-bit length. What several tables have is stored once.
 //!
 //! | File | One entry for each | Words |
 //! |---|---|---|
-//! | `models` | table, by name | name, first event, end |
-//! | `slots` | slot of a table's hash table, two for each event | the event's position in its table, from 1; or 0 |
-//! | `records` | event, by name within a table | name, terms, number of its details |
+//! | `models` | table, by name | name, first slot, end |
+//! | `slots` | slot of a table's hash table | the number of a record, unless it is free |
+//! | `records` | distinct event, by name, PMU and compat | name, the numbers of its terms and of its details |
+//! | `terms` | distinct list of terms | the list |
 //! | `details` | distinct set of details | period, flags, PMU, counters, scale, unit, topic, compat |
 
 use super::Name;
@@ -23,7 +24,8 @@ type Word = [u8; 4];
 
 static MODELS: &[[Word; 3]] = words!("models.bin").as_chunks().0;
 static SLOTS: &[[u8; 2]] = words!("slots.bin");
-static RECORDS: &[[Word; 3]] = words!("records.bin").as_chunks().0;
+static RECORDS: &[[Word; 2]] = words!("records.bin").as_chunks().0;
+static TERMS: &[Word] = words!("terms.bin");
 static DETAILS: &[[Word; 8]] = words!("details.bin").as_chunks().0;
 static STRINGS: &str = include_str!(concat!(env!("OUT_DIR"), "/strings.txt"));
 
@@ -40,9 +42,19 @@ fn string(reference: Word) -> &'static str {
 
 /// One embedded event, whose facts are unpacked only when they are needed.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Record(&'static [Word; 3]);
+pub(crate) struct Record(&'static [Word; 2]);
 
 impl Record {
+    #[inline]
+    fn in_slot(slot: [u8; 2]) -> Option<Record> {
+        (slot != row::FREE_SLOT).then(|| Record(&RECORDS[usize::from(u16::from_le_bytes(slot))]))
+    }
+
+    #[inline]
+    fn details(self) -> &'static [Word; 8] {
+        &DETAILS[number(self.0[1]) >> 16]
+    }
+
     #[inline]
     pub(crate) fn name(self) -> &'static str {
         string(self.0[0])
@@ -50,40 +62,40 @@ impl Record {
 
     #[inline]
     pub(crate) fn pmu(self) -> &'static str {
-        string(DETAILS[number(self.0[2])][2])
+        string(self.details()[2])
     }
 
     #[inline]
     pub(crate) fn compat(self) -> &'static str {
-        string(DETAILS[number(self.0[2])][7])
+        string(self.details()[7])
     }
 
     #[inline]
     pub(crate) fn terms(self) -> &'static str {
-        string(self.0[1])
+        string(TERMS[number(self.0[1]) & 0xffff])
     }
 
     pub(crate) fn has_scale(self) -> bool {
-        number(DETAILS[number(self.0[2])][4]) & 0xff != 0
+        number(self.details()[4]) & 0xff != 0
     }
 
     pub(crate) fn is_deprecated(self) -> bool {
-        number(DETAILS[number(self.0[2])][1]) & 2 != 0
+        number(self.details()[1]) & 2 != 0
     }
 
     /// Its period, and whether its count needs more than adding up.
     #[inline]
     pub(crate) fn period_and_measure(self) -> (u32, bool) {
-        let [period, flags, ..] = DETAILS[number(self.0[2])];
+        let [period, flags, ..] = *self.details();
         (u32::from_le_bytes(period), number(flags) & 1 != 0 || self.has_scale())
     }
 
     pub(crate) fn row(self) -> Row<&'static str> {
-        let [period, flags, pmu, counters, scale, unit, topic, compat] = DETAILS[number(self.0[2])];
+        let [period, flags, pmu, counters, scale, unit, topic, compat] = *self.details();
         Row {
             name: self.name(),
             pmu: string(pmu),
-            terms: string(self.0[1]),
+            terms: self.terms(),
             period: u32::from_le_bytes(period),
             counters: string(counters),
             scale: string(scale),
@@ -103,17 +115,11 @@ pub(crate) struct Packed {
     /// Its path in `pmu-events/`, such as `x86/alderlake`.
     pub name: &'static str,
     slots: &'static [[u8; 2]],
-    records: &'static [[Word; 3]],
 }
 
 impl Packed {
     fn unpack(&[name, first, end]: &[Word; 3]) -> Packed {
-        let events = number(first)..number(end);
-        Packed {
-            name: string(name),
-            slots: &SLOTS[2 * events.start..2 * events.end],
-            records: &RECORDS[events],
-        }
+        Packed { name: string(name), slots: &SLOTS[number(first)..number(end)] }
     }
 
     pub(crate) fn all() -> impl Iterator<Item = Packed> {
@@ -128,8 +134,7 @@ impl Packed {
     #[inline]
     pub(crate) fn find(&self, name: Name<'_>, mut suits: impl FnMut(Record) -> bool) -> Option<Record> {
         for slot in row::slots(name.hash, self.slots.len()) {
-            let record =
-                Record(&self.records[usize::from(u16::from_le_bytes(self.slots[slot])).checked_sub(1)?]);
+            let record = Record::in_slot(self.slots[slot])?;
             if record.name() == name.text && suits(record) {
                 return Some(record);
             }
@@ -137,7 +142,10 @@ impl Packed {
         None
     }
 
+    /// By name.
     pub(crate) fn records(self) -> impl Iterator<Item = Record> {
-        self.records.iter().map(Record)
+        let mut slots = self.slots.to_vec();
+        slots.sort_unstable_by_key(|&slot| u16::from_le_bytes(slot));
+        slots.into_iter().map_while(Record::in_slot)
     }
 }

@@ -143,6 +143,9 @@ pub(crate) fn split_scale(text: &str) -> Option<(&str, &str)> {
     Some((&text[..end], text[end..].trim()))
 }
 
+/// What a slot of a packed table holds in place of an event's number.
+pub(crate) const FREE_SLOT: [u8; 2] = [0xff; 2];
+
 /// Where to look for `hash` in a packed table of `count` slots, in order.
 #[inline]
 pub(crate) fn slots(hash: u32, count: usize) -> impl Iterator<Item = usize> {
