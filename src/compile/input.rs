@@ -19,6 +19,7 @@ pub struct Input {
     text: String,
     file: Option<Arc<str>>,
     filter: Option<String>,
+    is_pfm: bool,
 }
 
 impl Input {
@@ -30,7 +31,20 @@ impl Input {
         let text = text::decode(content).map_err(|error| {
             Error::error(Kind::File, format!("cannot read the event file {name}: {error}")).caused_by(&error)
         })?;
-        Ok(Input { text, file: Some(name.into()), filter: None })
+        Ok(Input { text, file: Some(name.into()), filter: None, is_pfm: false })
+    }
+
+    /// Events in libpfm4's spelling, such as `INST_RETIRED:ANY_P:u,{UNHALTED_CORE_CYCLES,LLC_MISSES}`. A line break
+    /// may stand for a comma. The encodings are those of evc's own tables.
+    ///
+    /// ```
+    /// let machine = evc::Machine::model("sapphirerapids")?;
+    /// let list = machine.compile_inputs([evc::Input::pfm("MEM_LOAD_RETIRED:L3_MISS:u:c=1")])?;
+    /// assert_eq!(list.event(0).attr().map(evc::Attr::config), Some(0x010020d1));
+    /// # Ok::<(), evc::Error>(())
+    /// ```
+    pub fn pfm(text: &str) -> Input {
+        Input { is_pfm: true, ..Input::from(text) }
     }
 
     /// The same events, which count only when the kernel finds `filter` true, such as `fd == 1` for a tracepoint. Several
@@ -46,20 +60,21 @@ impl Input {
 
 impl<S: AsRef<str>> From<S> for Input {
     fn from(expression: S) -> Self {
-        Input { text: expression.as_ref().to_owned(), file: None, filter: None }
+        Input { text: expression.as_ref().to_owned(), file: None, filter: None, is_pfm: false }
     }
 }
 
-/// The inputs as one text, with a comma between each and the next, and a tree that has only their filters so far.
+/// The inputs as one text, with a comma between each and the next, and a tree that has only their filters and spellings so far.
 /// No input at all is like an empty one.
 fn join(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<(Written, Ast)> {
     let (mut text, mut pieces, mut ast) = (String::new(), Vec::new(), Ast::default());
-    for Input { text: own, file, filter } in inputs.into_iter().map(Into::into) {
+    for Input { text: own, file, filter, is_pfm } in inputs.into_iter().map(Into::into) {
         text.push_str(if pieces.is_empty() { "" } else { "," });
         refuse_if_long(text.len() + own.len())?;
         let span = Span::new(text.len(), text.len() + own.len());
         pieces.push(Piece { span, file });
         ast.filters.extend(filter.map(|filter| (span, filter)));
+        ast.pfm_inputs.extend(is_pfm.then_some(span.start));
         text.push_str(&own);
     }
     if pieces.is_empty() {
@@ -80,6 +95,9 @@ fn refuse_if_long(bytes: usize) -> Result<()> {
 
 fn parse_piece(text: &str, piece: &Piece, ast: &mut Ast) -> Result<()> {
     let outcome = match piece.file {
+        _ if ast.pfm_inputs.binary_search(&piece.span.start).is_ok() => {
+            syntax::pfm::parse(text, piece.span.range(), ast)
+        }
         Some(_) => syntax::parse_lines(text, piece.span.range(), ast),
         None => syntax::parse(text, piece.span.range(), ast),
     };
@@ -88,12 +106,15 @@ fn parse_piece(text: &str, piece: &Piece, ast: &mut Ast) -> Result<()> {
         .map_err(|error| if text.len() > piece.span.range().len() { error.or_at(piece.span) } else { error })
 }
 
-fn parse_all(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<(Written, Ast)> {
-    let (text, mut ast) = join(inputs)?;
-    for piece in text.pieces() {
-        parse_piece(&text, piece, &mut ast).map_err(|error| error.in_expression(&text))?;
-    }
-    Ok((text, ast))
+/// The text between the commas, braces or spaces on either side of `position`.
+fn event_around(text: &str, position: usize) -> &str {
+    let is_inside = |byte: &u8| byte.is_ascii_graphic() && !b",{}'\"".contains(byte);
+    let (before, behind) = text.as_bytes().split_at(position.min(text.len()));
+    let start = before.len()
+        - before.iter().rev().take(limits::NAME_BYTES).take_while(|byte| is_inside(byte)).count();
+    let end =
+        before.len() + behind.iter().take(limits::NAME_BYTES).take_while(|byte| is_inside(byte)).count();
+    text.get(start..end).unwrap_or_default()
 }
 
 impl Machine {
@@ -106,7 +127,7 @@ impl Machine {
         let (text, mut ast) = (Written::from(expression), Ast::default());
         match syntax::parse(expression, 0..expression.len(), &mut ast) {
             Ok(()) => self.finish(text, &ast, OnError::Stop),
-            Err(error) => Err(error.in_expression(&text)),
+            Err(error) => Err(self.explained(error, &text)),
         }
     }
 
@@ -133,7 +154,7 @@ impl Machine {
     /// # Errors
     /// As for [`compile`](Self::compile).
     pub fn compile_inputs(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<EventList> {
-        let (text, ast) = parse_all(inputs)?;
+        let (text, ast) = self.parse_all(inputs)?;
         self.finish(text, &ast, OnError::Stop)
     }
 
@@ -142,7 +163,7 @@ impl Machine {
     /// # Errors
     /// If an input has a group of its own, and as for [`compile`](Self::compile).
     pub fn compile_group(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<EventList> {
-        let (text, mut ast) = parse_all(inputs)?;
+        let (text, mut ast) = self.parse_all(inputs)?;
         if let Some(inner) = ast.groups.first() {
             let error = Error::error(Kind::Syntax, "groups cannot be nested").at(inner.span);
             return Err(error.with_help("these events are to be one group already").in_expression(&text));
@@ -174,7 +195,34 @@ impl Machine {
         let outcome = self.finish(text.clone(), &ast, OnError::Collect(&mut errors));
         let list = outcome.map_err(|error| errors.push(error)).ok().filter(|list| list.events().len() > 0);
         errors.sort_by_key(|error| error.span().map(|span| span.start));
-        (list, errors.into_iter().map(|error| error.in_expression(&text)).collect())
+        (list, errors.into_iter().map(|error| self.explained(error, &text)).collect())
+    }
+
+    fn parse_all(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<(Written, Ast)> {
+        let (text, mut ast) = join(inputs)?;
+        for piece in text.pieces() {
+            parse_piece(&text, piece, &mut ast).map_err(|error| self.explained(error, &text))?;
+        }
+        Ok((text, ast))
+    }
+
+    /// `error` with its text, and a hint if the event that it is about is right in libpfm4's spelling.
+    #[cold]
+    fn explained(&self, error: Error, text: &Written) -> Error {
+        let event = error
+            .span()
+            .filter(|_| error.kind() != Kind::Limit)
+            .map_or("", |span| event_around(text, span.start));
+        // Without these marks it is more likely a slip, such as `cycles:U`.
+        let is_pfm = (event.contains('_') || event.contains("::")) && self.has_pfm_event(event);
+        let hint = "`--pfm-events` takes it as it is, in libpfm4's spelling (`Input::pfm` in the library)";
+        if is_pfm { error.with_help(hint) } else { error }.in_expression(text)
+    }
+
+    fn has_pfm_event(&self, event: &str) -> bool {
+        let (mut ast, mut ir, mut notes) = (Ast::default(), Ir::default(), Notes::default());
+        syntax::pfm::parse(event, 0..event.len(), &mut ast).is_ok()
+            && lower::lower(self, event, &ast, &mut ir, &mut notes, OnError::Stop).is_ok()
     }
 
     /// The stages behind parsing.
@@ -184,7 +232,7 @@ impl Machine {
         let lowered = lower::lower(self, &text, ast, &mut ir, &mut notes, on_error);
         match lowered.and_then(|()| regroup::regroup(&mut ir, &text, &mut notes)) {
             Ok(_) => Ok(EventList::new(self.clone(), text, ir, notes)),
-            Err(error) => Err(error.in_expression(&text)),
+            Err(error) => Err(self.explained(error, &text)),
         }
     }
 }

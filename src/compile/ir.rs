@@ -53,6 +53,10 @@ pub(crate) enum Form {
     /// By a raw code, numbers or an address.
     Code,
     Tracepoint(Box<str>),
+    /// In libpfm4's spelling, which `-e` does not take.
+    Pfm {
+        names_pmu: bool,
+    },
     /// Not at all: evc added it.
     Added(Added),
 }
@@ -271,6 +275,9 @@ impl Ir {
             Form::Event(name) => format!("{},{terms}", name.of(text)),
             Form::Pmu(name) if name.of(text) != pmu => terms.to_owned(),
             Form::Added(added) => added.name().into(),
+            Form::Pfm { names_pmu: false } => {
+                return Some(format!("{pmu}::{}", compact(mention.span.of(text))));
+            }
             _ => return None,
         };
         Some(compact(&format!("{pmu}/{inside}/")))

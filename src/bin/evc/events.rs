@@ -12,6 +12,7 @@ use crate::output::Outcome;
 #[derive(Clone)]
 enum Source {
     Expression(String),
+    Pfm(String),
     File(PathBuf),
 }
 
@@ -44,6 +45,8 @@ impl Args for EventChoice {
                 .long("event")
                 // perf takes these for `--event`, having no `--events-dir`.
                 .aliases(["ev", "eve", "even"]),
+            option("pfm_events", "EVENTS", "Events in libpfm4's spelling, such as INST_RETIRED:ANY_P:u")
+                .long("pfm-events"),
             option(
                 "file",
                 "FILE",
@@ -71,8 +74,10 @@ impl FromArgMatches for EventChoice {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let expressions =
             positioned(matches, "events").into_iter().map(|(at, text)| (at, Source::Expression(text)));
+        let pfm = positioned(matches, "pfm_events").into_iter().map(|(at, text)| (at, Source::Pfm(text)));
         let files = positioned(matches, "file").into_iter().map(|(at, path)| (at, Source::File(path)));
         let mut given: Vec<Given> = expressions
+            .chain(pfm)
             .chain(files)
             .map(|(position, source)| Given { position, source, filters: Vec::new() })
             .collect();
@@ -120,6 +125,7 @@ impl Given {
     fn read(&self) -> Outcome<Input> {
         let input = match &self.source {
             Source::Expression(text) => Input::from(text),
+            Source::Pfm(text) => Input::pfm(text),
             Source::File(path) if path == Path::new("-") => Input::file("standard input", std::io::stdin())?,
             Source::File(path) => Input::file(&path.to_string_lossy(), input::open(path)?)?,
         };
@@ -129,7 +135,7 @@ impl Given {
 
 // For commands whose operands are events. A doc comment here would become their description.
 #[derive(Args)]
-#[group(required = true, multiple = true, args = ["expressions", "events", "file"])]
+#[group(required = true, multiple = true, args = ["expressions", "events", "pfm_events", "file"])]
 pub struct Events {
     /// Events in perf's syntax, such as '{cycles,instructions}:u'
     #[arg(value_name = "EVENTS")]

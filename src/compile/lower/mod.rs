@@ -4,6 +4,7 @@ mod codes;
 mod encode;
 pub(crate) mod explain;
 pub(crate) mod names;
+mod pfm;
 mod probes;
 pub(crate) mod terms;
 
@@ -128,6 +129,9 @@ impl<'a> Lowering<'a> {
         let modifiers = modifiers(self.text, event, group.map(|(_, group)| group))?;
         let group = group.map(|(number, _)| GroupId::at(number));
         let mut request = Request { event, group, modifiers, terms: Terms::default() };
+        if let Head::Pfm { pmu, name } = event.head {
+            return self.pfm_event(ast, request, pmu, name);
+        }
         self.read_terms(ast.terms_of(event), &mut request.terms)?;
         if let Some(filter) = ast.filter_at(event.span) {
             Arc::make_mut(request.terms.settings.get_or_insert_default()).filter = Some(filter.to_owned());
@@ -148,6 +152,7 @@ impl<'a> Lowering<'a> {
                 }
             }
             Head::Breakpoint { address, length, access } => self.breakpoint(request, address, length, access),
+            Head::Pfm { .. } => unreachable!("its terms are read in another way"),
         }
     }
 

@@ -13,6 +13,8 @@ pub(crate) struct Ast {
     pub groups: Vec<Group>,
     /// The filters that were given beside the text, each for the events in a span. They are in order.
     pub filters: Vec<(Span, String)>,
+    /// Where the inputs in libpfm4's spelling start, in order.
+    pub pfm_inputs: Vec<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +34,11 @@ pub(crate) enum Head {
         address: Span,
         length: Option<Span>,
         access: Option<Span>,
+    },
+    /// In libpfm4's spelling. The event's terms are its unit masks and modifiers.
+    Pfm {
+        pmu: Option<Span>,
+        name: Span,
     },
 }
 

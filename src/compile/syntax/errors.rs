@@ -22,7 +22,7 @@ pub(super) fn explain_fault(fault: Fault, text: &str) -> Error {
     }
 }
 
-fn long_name(span: Span) -> Error {
+pub(super) fn long_name(span: Span) -> Error {
     let message = format!("this name is longer than the limit of {} bytes", limits::NAME_BYTES);
     Error::error(Kind::Limit, message).at(span)
 }

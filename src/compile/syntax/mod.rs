@@ -4,6 +4,7 @@ pub(crate) mod ast;
 mod errors;
 pub(crate) mod lexer;
 pub(crate) mod modifiers;
+pub(crate) mod pfm;
 
 use std::ops::Range;
 

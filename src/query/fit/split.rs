@@ -105,7 +105,7 @@ impl EventList {
             compact(Span { end, ..mention.span }.of(&self.text)).trim_end_matches(':').to_owned()
         };
         match mention.form {
-            Form::Tracepoint(_) => self.plain(event),
+            Form::Tracepoint(_) | Form::Pfm { .. } => self.plain(event),
             Form::Added(_) if event.resolved().settings.is_some() => self.plain(event),
             Form::Added(_) => with_pmu().unwrap_or_default(),
             _ if mention.parts > 1 => with_pmu().unwrap_or_else(verbatim),
