@@ -3,12 +3,14 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use evc::Page;
+use evc::{Form, Page};
 
 use crate::input::MachineChoice;
 use crate::output::{self, Outcome};
+use crate::persona;
 
 #[derive(Args)]
+#[command(infer_long_args = true)]
 pub struct List {
     /// A glob or a part of a name; or a PMU, a topic, or one of hardware, cache, software, tool, sysfs, vendor, pmu, tracepoint, metrics, metricgroups
     #[arg(value_name = "PATTERN")]
@@ -16,15 +18,49 @@ pub struct List {
     #[command(flatten)]
     machine: MachineChoice,
     /// Print JSON
-    #[arg(long)]
+    #[arg(short, long)]
     pub json: bool,
+    /// Print only the names, on one line
+    #[arg(long, conflicts_with = "json")]
+    raw_dump: bool,
+    /// With --raw-dump, name each unit of a PMU
+    #[arg(short = 'v', long)]
+    long_desc: bool,
+    // perf's options for how much it says of each event.
+    #[arg(short, long, hide = true, aliases = ["no-desc", "details", "deprecated"])]
+    desc: bool,
 }
 
 impl List {
+    /// perf counts its own figures as software events and generic ones as a PMU's, and lists metrics unasked.
+    fn words(&self) -> Vec<&str> {
+        let mut words: Vec<&str> = self.patterns.iter().map(String::as_str).collect();
+        if persona::is_perf() {
+            let further = |word: &&str| match *word {
+                "sw" | "software" => &["tool"][..],
+                "pmu" => &["hardware", "cache", "tool"],
+                _ => &[],
+            };
+            let more: Vec<&str> = words.iter().flat_map(further).copied().collect();
+            words.extend(if words.is_empty() { vec!["", "metrics"] } else { more });
+        }
+        words
+    }
+
+    fn form(&self) -> Form {
+        match (self.json, self.raw_dump) {
+            (true, _) if persona::is_perf() => Form::PerfJson,
+            (true, _) => Form::Json,
+            (_, true) if self.long_desc => Form::NamesByUnit,
+            (_, true) => Form::Names,
+            _ => Form::Text,
+        }
+    }
+
     pub fn run(&self) -> Outcome {
         let machine = self.machine.load()?;
-        let page = Page::list(&machine, &self.patterns)?;
-        output::print(&page, output::form(self.json, false))?;
+        let page = Page::list(&machine, &self.words())?;
+        output::print(&page, self.form())?;
         output::report(page.notes());
         if page.is_empty() {
             output::say(format!("nothing on this machine matches `{}`", self.patterns.join(" ")));

@@ -134,6 +134,10 @@ fn arguments() -> Result<Command, u8> {
         return Err(0);
     }
     Command::try_parse().map_err(|error| {
+        if let Some(message) = persona::without_command(&error) {
+            output::say(message);
+            return 1;
+        }
         let _ = error.print();
         if error.use_stderr() { persona::status_of_bad_option() } else { 0 }
     })

@@ -19,6 +19,22 @@ pub fn is_perf() -> bool {
     *IS_PERF
 }
 
+/// What to say if perf was called with no command, or with one that only perf itself has. It then exits with 1.
+pub fn without_command(error: &clap::Error) -> Option<String> {
+    use clap::error::ErrorKind::{DisplayHelpOnMissingArgumentOrSubcommand, InvalidSubcommand};
+    const OWN: &str = "this `perf` is evc, which stands in for `perf stat`, `perf record` and `perf list`";
+    match (error.kind(), std::env::args_os().nth(1)) {
+        _ if !is_perf() => None,
+        (DisplayHelpOnMissingArgumentOrSubcommand, None) => {
+            Some(format!("usage: perf COMMAND [ARGS]; {OWN}"))
+        }
+        (InvalidSubcommand, Some(word)) => {
+            Some(format!("error: there is no `perf {}` here: {OWN}", word.to_string_lossy()))
+        }
+        _ => None,
+    }
+}
+
 /// For an option that does not exist or has a bad value.
 pub fn status_of_bad_option() -> u8 {
     if is_perf() { 129 } else { 2 }

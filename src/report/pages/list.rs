@@ -26,9 +26,9 @@ pub(super) struct Catalogue<'a> {
     machine: &'a Machine,
     /// One for each pattern.
     listings: Vec<Listing<'a>>,
-    metrics: Option<Vec<Metric>>,
+    pub metrics: Option<Vec<Metric>>,
     /// With the names of their metrics.
-    groups: Option<BTreeMap<String, Vec<String>>>,
+    pub groups: Option<BTreeMap<String, Vec<String>>>,
 }
 
 impl<'a> Catalogue<'a> {
@@ -64,7 +64,7 @@ impl<'a> Catalogue<'a> {
     }
 
     /// Those of each pattern in turn, less what an earlier one has found.
-    fn events(&self) -> Vec<&Listed<'a>> {
+    pub(super) fn events(&self) -> Vec<&Listed<'a>> {
         let mut events: Vec<&Listed<'a>> = self.listings.iter().flat_map(Listing::events).collect();
         if self.listings.len() > 1 {
             let mut seen = HashSet::new();
@@ -73,7 +73,7 @@ impl<'a> Catalogue<'a> {
         events
     }
 
-    fn pmus(&self) -> Vec<&ListedPmu<'a>> {
+    pub(super) fn pmus(&self) -> Vec<&ListedPmu<'a>> {
         let mut seen = HashSet::new();
         self.listings.iter().flat_map(Listing::pmus).filter(|&pmu| seen.insert(pmu.name())).collect()
     }

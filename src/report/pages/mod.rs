@@ -6,4 +6,5 @@ mod list;
 pub(crate) mod page;
 mod parse;
 mod parts;
+mod perf_list;
 mod plan;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::check::{self, Checked};
 use super::list::Catalogue;
-use super::{decode, parse, plan};
+use super::{decode, parse, perf_list, plan};
 use crate::backend::plan::Plan;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
 use crate::compile::events::EventList;
@@ -23,6 +23,12 @@ pub enum Form {
     Verbose,
     /// One JSON object, as `docs/json.md` describes it.
     Json,
+    /// For a list, the array that `perf list --json` prints. Other pages are as with `Json`.
+    PerfJson,
+    /// For a list, its names on one line. Other pages are as with `Text`.
+    Names,
+    /// The same, with a driver's event once for each unit of its PMU.
+    NamesByUnit,
 }
 
 /// An answer of evc's, as the `evc` command prints it.
@@ -124,7 +130,11 @@ impl<'a> Page<'a> {
     /// Those of `out`.
     pub fn write(&self, out: &mut dyn Write, form: Form) -> io::Result<()> {
         match (&self.content, form) {
-            (_, Form::Json) => self.write_json(out),
+            (Content::List(catalogue), Form::PerfJson) => perf_list::write_json(out, catalogue),
+            (Content::List(catalogue), Form::Names | Form::NamesByUnit) => {
+                perf_list::write_names(out, catalogue, form == Form::NamesByUnit)
+            }
+            (_, Form::Json | Form::PerfJson) => self.write_json(out),
             (Content::Events(list), _) => parse::write_text(out, list, self.metrics, form == Form::Verbose),
             (Content::Plan(plan), _) => plan::write_text(out, plan, form == Form::Verbose),
             (Content::List(catalogue), _) => catalogue.write_text(out),
