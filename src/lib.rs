@@ -73,6 +73,7 @@ pub use backend::control::{Control, ControlRequest};
 pub use backend::count::counters::Counters;
 pub use backend::count::counts::{Counts, Part, Total};
 pub use backend::count::reading::{Reading, State};
+pub use backend::count::this_thread::counters::ThreadCounters;
 pub use backend::open::request::OpenRequest;
 pub use backend::plan::Plan;
 pub use backend::plan::batch::Call;

@@ -13,4 +13,5 @@ mod notes;
 mod places;
 pub(crate) mod reading;
 mod task_clocks;
+pub(crate) mod this_thread;
 mod trust;

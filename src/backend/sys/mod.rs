@@ -4,6 +4,8 @@
 
 use std::ffi::CStr;
 use std::fs::File;
+pub(crate) mod user_page;
+
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;

@@ -1,0 +1,86 @@
+//! Measures a closure, less what the measuring itself counts.
+
+use std::hint::black_box;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::counters::ThreadCounters;
+use crate::backend::count::counts::Counts;
+use crate::backend::count::moment::Moment;
+use crate::base::diagnostic::Result;
+
+/// The first is slowed by cold caches, and another may be interrupted.
+const EMPTY_ROUNDS: usize = 5;
+
+/// The least that lay between two reads with nothing between them.
+struct Overhead {
+    /// For each call, its count and its time running.
+    calls: Vec<[u64; 2]>,
+    elapsed: Duration,
+}
+
+impl Overhead {
+    fn lower_to(&mut self, start: &Moment, end: &Moment) {
+        for ([count, running], (start, end)) in self.calls.iter_mut().zip(start.raws.iter().zip(&end.raws)) {
+            let between = end.since(start);
+            (*count, *running) = (between.value.min(*count), between.running.min(*running));
+        }
+        self.elapsed = self.elapsed.min(end.times.elapsed.saturating_sub(start.times.elapsed));
+    }
+
+    /// Moves `start` later by this much, but never past `end`.
+    fn skip(&self, start: &mut Moment, end: &Moment) {
+        for (&[count, running], (start, end)) in self.calls.iter().zip(start.raws.iter_mut().zip(&end.raws)) {
+            let between = end.since(start);
+            // An event that ran keeps some time, or it would pass for one that did not.
+            let time = running.min(between.running.saturating_sub(1));
+            start.value += count.min(between.value);
+            start.enabled += time;
+            start.running += time;
+        }
+        start.times.elapsed = end.times.elapsed.min(start.times.elapsed + self.elapsed);
+    }
+}
+
+impl ThreadCounters {
+    /// Runs `work` once, and gives its result and what it counted.
+    ///
+    /// What the two reads around it count is taken off. That is measured just before, on the same CPU, as the least of
+    /// a few rounds with no work. No count goes below 0.
+    ///
+    /// # Errors
+    /// As for [`read`](Self::read).
+    pub fn measure<T>(&mut self, work: impl FnOnce() -> T) -> Result<(T, Counts)> {
+        let mut start = self.read()?;
+        let mut end = start.clone();
+        let mut overhead =
+            Overhead { calls: vec![[u64::MAX; 2]; end.end.raws.len()], elapsed: Duration::MAX };
+        for _ in 0..EMPTY_ROUNDS {
+            self.run_between(&mut start, &mut end, || ())?;
+            overhead.lower_to(&start.end, &end.end);
+        }
+        let result = self.run_between(&mut start, &mut end, work)?;
+        overhead.skip(&mut start.end, &end.end);
+        Ok((result, Counts { start: Some(Arc::new(start.end)), ..end }))
+    }
+
+    #[inline(never)]
+    fn run_between<T>(
+        &mut self,
+        start: &mut Counts,
+        end: &mut Counts,
+        work: impl FnOnce() -> T,
+    ) -> Result<T> {
+        self.read_in_one_way(start)?;
+        // The compiler may move no part of the work across a read.
+        let result = black_box(black_box(work)());
+        self.read_in_one_way(end)?;
+        Ok(result)
+    }
+
+    /// The same instructions for the empty rounds and the real one.
+    #[inline(never)]
+    fn read_in_one_way(&mut self, counts: &mut Counts) -> Result<()> {
+        self.read_into(counts)
+    }
+}
