@@ -1,0 +1,66 @@
+//! Open events.
+
+use std::mem::MaybeUninit;
+
+use evc::{Counters, MetricList, Plan};
+
+use crate::boundary::{free, given, guard, make};
+use crate::counts::evc_counts;
+use crate::error::evc_error;
+use crate::events::evc_events;
+use crate::target::evc_target;
+
+/// Open events.
+pub struct evc_counters {
+    counters: Counters,
+    metrics: Option<MetricList>,
+}
+
+/// Opens the events, disabled, and falls back where the kernel refuses. `evc_counts_notes` reports each fallback.
+#[no_mangle]
+pub extern "C" fn evc_open(
+    events: Option<&evc_events>,
+    target: Option<&evc_target>,
+    result: Option<&mut MaybeUninit<*mut evc_counters>>,
+) -> Option<Box<evc_error>> {
+    make(result, || {
+        let events = given(events, "events")?;
+        let counters = Plan::counting(&events.list, &given(target, "target")?.0)?.open()?;
+        Ok(evc_counters { counters, metrics: events.metrics.clone() })
+    })
+}
+
+#[no_mangle]
+pub extern "C" fn evc_counters_enable(counters: Option<&mut evc_counters>) -> Option<Box<evc_error>> {
+    guard(|| Ok(given(counters, "counters")?.counters.enable()?))
+}
+
+#[no_mangle]
+pub extern "C" fn evc_counters_disable(counters: Option<&mut evc_counters>) -> Option<Box<evc_error>> {
+    guard(|| Ok(given(counters, "counters")?.counters.disable()?))
+}
+
+/// Makes later counts start from here.
+#[no_mangle]
+pub extern "C" fn evc_counters_reset(counters: Option<&mut evc_counters>) -> Option<Box<evc_error>> {
+    guard(|| Ok(given(counters, "counters")?.counters.reset()?))
+}
+
+/// The counts since the open or the last reset, and the values of the metrics. Counting goes on.
+#[no_mangle]
+pub extern "C" fn evc_counters_read(
+    counters: Option<&mut evc_counters>,
+    result: Option<&mut MaybeUninit<*mut evc_counts>>,
+) -> Option<Box<evc_error>> {
+    make(result, || {
+        let evc_counters { counters, metrics } = given(counters, "counters")?;
+        let counts = counters.read()?;
+        let values = metrics.as_ref().map(|metrics| metrics.evaluate(&counts)).transpose()?;
+        Ok(evc_counts::new(&counts, &values.unwrap_or_default(), counters.notes()))
+    })
+}
+
+#[no_mangle]
+pub extern "C" fn evc_counters_free(counters: Option<Box<evc_counters>>) {
+    free(counters);
+}

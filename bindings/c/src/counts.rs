@@ -1,0 +1,150 @@
+//! Counts, and the values of metrics.
+
+use std::ffi::{c_char, CString};
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use evc::{Counts, Diagnostic, MetricValue, State, Total};
+
+use crate::boundary::{free, given, lend};
+use crate::error::evc_error;
+use crate::text::{rendered, Strings};
+
+/// What was read at one moment.
+pub struct evc_counts {
+    totals: Vec<evc_count>,
+    metrics: Vec<evc_metric>,
+    notes: CString,
+    _strings: Strings,
+}
+
+/// How far a value can be trusted.
+#[repr(C)]
+pub enum evc_state {
+    /// It counted all the time.
+    Exact,
+    /// It shared a counter, and is scaled up to the whole time.
+    Estimated,
+    /// A count is a lower bound, and a metric comes from one.
+    Partial,
+    /// It never got a counter. There is no value.
+    NeverScheduled,
+    /// The kernel or the machine does not have it. There is no value.
+    Unsupported,
+}
+
+/// All that one written event counted, on all its CPUs and threads.
+#[repr(C)]
+pub struct evc_count {
+    pub name: *const c_char,
+    pub state: evc_state,
+    /// In `unit`. NaN if there is no count.
+    pub value: f64,
+    pub unit: *const c_char,
+    /// How often it happened: `value` without the event's scale. 0 if there is no count.
+    pub count: u64,
+    /// The nanoseconds for which it should have counted, and for which it did.
+    pub time_enabled: u64,
+    pub time_running: u64,
+}
+
+#[repr(C)]
+pub struct evc_metric {
+    pub name: *const c_char,
+    /// On a hybrid machine, the core PMU that it is for. Otherwise empty.
+    pub core_type: *const c_char,
+    pub state: evc_state,
+    /// In `unit`. NaN if an input is missing or a divisor is zero.
+    pub value: f64,
+    pub unit: *const c_char,
+    /// Why there is no value, or why it cannot be true. Otherwise null.
+    pub problem: *const c_char,
+}
+
+impl From<State> for evc_state {
+    fn from(state: State) -> Self {
+        match state {
+            State::Exact => evc_state::Exact,
+            State::Estimated => evc_state::Estimated,
+            State::Partial => evc_state::Partial,
+            State::NeverScheduled => evc_state::NeverScheduled,
+            _ => evc_state::Unsupported,
+        }
+    }
+}
+
+fn count(total: Total<'_>, strings: &mut Strings) -> evc_count {
+    let reading = total.reading();
+    evc_count {
+        name: strings.keep(&total.name()),
+        state: reading.state().into(),
+        value: reading.value().unwrap_or(f64::NAN),
+        unit: strings.keep(total.event().unit()),
+        count: reading.count().unwrap_or(0),
+        time_enabled: reading.time_enabled(),
+        time_running: reading.time_running(),
+    }
+}
+
+fn metric(value: &MetricValue, strings: &mut Strings) -> evc_metric {
+    evc_metric {
+        name: strings.keep(value.metric().name()),
+        core_type: strings.keep(value.metric().core_type().unwrap_or_default()),
+        state: value.state().into(),
+        value: value.value().unwrap_or(f64::NAN),
+        unit: strings.keep(value.metric().unit()),
+        problem: value.cause().or(value.implausibility()).map_or(ptr::null(), |text| strings.keep(text)),
+    }
+}
+
+impl evc_counts {
+    pub(crate) fn new(counts: &Counts, values: &[MetricValue], notes_of_open: &[Diagnostic]) -> Self {
+        let mut strings = Strings::default();
+        evc_counts {
+            totals: counts.totals().map(|total| count(total, &mut strings)).collect(),
+            metrics: values.iter().map(|value| metric(value, &mut strings)).collect(),
+            notes: rendered(notes_of_open.iter().chain(&counts.notes())),
+            _strings: strings,
+        }
+    }
+}
+
+/// There is a count for each event as it was written, in that order.
+#[no_mangle]
+pub extern "C" fn evc_counts_len(counts: Option<&evc_counts>) -> usize {
+    counts.map_or(0, |counts| counts.totals.len())
+}
+
+#[no_mangle]
+pub extern "C" fn evc_counts_get(
+    counts: Option<&evc_counts>,
+    index: usize,
+    result: Option<&mut MaybeUninit<*const evc_count>>,
+) -> Option<Box<evc_error>> {
+    lend(result, index, || Ok(&given(counts, "counts")?.totals))
+}
+
+#[no_mangle]
+pub extern "C" fn evc_counts_metrics_len(counts: Option<&evc_counts>) -> usize {
+    counts.map_or(0, |counts| counts.metrics.len())
+}
+
+#[no_mangle]
+pub extern "C" fn evc_counts_metric(
+    counts: Option<&evc_counts>,
+    index: usize,
+    result: Option<&mut MaybeUninit<*const evc_metric>>,
+) -> Option<Box<evc_error>> {
+    lend(result, index, || Ok(&given(counts, "counts")?.metrics))
+}
+
+/// The fallbacks that were taken, and why counts are missing or too low. It may be empty.
+#[no_mangle]
+pub extern "C" fn evc_counts_notes(counts: Option<&evc_counts>) -> *const c_char {
+    counts.map_or(ptr::null(), |counts| counts.notes.as_ptr())
+}
+
+#[no_mangle]
+pub extern "C" fn evc_counts_free(counts: Option<Box<evc_counts>>) {
+    free(counts);
+}

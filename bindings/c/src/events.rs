@@ -1,0 +1,199 @@
+//! Compiled events and metrics, and whether they fit.
+
+use std::ffi::{c_char, c_void, CString};
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::OnceLock;
+
+use evc::{Event, EventList, MetricList, MetricRequest, Verdict};
+
+use crate::boundary::{free, given, guard, item, lend, make, Argument};
+use crate::error::evc_error;
+use crate::machine::evc_machine;
+use crate::target::evc_target;
+use crate::text::{rendered, Strings};
+
+/// Compiled events in the order in which they open, and perhaps the metrics that they are for.
+pub struct evc_events {
+    pub(crate) list: EventList,
+    pub(crate) metrics: Option<MetricList>,
+    shown: Vec<evc_event>,
+    notes: CString,
+    /// One for each event, once they are asked for.
+    fits: OnceLock<(Vec<evc_fit>, Strings)>,
+    _strings: Strings,
+    _cpus: Vec<Vec<u32>>,
+}
+
+/// One event on one PMU.
+#[repr(C)]
+pub struct evc_event {
+    pub name: *const c_char,
+    pub pmu: *const c_char,
+    /// The index of its group's leader: its own, if it leads or stands alone.
+    pub leader: usize,
+    /// Where it opens when the whole system is counted.
+    pub cpus: *const u32,
+    pub cpus_len: usize,
+    /// Its count times `scale` is in `unit`, which may be empty.
+    pub scale: f64,
+    pub unit: *const c_char,
+    /// False for a figure such as `duration_time`, for which nothing is opened.
+    pub has_attr: bool,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum evc_verdict {
+    Unknown,
+    Fits,
+    DoesNotFit,
+}
+
+/// Whether all members of a group can have counters at once.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct evc_fit {
+    pub verdict: evc_verdict,
+    pub reason: *const c_char,
+    /// Roughly for how much of the time it will run beside the other groups, from 0 to 1. NaN unless it fits.
+    pub share: f64,
+}
+
+impl evc_events {
+    fn new(list: EventList, metrics: Option<MetricList>) -> Self {
+        let cpus: Vec<Vec<u32>> = list.events().map(|event| event.cpus().iter().collect()).collect();
+        let mut strings = Strings::default();
+        let show = |event: Event<'_>| evc_event {
+            name: strings.keep(&event.name()),
+            pmu: strings.keep(event.pmu()),
+            leader: event.leader(),
+            cpus: cpus[event.index()].as_ptr(),
+            cpus_len: cpus[event.index()].len(),
+            scale: event.scale(),
+            unit: strings.keep(event.unit()),
+            has_attr: event.attr().is_some(),
+        };
+        let shown = list.events().map(show).collect();
+        let notes = rendered(metrics.as_ref().map_or(list.notes(), MetricList::notes));
+        evc_events { list, metrics, shown, notes, fits: OnceLock::new(), _strings: strings, _cpus: cpus }
+    }
+
+    fn check(&self) -> (Vec<evc_fit>, Strings) {
+        let (mut fits, mut strings) = (Vec::new(), Strings::default());
+        for group in self.list.check().groups() {
+            let verdict = match group.verdict() {
+                Verdict::Fits => evc_verdict::Fits,
+                Verdict::DoesNotFit => evc_verdict::DoesNotFit,
+                _ => evc_verdict::Unknown,
+            };
+            let reason = strings.keep(&group.reason().to_string());
+            fits.resize(
+                group.events().end,
+                evc_fit { verdict, reason, share: group.share().unwrap_or(f64::NAN) },
+            );
+        }
+        (fits, strings)
+    }
+}
+
+/// Compiles an expression such as "{cycles,instructions}:u,faults".
+#[no_mangle]
+pub unsafe extern "C" fn evc_compile(
+    machine: Option<&evc_machine>,
+    expression: *const c_char,
+    result: Option<&mut MaybeUninit<*mut evc_events>>,
+) -> Option<Box<evc_error>> {
+    // SAFETY: the caller gives a string or null.
+    let expression = unsafe { Argument::new(expression, "expression") };
+    make(result, || Ok(evc_events::new(given(machine, "machine")?.0.compile(expression.text()?)?, None)))
+}
+
+/// Compiles the events that metrics need on `target`. `names` is such as "TopdownL1,cpi", and `definitions` has a
+/// "NAME=FORMULA" on each line. Either may be null.
+#[no_mangle]
+pub unsafe extern "C" fn evc_compile_metrics(
+    machine: Option<&evc_machine>,
+    names: *const c_char,
+    definitions: *const c_char,
+    target: Option<&evc_target>,
+    result: Option<&mut MaybeUninit<*mut evc_events>>,
+) -> Option<Box<evc_error>> {
+    // SAFETY: the caller gives strings or null.
+    let (names, definitions) =
+        unsafe { (Argument::new(names, "names"), Argument::new(definitions, "definitions")) };
+    make(result, || {
+        let request = names.optional_text()?.into_iter().fold(MetricRequest::new(), MetricRequest::metrics);
+        let lines = definitions.optional_text()?.unwrap_or_default().lines();
+        let request = lines.filter(|line| !line.trim().is_empty()).fold(request, MetricRequest::define);
+        let metrics = given(machine, "machine")?.0.compile_metrics(&request, &given(target, "target")?.0)?;
+        Ok(evc_events::new(metrics.events().clone(), Some(metrics)))
+    })
+}
+
+#[no_mangle]
+pub extern "C" fn evc_events_len(events: Option<&evc_events>) -> usize {
+    events.map_or(0, |events| events.shown.len())
+}
+
+#[no_mangle]
+pub extern "C" fn evc_events_get(
+    events: Option<&evc_events>,
+    index: usize,
+    result: Option<&mut MaybeUninit<*const evc_event>>,
+) -> Option<Box<evc_error>> {
+    lend(result, index, || Ok(&given(events, "events")?.shown))
+}
+
+/// Fills a `struct perf_event_attr` of `size` bytes, older or newer than evc's, with what the expression says of an
+/// event. It fails, and writes nothing, if a field that is set has no room.
+#[no_mangle]
+pub unsafe extern "C" fn evc_events_attr(
+    events: Option<&evc_events>,
+    index: usize,
+    size: usize,
+    attr: *mut c_void,
+) -> Option<Box<evc_error>> {
+    /// The kernel takes no attr that is larger than a page.
+    const LARGEST: usize = 4096;
+    guard(|| {
+        let (events, attr) = (given(events, "events")?, given(ptr::NonNull::new(attr), "attr")?);
+        item(&events.shown, index)?;
+        let event = events.list.event(index);
+        let no_attr = || evc_error::argument(format!("`{}` is a figure, and has no attr", event.name()));
+        if size > LARGEST {
+            return Err(evc_error::argument(format!(
+                "`size` is {size}, and no attr has more than {LARGEST} bytes"
+            )));
+        }
+        let mut bytes = vec![0; size];
+        event.attr().ok_or_else(no_attr)?.copy_to(&mut bytes)?;
+        // SAFETY: the caller gives room for `size` bytes.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), attr.as_ptr().cast(), size) };
+        Ok(())
+    })
+}
+
+/// Says, without opening anything, whether the group of an event can count.
+#[no_mangle]
+pub extern "C" fn evc_events_check(
+    events: Option<&evc_events>,
+    index: usize,
+    result: Option<&mut MaybeUninit<*const evc_fit>>,
+) -> Option<Box<evc_error>> {
+    lend(result, index, || {
+        let events = given(events, "events")?;
+        Ok(&events.fits.get_or_init(|| events.check()).0)
+    })
+}
+
+/// Warnings, and a note for all that was moved, added or split. It may be empty.
+#[no_mangle]
+pub extern "C" fn evc_events_notes(events: Option<&evc_events>) -> *const c_char {
+    events.map_or(ptr::null(), |events| events.notes.as_ptr())
+}
+
+#[no_mangle]
+pub extern "C" fn evc_events_free(events: Option<Box<evc_events>>) {
+    free(events);
+}

@@ -1,0 +1,63 @@
+//! What is to be measured.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use evc::Target;
+
+use crate::boundary::{free, make, Argument, Result};
+use crate::error::evc_error;
+
+/// What to measure.
+pub struct evc_target(pub(crate) Target);
+
+fn task_id(id: i32) -> Result<u32> {
+    id.try_into().map_err(|_| evc_error::argument(format!("`id` is {id}, which no task has")))
+}
+
+/// One thread, without its children. 0 is the calling thread.
+#[no_mangle]
+pub extern "C" fn evc_target_thread(
+    id: i32,
+    result: Option<&mut MaybeUninit<*mut evc_target>>,
+) -> Option<Box<evc_error>> {
+    make(result, || match task_id(id)? {
+        0 => Ok(evc_target(Target::this_thread())),
+        id => Ok(evc_target(Target::threads([id]).with_children(false))),
+    })
+}
+
+/// All threads of a process, and the children that they make from the open on. 0 is the calling process.
+#[no_mangle]
+pub extern "C" fn evc_target_process(
+    id: i32,
+    result: Option<&mut MaybeUninit<*mut evc_target>>,
+) -> Option<Box<evc_error>> {
+    make(result, || {
+        let id = if id == 0 { std::process::id() } else { task_id(id)? };
+        Ok(evc_target(Target::processes([id])?))
+    })
+}
+
+/// What runs on `cpus`, such as "0-3,8", in `cgroup`. Either may be null, for all.
+#[no_mangle]
+pub unsafe extern "C" fn evc_target_system(
+    cpus: *const c_char,
+    cgroup: *const c_char,
+    result: Option<&mut MaybeUninit<*mut evc_target>>,
+) -> Option<Box<evc_error>> {
+    // SAFETY: the caller gives strings or null.
+    let (cpus, cgroup) = unsafe { (Argument::new(cpus, "cpus"), Argument::new(cgroup, "cgroup")) };
+    make(result, || {
+        let target = cgroup.optional_path().map_or_else(Target::system, Target::cgroup);
+        Ok(evc_target(match cpus.optional_text()? {
+            Some(cpus) => target.on_cpus(cpus.parse()?),
+            None => target,
+        }))
+    })
+}
+
+#[no_mangle]
+pub extern "C" fn evc_target_free(target: Option<Box<evc_target>>) {
+    free(target);
+}
