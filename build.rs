@@ -23,7 +23,18 @@ fn main() -> Result<()> {
     lalrpop::Configuration::new().set_in_dir("grammar").set_out_dir(&out).process()?;
     pack_tables(&out)?;
     pack_metrics(&out)?;
-    pack_machines(&out)
+    pack_machines(&out)?;
+    link_unwinder_in();
+    Ok(())
+}
+
+/// To load `libgcc_s` would be a tenth of a short run of the command. A native GNU toolchain has it as an archive too.
+fn link_unwinder_in() {
+    let [host, target, profile] =
+        ["HOST", "TARGET", "PROFILE"].map(|name| std::env::var(name).unwrap_or_default());
+    if host == target && target == "x86_64-unknown-linux-gnu" && profile == "release" {
+        println!("cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-lgcc_eh,--pop-state");
+    }
 }
 
 /// The files below `folder` that end in `.extension`, sorted.

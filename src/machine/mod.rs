@@ -266,7 +266,9 @@ impl Machine {
         let list = || {
             let mut all = self.host().source.list(DEVICES)?;
             all.extend(BUILT_IN.map(|(name, _)| name.to_owned()));
-            all.sort_by_cached_key(|name| (names::family(name).to_owned(), name.len(), name.clone()));
+            // The sort is stable, and the names of one length are in order already.
+            all.sort();
+            all.sort_by(|a, b| (names::family(a), a.len()).cmp(&(names::family(b), b.len())));
             all.dedup();
             Ok(all.into_iter().map(Device::new).collect())
         };

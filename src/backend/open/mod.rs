@@ -28,6 +28,9 @@ use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity};
 use crate::compile::id::EventId;
 use crate::compile::syntax::modifiers::Modifier;
 
+/// A new process has room for this many.
+const FEW_DESCRIPTORS: usize = 64;
+
 /// What came of opening a plan.
 pub(crate) struct Opened {
     /// As it was opened.
@@ -65,6 +68,9 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
         Opening { plan, function, notes: Notes(plan.notes.clone()), unsupported: Vec::new(), cgroup: None };
     if let Some(note) = plan.notes.iter().find(|note| plan.is_strict && note.kind() == Kind::Fallback) {
         return Err(strict_refusal(note.clone()));
+    }
+    if plan.calls.len() > FEW_DESCRIPTORS {
+        sys::make_room_for_descriptors(plan.calls.len() + FEW_DESCRIPTORS);
     }
     let (mut batches, mut calls, mut files) = (Vec::new(), Vec::new(), Vec::new());
     let mut cgroups = cgroup::Finder::default();

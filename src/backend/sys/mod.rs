@@ -155,15 +155,28 @@ pub fn inherited_file(number: RawFd) -> io::Result<File> {
     Ok(unsafe { File::from_raw_fd(copy) })
 }
 
+/// Makes room for `count` descriptors at once, if the limit allows it. The kernel doubles its table as that fills, and
+/// in a process with threads each doubling waits for some 10 ms.
+pub fn make_room_for_descriptors(count: usize) {
+    let Ok(any) = File::open("/") else { return };
+    // SAFETY: the call takes no pointer, and leaves the descriptor as it is.
+    if let Ok(copy) = checked(unsafe { libc::fcntl(any.as_raw_fd(), libc::F_DUPFD_CLOEXEC, count as RawFd) })
+    {
+        // SAFETY: the copy is new, and nothing else owns it.
+        drop(unsafe { OwnedFd::from_raw_fd(copy) });
+    }
+}
+
 /// The C library's words for a signal, such as `Killed`.
 #[cfg(feature = "cli")]
 pub fn describe_signal(number: i32) -> String {
     // SAFETY: the call takes no pointer.
     let words = unsafe { libc::strsignal(number) };
-    // SAFETY: it gives null or a string, which lasts until the next call in this thread and is copied at once.
-    (!words.is_null())
-        .then(|| unsafe { CStr::from_ptr(words) }.to_string_lossy().into_owned())
-        .unwrap_or_default()
+    if words.is_null() {
+        return String::new();
+    }
+    // SAFETY: it is a string, which lasts until the next call in this thread and is copied at once.
+    unsafe { CStr::from_ptr(words) }.to_string_lossy().into_owned()
 }
 
 /// The date and time as `ctime` writes them, without its line break.

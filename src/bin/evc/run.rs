@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use evc::Workload;
-use evc::for_command::have_ended;
+use evc::for_command::{have_ended, make_room_for_descriptors};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -194,10 +194,22 @@ fn send(process: u32, signal: Signal) {
 pub struct DescriptorLimit(Option<(u64, u64)>);
 
 impl DescriptorLimit {
+    const SPARE: u64 = 16_384;
+
     /// Besides the plan's own, opening takes some for each CPU and thread, and for threads that are yet to start. If
     /// the limit cannot be raised and that matters, the open says so.
     pub fn raise_for(plan: &evc::Plan) -> Self {
-        let wanted = 4 * plan.calls().len() as u64 + 16_384;
+        Self::raise_to(4 * plan.calls().len() as u64 + Self::SPARE)
+    }
+
+    /// Call this before the command is prepared, which starts a thread and so makes room dear.
+    pub fn make_room() {
+        let _raised = Self::raise_to(Self::SPARE);
+        let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1, |(soft, _)| soft.clamp(1, Self::SPARE));
+        make_room_for_descriptors(limit as usize - 1);
+    }
+
+    fn raise_to(wanted: u64) -> Self {
         let old = getrlimit(Resource::RLIMIT_NOFILE).ok().filter(|&(soft, _)| soft < wanted);
         if let Some((_, hard)) = old {
             let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted, hard.max(wanted))

@@ -14,10 +14,12 @@ use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result, Severity};
 use crate::base::generic::{Generic, Tool};
 use crate::compile::lower::names::define;
-use crate::machine::Machine;
 use crate::machine::names::family;
 use crate::machine::pmu::{Named, Pmu, Role, TOOL};
 use crate::machine::tables::Entry;
+use crate::machine::{Device, Machine};
+
+const MANY_PMUS: usize = 32;
 
 impl Machine {
     /// The events that this machine has by name, and its PMUs.
@@ -28,7 +30,30 @@ impl Machine {
     /// # Errors
     /// If the PMUs cannot be listed. What else cannot be read is in [`Listing::notes`].
     pub fn list(&self, pattern: &str) -> Result<Listing<'_>> {
-        let mut lister = Lister { machine: self, wanted: Wanted::new(pattern)?, listing: Listing::default() };
+        let wanted = Wanted::new(pattern)?;
+        let devices = self.devices()?;
+        std::thread::scope(|scope| {
+            // Half of the time goes to reading a server's sysfs, which need not wait for the tables. The thread is only
+            // a help, so it does not matter if it cannot be started.
+            if wanted.is_everything() && self.is_live() && devices.len() > MANY_PMUS {
+                drop(std::thread::Builder::new().spawn_scoped(scope, || self.read_ahead(devices)));
+            }
+            self.list_wanted(wanted)
+        })
+    }
+
+    /// Reads the files of one unit of each PMU, from the last to the first. Whoever needs one reports its errors.
+    fn read_ahead(&self, devices: &[Device]) {
+        for units in devices.chunk_by(|a, b| family(&a.name) == family(&b.name)).rev() {
+            let Ok(pmu) = self.load(&units[0]) else { continue };
+            drop(pmu.fields());
+            pmu.alias_names().for_each(|name| drop(pmu.alias(name)));
+        }
+    }
+
+    fn list_wanted(&self, wanted: Wanted) -> Result<Listing<'_>> {
+        let mut lister = Lister { machine: self, wanted, listing: Listing::default() };
+
         if let Some(problem) = self.host().unserved_cpu() {
             lister.warn(
                 Error::error(Kind::File, problem).with_help("check its `mapfile.csv` and its architecture"),

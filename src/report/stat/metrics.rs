@@ -123,11 +123,13 @@ impl Measured {
     /// The value with perf's decimals; or with at least `least`, and enough for three digits.
     pub(super) fn number(&self, least: usize, imitates_perf: bool) -> Option<String> {
         let value = self.value()?;
-        let zeros = if value == 0.0 { 0.0 } else { -value.abs().log10().floor() };
+        // The fewest decimals that show three digits. `log10` would make every run load the maths library.
+        let mut shifted = std::iter::successors(Some(value.abs()), |size| Some(size * 10.0)).take(12);
+        let enough = if value == 0.0 { 2 } else { shifted.position(|size| size >= 100.0).unwrap_or(12) };
         let decimals = match imitates_perf {
             true if self.metric().unit().is_empty() => 2,
             true => 1,
-            false => ((zeros + 2.0).clamp(0.0, 12.0) as usize).max(least),
+            false => enough.max(least),
         };
         Some(format!("{value:.decimals$}"))
     }

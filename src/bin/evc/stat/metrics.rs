@@ -69,11 +69,11 @@ impl Stat {
 
     /// Beside its default events, perf shows level 1 of top-down where the vendor has put that among the defaults.
     fn perfs_default_metrics(&self, events: &EventList, is_system: bool) -> Option<MetricList> {
-        let has_core = events.machine().core_pmus().next().is_some();
+        let has_core = || events.machine().core_pmus().next().is_some();
         if !persona::is_perf()
             || !self.events.is_empty()
             || self.null
-            || !has_core
+            || !has_core()
             || self.check_metric_usage().is_err()
         {
             return None;

@@ -144,6 +144,9 @@ impl Session<'_> {
 
     fn run_once(&mut self, list: &EventList) -> Outcome<Pass> {
         let stat = self.stat;
+        if self.is_system || stat.target.is_attached() {
+            DescriptorLimit::make_room();
+        }
         let mut run = Run::prepare(
             self.signals,
             &stat.command,
