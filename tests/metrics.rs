@@ -334,6 +334,14 @@ fn resolved(machine: &Machine, formula: &str) -> String {
 }
 
 #[test]
+fn a_formulas_own_privilege_level_is_never_overridden() {
+    let request = MetricRequest::new().define("a=cycles:k / cycles").define("b=cycles:u").in_user_space();
+    let list = compile(&model("amdzen4"), &request).unwrap();
+    let problems: Vec<_> = list.metrics().iter().map(|metric| metric.problem().map(Error::kind)).collect();
+    assert_eq!(problems, [Some(Kind::Modifier), None]);
+}
+
+#[test]
 fn constants_fold_to_their_value() {
     let (machine, mut random) = (model("biglittle"), fastrand::Rng::with_seed(1));
     for _ in 0..300 {

@@ -45,6 +45,28 @@ pub(crate) fn is_foreign(thread: u32) -> bool {
     matches!((owner(&format!("/proc/{thread}/stat")), owner("/proc/self")), (Ok(its), Ok(ours)) if its != ours)
 }
 
+/// The real, effective, saved and file-system ids of a process's user and group.
+#[derive(PartialEq, Eq)]
+pub(crate) struct Credentials(Vec<u32>);
+
+impl Credentials {
+    pub(crate) fn of(process: u32) -> Option<Credentials> {
+        let status = fs::read(format!("/proc/{process}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let lines = status.lines().filter_map(|line| line.strip_prefix("Uid:").or(line.strip_prefix("Gid:")));
+        lines
+            .flat_map(str::split_whitespace)
+            .map(|id| id.parse().ok())
+            .collect::<Option<_>>()
+            .map(Credentials)
+    }
+
+    /// Whether only a set-user-id or set-group-id program can change them.
+    pub(crate) fn are_plain(&self) -> bool {
+        self.0.chunks(4).all(|ids| ids.iter().all(|&id| id == ids[0] && id != 0))
+    }
+}
+
 /// A `stat` file from its third field on, which follows a name that may hold anything.
 pub(crate) struct Stat(String);
 

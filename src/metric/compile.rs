@@ -63,7 +63,8 @@ fn compile(
     target: &Target,
     earlier_notes: Vec<Diagnostic>,
 ) -> Result<MetricList> {
-    let scope = Scope { denied: request.denied.clone(), ..Scope::new(machine, target)? };
+    let scope =
+        Scope { denied: request.denied.clone(), level: request.level, ..Scope::new(machine, target)? };
     let definitions = request.definitions.iter().map(|text| definition::parse(text));
     let catalog = Catalog::new(&scope, definitions.collect::<Result<_>>()?);
     let mut notes = Notes(request.events.as_ref().map_or(Vec::new(), |events| events.notes().to_vec()));

@@ -26,6 +26,8 @@ pub(crate) struct Cell {
     /// The metric's position in the list.
     pub index: usize,
     pub value: MetricValue,
+    /// The nanoseconds that it is about, summed over CPUs. On a hybrid machine, those on its core type.
+    pub time: u64,
 }
 
 impl MetricList {
@@ -92,7 +94,13 @@ impl MetricList {
                     sample: &sample,
                     cpus: cpus.get(key).unwrap_or(&self.0.scope.cpus),
                 };
-                rows.entry(key.clone()).or_default().push(Cell { index, value: row.value() });
+                let time =
+                    own.iter().filter_map(|samples| samples.get(key)).map(|sample| sample.enabled).min();
+                rows.entry(key.clone()).or_default().push(Cell {
+                    index,
+                    value: row.value(),
+                    time: time.unwrap_or(0),
+                });
             }
         }
         rows.values_mut().for_each(|cells| self.check_sums(cells));
@@ -181,20 +189,32 @@ impl Row<'_> {
             Ok((value, state)) => (Ok(value), state),
             Err((cause, state)) => (Err(cause), state),
         };
-        let threshold = self.metric.0.threshold.as_ref().filter(|_| value.is_ok());
+        let caveat = self.caveat().filter(|_| value.is_ok());
+        let threshold = self.metric.0.threshold.as_ref().filter(|_| value.is_ok() && caveat.is_none());
         let is_no_share =
             |value: &f64| self.metric.is_share() && !(-ROUNDING..=100.0 + ROUNDING).contains(value);
+        let range = value.as_ref().is_ok_and(is_no_share).then_some("it is outside 0 to 100%");
         MetricValue {
             metric: self.metric.clone(),
             exceeds_threshold: threshold
                 .and_then(|program| self.run(program).ok())
                 .map(|(truth, _)| truth != 0.0),
-            implausibility: value
-                .as_ref()
-                .is_ok_and(is_no_share)
-                .then(|| "it is outside 0 to 100%".to_owned()),
+            implausibility: caveat.or(range).map(str::to_owned),
             value,
             state,
+        }
+    }
+
+    /// Why the vendor's formula does not measure here what its name says.
+    fn caveat(&self) -> Option<&'static str> {
+        let scope = &self.list.0.scope;
+        let is_one_whole_cpu = self.cpus.len() == 1 && !scope.follows_tasks && !scope.has_cgroup;
+        if self.metric.0.is_placeholder {
+            Some("nothing was counted; this is the vendor's constant for a machine without the events")
+        } else if !is_one_whole_cpu && self.metric.groups().any(|group| group == "ForOneCpu") {
+            Some("the vendor's formula holds only for one whole CPU, as under `-a -A`")
+        } else {
+            None
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::formula::InputId;
 use super::scope::Scope;
+use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
@@ -30,6 +31,13 @@ impl Input {
 
     pub(super) fn first(&self) -> Event<'_> {
         self.list.event(self.expansions[0])
+    }
+
+    fn loses_its_level_to(&self, level: fn(EventList) -> EventList) -> bool {
+        let moved = level(self.list.clone());
+        let (written, opened) = (self.first().resolved(), moved.event(self.expansions[0]).resolved());
+        let levels = [Field::EXCLUDE_USER, Field::EXCLUDE_KERNEL];
+        levels.into_iter().any(|field| written.attr.has(field) && !opened.attr.has(field))
     }
 
     pub(super) fn class(&self) -> Class {
@@ -164,6 +172,11 @@ impl<'a> Inputs<'a> {
         let (first, name) = (input.first(), || quote(&input.text));
         if let Some((_, denial)) = scope.denied.iter().find(|(text, _)| *text == input.text) {
             return Some(denial.clone());
+        }
+        if scope.level.is_some_and(|level| input.loses_its_level_to(level)) {
+            let message =
+                format!("{} is for another privilege level than the one that was asked for", name());
+            return Some(Error::error(Kind::Modifier, message).with_help("count at both levels"));
         }
         if first.is_uncore() && (scope.follows_tasks || scope.has_cgroup) {
             let message = format!("{} counts for a whole package, and not for a task or a cgroup", name());

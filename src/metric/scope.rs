@@ -7,6 +7,7 @@ use crate::backend::plan::target::{Scope as Tasks, Target};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Result};
 use crate::base::generic::Tool;
+use crate::compile::events::EventList;
 use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
 use crate::machine::source::{CPUS, Source};
@@ -85,6 +86,8 @@ pub(super) struct Scope {
     pub has_cgroup: bool,
     /// Events that this user may not count, and why.
     pub denied: Vec<(String, Error)>,
+    /// What puts all events at one privilege level.
+    pub level: Option<fn(EventList) -> EventList>,
 }
 
 impl Scope {
@@ -100,6 +103,7 @@ impl Scope {
             cpus: cpus.unwrap_or_else(|| online.clone()),
             online,
             denied: Vec::new(),
+            level: None,
             follows_tasks: !target.is_system(),
             has_cgroup: matches!(&target.scope, Tasks::System(cgroups) if cgroups.last().is_some_and(Option::is_some)),
         })

@@ -44,7 +44,7 @@ impl MetricValue {
     }
 
     /// Why the value cannot be true, if it cannot: it is a share outside 0 to 100%, or one of top-down shares that do
-    /// not add up.
+    /// not add up, or the vendor's formula does not hold for this machine or target.
     pub fn implausibility(&self) -> Option<&str> {
         self.implausibility.as_deref()
     }

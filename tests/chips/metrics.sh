@@ -45,10 +45,14 @@ alderlake)
         evc stat -j -M insn_per_cycle work 0:30 2:30
     expect "strict mode takes a hybrid task's metrics" '0\.750 .*1\.50 ' evc stat --strict -M insn_per_cycle work 0:10 2:10
     expect "a clock counts on its metric's core type" ' (1\.000?|0\.99[0-9]) GHz.* (2\.00|1\.99) GHz' evc stat -M cycles_frequency work 0:200 2:200
+    expect "a tree says how much time it is about" 'cpu_core \(7[3-6]\..% of the time\).*cpu_atom \(2[3-6]\.' evc stat --topdown work 0:90 2:30
     expect "a core type that the task never ran on has no value" 'did not run on .cpu_atom' \
         taskset 1 evc stat -M insn_per_cycle work 0:10
     ;;
 sapphirerapids)
+    expect "a formula for one CPU is marked for several" 'implausible: .*one whole CPU' evc stat -a -M tma_info_system_core_frequency work 0:20
+    expect "and right for one" ' (2\.00|1\.99) +tma_info_system_core_frequency +[0-9]' evc stat -C 0 -M tma_info_system_core_frequency work 0:300
+    expect "a vendor's constant is marked" 'implausible: nothing was counted' evc stat -M backend_cycles_idle,insn_per_cycle true
     at_most "groups for TopdownL3" "$(groups -M TopdownL3)" 12
     at_most "groups for TopdownL4" "$(groups -M TopdownL4)" 20
     expect_not "TopdownL4 has every value in 300 ms" '"none"|not counted|not supported|refuse|breaks up' \

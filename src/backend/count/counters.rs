@@ -13,6 +13,7 @@ use super::counts::Counts;
 use super::figures::CpuTimes;
 use super::layout::Layout;
 use super::moment::{Answer, Moment, Raw, Stage, Value};
+use super::owners::Owners;
 use super::places::Places;
 use super::task_clocks::TaskClocks;
 use crate::backend::open::probes::Definition;
@@ -36,6 +37,7 @@ pub struct Counters {
     /// For a call that was opened again: what its earlier descriptors had counted.
     pub(super) carried: HashMap<usize, Value>,
     clocks: TaskClocks,
+    owners: Owners,
     pub(super) places: Places,
     /// Whether events may be opened again without the caller's own function.
     pub(super) can_reopen: bool,
@@ -101,6 +103,7 @@ impl Plan {
         Ok(Counters {
             latest: Moment { raws: vec![Raw::default(); files.len()], ..Moment::default() },
             clocks,
+            owners: Owners::watch(&plan),
             cpu_times: CpuTimes::for_plan(&plan),
             layout: Arc::new(Layout::new(plan, unsupported)?),
             files,
@@ -299,7 +302,9 @@ impl Counters {
         self.clocks.read().map_err(|error| Error::system("read the clock of a task", &error))?;
         self.read_calls(0..self.files.len())?;
         self.clocks.correct(&mut self.latest.raws);
+        self.latest.times.has_changed_owner |= self.owners.have_changed();
         self.advance_stage();
+
         Ok(())
     }
 

@@ -10,6 +10,7 @@ mod following;
 mod layout;
 mod moment;
 mod notes;
+mod owners;
 mod places;
 pub(crate) mod reading;
 mod task_clocks;

@@ -60,6 +60,8 @@ pub(super) struct Times {
     pub lacks_cpu: bool,
     /// The CPU time of a command and its children, if it was counted from its exec to its end.
     pub command: Option<Duration>,
+    /// Whether a process of the target has run a set-user-id program, since when its events have stood still.
+    pub has_changed_owner: bool,
 }
 
 /// How far the events and their target have come.

@@ -114,7 +114,7 @@ fn explain(doubt: Doubt, plan: &Plan, call: &Call) -> Option<Diagnostic> {
         ),
         Doubt::LeftCommand => about_event(
             Kind::Partial,
-            "this counted for only part of the command's CPU time",
+            "this counted for only part of its task's CPU time",
             "the kernel takes events off a task that runs a set-user-id or unreadable program",
         ),
         Doubt::NeverEnabled

@@ -157,8 +157,10 @@ impl<'a> Evidence<'a> {
         let is_evicted = || self.is_evicted(timeline, times.enabled);
         Some(match (self.end.stage, timeline.zero) {
             (Stage::NeverEnabled, _) => Doubt::NeverEnabled,
-            (Stage::WaitingForExec, _) => Doubt::NoExec,
-            (Stage::TasksEnded, _) if self.has_time_stood_still() => Doubt::TasksHadEnded,
+            (Stage::WaitingForExec, _) if !self.end.times.has_changed_owner => Doubt::NoExec,
+            (Stage::TasksEnded, _) if self.has_time_stood_still() && !self.end.times.has_changed_owner => {
+                Doubt::TasksHadEnded
+            }
             _ if times.running == 0 && (times.enabled > 0 || is_evicted()) => Doubt::NoTurn,
             (_, Zero::Forced) if is_zero() => Doubt::CannotFireInUserSpace,
             (_, Zero::Unclaimed) if is_zero() => Doubt::NotImplemented,
@@ -185,7 +187,9 @@ impl<'a> Evidence<'a> {
                 Doubt::NotInherited
             }
             () if self.is_evicted(timeline, times.enabled) => Doubt::Evicted,
-            () if self.has_left_command(timeline, times.enabled) => Doubt::LeftCommand,
+            () if self.end.times.has_changed_owner || self.has_left_command(timeline, times.enabled) => {
+                Doubt::LeftCommand
+            }
             () if timeline.zero == Zero::Unclaimed => Doubt::Unclaimed,
             () => return None,
         })

@@ -105,7 +105,7 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
         }
         libc::EMFILE | libc::ENFILE => (
             Kind::Resources,
-            format!("there are too many open files: the plan needs {}", counted(plan.calls.len(), "descriptor")),
+            format!("there are too many open files: the plan needs {}, and evc some more for each thread and CPU", counted(plan.calls.len(), "descriptor")),
             "raise the limit (`ulimit -n`), or measure fewer events, CPUs or threads".into(),
         ),
         libc::ENOSPC => (Kind::Resources, "all hardware breakpoint slots are taken".into(), "watch fewer addresses, and detach any debugger".into()),

@@ -139,6 +139,11 @@ pub(crate) fn clock_time(clock: libc::clockid_t) -> io::Result<Duration> {
     Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
+pub(crate) fn is_root() -> bool {
+    // SAFETY: `geteuid` takes no argument and cannot fail.
+    unsafe { libc::geteuid() == 0 }
+}
+
 pub(crate) fn thread_id() -> u32 {
     // SAFETY: `gettid` takes no argument and cannot fail.
     unsafe { libc::gettid() as u32 }

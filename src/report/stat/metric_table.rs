@@ -1,5 +1,8 @@
 //! Metrics as evc's table for people: a line for each, and the top-down hierarchy as a tree with bars.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use super::metrics::Measured;
 use super::page::Page;
 use super::place::Place;
@@ -71,16 +74,21 @@ fn plain(page: &Page<'_>, own: &Measured, all: &[&Measured]) -> String {
     format!("{value:>18} {:unit_width$} {}{}{}", metric.unit(), metric.label(), flag(own), remarks(page, own))
 }
 
-/// One for each core type.
+/// One for each core type, the most used first. A task that only started on one has a tree there that says little.
 fn trees(page: &Page<'_>, metrics: &[&Measured]) -> Vec<String> {
-    let mut cores: Vec<Option<&str>> = metrics.iter().map(|own| own.metric().core_type()).collect();
-    cores.sort_unstable();
-    cores.dedup();
+    let mut by_core: BTreeMap<Option<&str>, Vec<&Measured>> = BTreeMap::new();
+    metrics.iter().for_each(|&own| by_core.entry(own.metric().core_type()).or_default().push(own));
+    let time_of = |nodes: &[&Measured]| nodes.iter().map(|own| own.time).max().unwrap_or(0);
+    let whole: u64 = by_core.values().map(|nodes| time_of(nodes)).sum();
+    let is_shared = by_core.len() > 1 && whole > 0;
+    let mut by_core = Vec::from_iter(by_core);
+    by_core.sort_by_key(|(_, nodes)| Reverse(time_of(nodes)));
+
     let mut lines = Vec::new();
-    for core in cores {
-        let nodes: Vec<&Measured> =
-            metrics.iter().copied().filter(|own| own.metric().core_type() == core).collect();
-        lines.extend(core.map(|core| format!(" {core}")));
+    for (core, nodes) in by_core {
+        let share = 100.0 * time_of(&nodes) as f64 / whole as f64;
+        let weight = if is_shared { format!(" ({share:.1}% of the time)") } else { String::new() };
+        lines.extend(core.map(|core| format!(" {core}{weight}")));
         match nodes[0].cause().filter(|&cause| nodes.iter().all(|own| own.cause() == Some(cause))) {
             Some(cause) => lines.push(format!("   no values: {cause}")),
             None => lines.extend(Tree::new(nodes).lines(page)),

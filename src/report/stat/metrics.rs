@@ -22,6 +22,8 @@ pub(super) struct Measured {
     pub index: usize,
     /// The mentions of the rows that it was computed from.
     sources: Vec<usize>,
+    /// The nanoseconds on its core type, in all runs.
+    pub time: u64,
     /// One for each run.
     values: Vec<MetricValue>,
 }
@@ -40,6 +42,7 @@ pub(super) fn of_counts(list: &MetricList, passes: &[Counts], places: &Places) -
                 cgroup: cgroup.clone(),
                 index: cell.index,
                 sources: list.mentions_of(cell.index).map(|mention| mention + offset).collect(),
+                time: cell.time,
                 values: vec![cell.value],
             }));
         }
@@ -69,7 +72,10 @@ pub(super) fn join(measured: &mut Vec<Measured>, later: Vec<Measured>) {
         measured,
         later,
         |own| (own.index, own.place),
-        |own, later| own.values.extend(later.values),
+        |own, later| {
+            own.time += later.time;
+            own.values.extend(later.values);
+        },
     );
 }
 

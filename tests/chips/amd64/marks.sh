@@ -28,3 +28,11 @@ rmdir $group
 paranoid 2
 expect "what happens only in the kernel has no count in user space" \
     '<not counted>,,context-switches:u.*<not counted>,,cpu-migrations:u.*paranoid=1' as_user 'evc stat -x, sleep 0.01'
+
+# The kernel takes a plain user's events off a set-user-id program, however briefly that runs.
+cp "$(command -v spin)" hidden
+chmod 4755 hidden
+expect "a set-user-id command" '"partial".*set-user-id' as_user 'evc stat -j -i -e task-clock:u ./hidden 1000'
+expect_not "in all of its intervals" '"exact"' as_user 'evc stat -j -I 20 -e task-clock:u ./hidden 100000000 2>&1 | tail -n +3'
+expect "a process that becomes one" '"partial".*set-user-id' \
+    as_user 'mkfifo go; sh -c "read x <go; exec ./hidden 100000000000" & evc stat -j -e task-clock:u -p $! sh -c "echo >go; sleep 0.5"; kill $!'
