@@ -170,8 +170,8 @@ fn the_file_is_readable_after_a_kill_at_any_write() {
         ]);
         let output =
             traced.args(WRITES.split(' ')).arg("count=50").current_dir(folder.path()).output().unwrap();
-        // Until its first round is whole, the file has another name.
-        if path.exists() {
+        // Before the first write there is no file yet.
+        if write > 1 {
             counts.push(read(&path).samples.values().sum::<u64>());
         }
         if output.status.success() {

@@ -55,6 +55,10 @@ struct Placed {
 }
 
 impl Description {
+    fn table_bytes(&self) -> usize {
+        16 * self.features.len()
+    }
+
     /// Its bytes for the place `offset` in the file.
     fn encode(&self, offset: u64) -> (Bytes, Placed) {
         let mut all = Bytes::new();
@@ -84,6 +88,13 @@ enum Header {
     WithoutFeatures,
 }
 
+fn round_of(records: &[u8]) -> Bytes {
+    let mut round = Bytes::new();
+    // This tells a reader that it may sort what it has, since no ring holds anything much older.
+    round.raw(records).record(kind::FINISHED_ROUND, 0, &Bytes::new());
+    round
+}
+
 pub(super) struct DataFile {
     file: File,
     description: Description,
@@ -92,14 +103,15 @@ pub(super) struct DataFile {
 }
 
 impl DataFile {
-    /// Nothing is written until the first [`append`](Self::append).
-    pub(super) fn new(file: File, description: Description) -> Self {
-        DataFile {
-            file,
-            description,
-            placed: Placed::default(),
-            data: Section { offset: HEADER_BYTES, size: 0 },
-        }
+    /// Writes a whole file with a first round of `records`, in one go.
+    pub(super) fn create(file: File, description: Description, records: &[u8]) -> io::Result<Self> {
+        let round = round_of(records);
+        let data = Section { offset: HEADER_BYTES, size: round.len() };
+        let (encoded, placed) = description.encode(data.end() + description.table_bytes() as u64);
+        let created = DataFile { file, description, placed, data };
+        let parts = [&created.header(Header::Full), &round, &created.placed.table, &encoded];
+        created.file.write_all_at(&parts.map(|part| &part.0[..]).concat(), 0)?;
+        Ok(created)
     }
 
     pub(super) fn data_bytes(&self) -> u64 {
@@ -117,11 +129,9 @@ impl DataFile {
 
     /// Adds one round of `records`. If that fails, the file has the records that it had.
     pub(super) fn append(&mut self, records: &[u8]) -> io::Result<()> {
-        let mut round = Bytes::new();
-        // This tells a reader that it may sort what it has, since no ring holds anything much older.
-        round.raw(records).record(kind::FINISHED_ROUND, 0, &Bytes::new());
+        let mut round = round_of(records);
         let grown = Section { size: self.data.size + round.len(), ..self.data };
-        let table_bytes = 16 * self.description.features.len();
+        let table_bytes = self.description.table_bytes();
 
         self.move_description_past(grown.end() + table_bytes as u64)?;
         let (over_table, rest) = round.raw(&self.placed.table.0).0.split_at(table_bytes);
@@ -146,6 +156,10 @@ impl DataFile {
     }
 
     fn write_header(&self, form: Header) -> io::Result<()> {
+        self.file.write_all_at(&self.header(form).0, 0)
+    }
+
+    fn header(&self, form: Header) -> Bytes {
         let (attrs, feature_bits) = match form {
             Header::Full => {
                 (self.placed.attrs, self.description.features.keys().map(|number| 1u64 << number).sum())
@@ -160,6 +174,6 @@ impl DataFile {
             section.write(&mut header);
         }
         header.u64(feature_bits).raw([0; 24]);
-        self.file.write_all_at(&header.0, 0)
+        header
     }
 }

@@ -118,8 +118,8 @@ impl Recorder {
             }
             existing.add_processes(sampler.plan().target.tasks());
         }
-        let mut file = DataFile::new(file, Description { events, features });
-        file.append(&records.0).map_err(destination.failure("write to"))?;
+        let file = DataFile::create(file, Description { events, features }, &records.0)
+            .map_err(destination.failure("write to"))?;
 
         Ok(Recorder {
             sampler,

@@ -38,7 +38,7 @@ expect "the time of day" "^ *$(date +%Y)-" perf script -F tod -i clock.data
 
 # Seven writes make a round, and the first round has no samples.
 unreadable=
-for write in $(seq 8 28); do
+for write in $(seq 2 22); do
     rm -f killed.data
     strace -o /dev/null -e inject=pwrite64:signal=KILL:when="$write" evc record -q -o killed.data \
         -e syscalls:sys_enter_write sh -c 'echo; sleep 0.3; echo; sleep 0.3; echo' >/dev/null 2>&1
