@@ -34,17 +34,16 @@ pub struct List {
 impl List {
     /// perf counts its own figures as software events and generic ones as a PMU's, and lists metrics unasked.
     fn words(&self) -> Vec<&str> {
-        let mut words: Vec<&str> = self.patterns.iter().map(String::as_str).collect();
-        if persona::is_perf() {
-            let further = |word: &&str| match *word {
-                "sw" | "software" => &["tool"][..],
-                "pmu" => &["hardware", "cache", "tool"],
-                _ => &[],
-            };
-            let more: Vec<&str> = words.iter().flat_map(further).copied().collect();
-            words.extend(if words.is_empty() { vec!["", "metrics"] } else { more });
+        if persona::is_perf() && self.patterns.is_empty() {
+            return vec!["", "metrics"];
         }
-        words
+        let meaning = |word| match word {
+            "sw" | "software" if persona::is_perf() => vec!["software", "tool"],
+            "hw" if persona::is_perf() => vec!["hardware"],
+            "pmu" if persona::is_perf() => vec!["pmu", "hardware", "cache", "tool"],
+            _ => vec![word],
+        };
+        self.patterns.iter().map(String::as_str).flat_map(meaning).collect()
     }
 
     fn form(&self) -> Form {

@@ -13,6 +13,8 @@ pub(super) struct Row {
     pub cgroup: Option<String>,
     /// The position of its event among those written.
     pub mention: usize,
+    /// The position in the list of the first event that it sums.
+    pub event: usize,
     pub identity: Identity,
     /// Whether it is a part of the row above.
     pub is_detail: bool,

@@ -21,6 +21,10 @@ pub(super) fn of_counts(counts: &Counts, options: &StatOptions, places: &Places)
     for total in counts.totals() {
         splitter.add_rows(total, &mut rows);
     }
+    if options.imitates_perf && plan.events.machine.is_hybrid() {
+        // perf gives all of a group on one core type, and then on the next. Scripts find rows by their position.
+        rows.sort_by_key(|row| row.event);
+    }
     rows
 }
 
@@ -137,6 +141,7 @@ impl Splitter<'_> {
             unit: if is_perfs_time { "" } else { event.unit() }.to_owned(),
             cgroup: bundle.first.cgroup().map(|path| path.to_string_lossy().into_owned()),
             mention: event.written_index(),
+            event: event.index(),
             identity: Identity {
                 class: event.class(),
                 generic: event.generic(),

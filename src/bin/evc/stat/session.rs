@@ -90,6 +90,15 @@ impl Session<'_> {
 
     fn target(&self, command: Option<u32>) -> Outcome<Target> {
         let stat = self.stat;
+        if let Some(cpus) = stat.target.cpus().filter(|_| persona::is_perf() && self.is_system) {
+            let online = self.list.machine().online_cpus()?;
+            if !cpus.iter().any(|cpu| online.contains(cpu)) {
+                output::remark(format!(
+                    "warning: none of the CPUs {cpus} is online: this machine has {online}"
+                ));
+                return Err(Failure::NothingToCount);
+            }
+        }
         let target = match &stat.for_each_cgroup {
             Some(names) => stat.target.narrowed(Target::each_cgroup_in(names)?),
             None if self.is_system && stat.output.aggregation(true) == Aggregation::Thread => {
