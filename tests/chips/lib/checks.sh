@@ -47,3 +47,29 @@ paranoid() { echo "$1" >/proc/sys/kernel/perf_event_paranoid; }
 hottest() {
     perf report -i "$1" --stdio --no-children -g none --sort symbol 2>&1 | grep -v '^#' | grep -m1 '%'
 }
+
+# stand_in ARGUMENT...: evc under the name perf.
+stand_in() {
+    [ -e stand-in/perf ] || { mkdir stand-in && ln -s "$(command -v evc)" stand-in/perf; }
+    stand-in/perf "$@"
+}
+
+# shape: counts, with their values and padding taken out. Places such as S0-D1 or CPU3, and the decimals of a value, stay.
+shape() {
+    sed -E -e '/^# started on/s/on .*//' -e 's/(^|[ ;"(])[-+]?[0-9]+/\1N/g' -e ':again' -e 's/(N\.0*)[1-9]/\10/' -e 't again' \
+        -e 's/ +/ /g' -e 's/^ | $//g' -e 's/ #+$//'
+}
+
+# like_perf ARGUMENT...: `perf stat` and its stand-in write counts of one shape, and exit alike.
+like_perf() {
+    local program
+    for program in perf stand_in; do
+        LC_ALL=C $program stat --log-fd 3 "$@" 3>counts >/dev/null 2>"$program.errors"
+        { echo "status $?"; shape <counts; } >"$program.shape"
+    done
+    if cmp -s perf.shape stand_in.shape; then
+        pass "like perf: $*"
+    else
+        fail "unlike perf: $*: $(diff perf.shape stand_in.shape; cat stand_in.errors)"
+    fi
+}
