@@ -301,3 +301,10 @@ fn record_keeps_the_old_file_and_counts_its_samples() {
     assert_eq!(fs::read(folder.path().join("perf.data.old")).unwrap(), b"earlier");
     assert!(fs::read(folder.path().join("perf.data")).unwrap().starts_with(b"PERFILE2"));
 }
+
+#[test]
+fn a_raw_list_names_each_unit_on_request() {
+    let names = |options: &str| run(&format!("list --machine sapphirerapids {options} cas_count_read")).out;
+    assert_eq!(names("--raw"), "uncore_imc/cas_count_read/\n");
+    assert!(names("-v --raw-dump").starts_with("uncore_imc_0/cas_count_read/ uncore_imc_1/cas_count_read/ "));
+}

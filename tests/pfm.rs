@@ -113,3 +113,28 @@ fn perfs_syntax_points_to_the_other_spelling() {
     }
     assert!(!has_hint("NO_SUCH:EVENT") && !has_hint("cycles:U"));
 }
+
+#[test]
+fn random_text_is_refused_or_prints_as_the_same_attrs() {
+    const NAMES: &str =
+        "INST_RETIRED:ANY_P MEM_LOAD_RETIRED:L1_HIT LLC_MISSES cs r3c adl_grt::cycles RAPL_ENERGY_PKG";
+    const ENDS: &str =
+        ":u :k=1 :mg :c=2 :i :L2_HIT :0x3 :period=7 :cpu=17 :precise=1 :pinned ,cs , { } :: = é \n";
+    let (machine, mut random) = (model("alderlake"), fastrand::Rng::with_seed(1));
+    let attrs = |list: &EventList| list.events().map(|event| event.attr().cloned()).collect::<Vec<_>>();
+    let mut compiled = 0;
+    for _ in 0..400 {
+        let mut pick = |words: &'static str| random.choice(words.split(' ').collect::<Vec<_>>()).unwrap();
+        let text = [pick(NAMES), pick(ENDS), pick(ENDS)].concat();
+        match machine.compile_inputs([Input::pfm(&text)]) {
+            Ok(list) => {
+                assert_eq!(attrs(&machine.compile(&list.to_perf()).unwrap()), attrs(&list), "{text}");
+                compiled += 1;
+            }
+            Err(error) => {
+                assert!(error.span().is_some() && error.to_string().contains("-->"), "{text}: {error}")
+            }
+        }
+    }
+    assert!(compiled > 40);
+}

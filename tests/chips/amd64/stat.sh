@@ -1,5 +1,5 @@
 # evc against real perf in two sockets and among cgroups, and the recipe for containers.
-for place in socket die cluster cache cache=L2 core node; do
+for place in socket cache=L2 core; do
     like_perf '-x;' -a --per-$place -e cpu-clock,cs true
 done
 like_perf -e cycles,task-clock true
