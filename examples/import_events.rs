@@ -23,14 +23,17 @@ mod metric_row;
 mod object;
 #[path = "../src/machine/tables/row.rs"]
 mod row;
+#[path = "../src/base/sorting.rs"]
+#[allow(dead_code)]
+pub(crate) mod sorting;
 #[path = "../src/base/text.rs"]
 pub(crate) mod text;
 #[path = "../src/machine/tables/upstream.rs"]
 mod upstream;
 
-/// Where the library has `text`.
+/// Where the library has these.
 mod base {
-    pub(crate) use super::text;
+    pub(crate) use super::{sorting, text};
 }
 
 use metric_row::MetricRow;

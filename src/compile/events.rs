@@ -14,6 +14,7 @@ use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::written::{Span, Written};
 use crate::base::diagnostic::{Diagnostic, Notes, Result};
 use crate::base::generic::Generic;
+use crate::base::sorting;
 use crate::machine::Machine;
 use crate::machine::pmu::Role;
 
@@ -102,7 +103,7 @@ impl EventList {
         self.ir.events.chunk_by(|a, b| a.family == b.family).map(|members| {
             let positions = (members[0].family.index()..).take(members.len());
             let mut family: Vec<EventId> = positions.map(EventId::at).collect();
-            family.sort_unstable_by_key(|&member| self[member].rank);
+            sorting::sort_by_key(&mut family, |&member| self[member].rank);
             family
         })
     }

@@ -10,6 +10,7 @@ use super::syntax::ast::Ast;
 use super::{regroup, syntax};
 use crate::base::diagnostic::written::{Piece, Span, Written};
 use crate::base::diagnostic::{Error, Kind, Notes, Result};
+use crate::base::sorting;
 use crate::base::{limits, text};
 use crate::machine::Machine;
 
@@ -194,7 +195,7 @@ impl Machine {
         }
         let outcome = self.finish(text.clone(), &ast, OnError::Collect(&mut errors));
         let list = outcome.map_err(|error| errors.push(error)).ok().filter(|list| list.events().len() > 0);
-        errors.sort_by_key(|error| error.span().map(|span| span.start));
+        sorting::sort_by_key(&mut errors, |error| error.span().map(|span| span.start));
         (list, errors.into_iter().map(|error| self.explained(error, &text)).collect())
     }
 

@@ -26,6 +26,7 @@ use crate::base::arch::Arch;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result, words};
 use crate::base::generic::Generic;
+use crate::base::sorting;
 
 /// A machine to compile for: the one that this runs on, a snapshot of another, or a built-in model.
 ///
@@ -266,9 +267,9 @@ impl Machine {
         let list = || {
             let mut all = self.host().source.list(DEVICES)?;
             all.extend(BUILT_IN.map(|(name, _)| name.to_owned()));
-            // The sort is stable, and the names of one length are in order already.
-            all.sort();
-            all.sort_by(|a, b| (names::family(a), a.len()).cmp(&(names::family(b), b.len())));
+            sorting::sort_by(&mut all, |a, b| {
+                (names::family(a), a.len(), a).cmp(&(names::family(b), b.len(), b))
+            });
             all.dedup();
             Ok(all.into_iter().map(Device::new).collect())
         };

@@ -10,6 +10,7 @@ use crate::base::arch::Arch;
 use crate::base::attr::abi::kind;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
+use crate::base::sorting;
 use crate::machine::tables::row::{ANY_CORE, number};
 use crate::machine::tables::{Entry, Name, Table, cpuid};
 
@@ -238,7 +239,7 @@ impl Pmu {
         let entries = self.formats().unwrap_or_default().iter();
         let mut fields: Vec<_> =
             entries.filter_map(|entry| Some((&*entry.name, self.bits(entry).ok()?))).collect();
-        fields.sort_unstable_by_key(|&(name, bits)| {
+        sorting::sort_by_key(&mut fields, |&(name, bits)| {
             (bits.word, bits.mask.trailing_zeros(), bits.mask.count_zeros(), name)
         });
         fields

@@ -1,6 +1,5 @@
 //! Finds the functions that probes name: in a program's ELF file, or among the running kernel's symbols.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 
@@ -10,6 +9,7 @@ use elf::{ElfStream, ParseError, abi};
 
 use crate::base::diagnostic::words::{either, nearest, quote};
 use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::sorting;
 
 /// A function's place in its file.
 pub(crate) struct Function {
@@ -55,8 +55,7 @@ pub(crate) fn function_in(path: &Path, name: &str) -> Result<Function> {
     let symbol = &found.first().ok_or_else(|| missing(&all, name, &shown))?.symbol;
     refuse_unless_function(symbol, name)?;
 
-    let offsets: BTreeSet<u64> = found.iter().filter_map(|named| entry(&program, &named.symbol)).collect();
-    match Vec::from_iter(offsets)[..] {
+    match sorting::distinct(found.iter().filter_map(|named| entry(&program, &named.symbol)))[..] {
         [offset] => Ok(Function { offset, size: symbol.st_size }),
         [] => Err(Error::error(Kind::Term, format!("{shown} has no code for {}", quote(name)))
             .with_help("name the program that is run, not an object file or a file of debug information")),
@@ -107,7 +106,8 @@ fn missing(all: &[Named], name: &str, file: &str) -> Error {
 }
 
 /// Near misses, or else the names that a compiler may have made of `name`: with a suffix, or mangled.
-fn similar(name: &str, known: BTreeSet<&str>) -> Vec<String> {
+fn similar(name: &str, known: Vec<&str>) -> Vec<String> {
+    let known = sorting::distinct(known);
     let near = nearest(name, &known);
     if !near.is_empty() {
         return near;

@@ -17,7 +17,7 @@ use super::owners::Owners;
 use super::places::Places;
 use super::task_clocks::TaskClocks;
 use crate::backend::open::probes::Definition;
-use crate::backend::open::request::OpenRequest;
+use crate::backend::open::request::{OpenFunction, OpenRequest};
 use crate::backend::open::{self, Opened};
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
@@ -68,7 +68,7 @@ impl Plan {
                 "these events were compiled for another machine, and would count something else here";
             return Err(Error::error(Kind::Target, message).with_help("compile them for the live machine"));
         }
-        let counters = self.open_with(|request| request.open())?;
+        let counters = self.open_through(&mut |request| request.open(), true)?;
         Ok(Counters { can_reopen: !self.is_sampling && self.target.is_system(), ..counters })
     }
 
@@ -82,15 +82,19 @@ impl Plan {
         &self,
         mut function: impl FnMut(&OpenRequest<'_>) -> io::Result<OwnedFd>,
     ) -> Result<Counters> {
-        let Opened { mut plan, files, unsupported, probes } = open::open(self, &mut function)?;
-        let clocks = match TaskClocks::open(&plan, &mut function) {
+        self.open_through(&mut function, false)
+    }
+
+    fn open_through(&self, function: &mut OpenFunction<'_>, is_the_system_call: bool) -> Result<Counters> {
+        let Opened { mut plan, files, unsupported, probes } = open::open(self, function, is_the_system_call)?;
+        let clocks = match TaskClocks::open(&plan, function) {
             Ok(clocks) => clocks,
             Err(error) => {
                 go_without(&mut plan, "the time of tasks that end", &error)?;
                 TaskClocks::default()
             }
         };
-        let places = match Places::watch(&plan, &mut function) {
+        let places = match Places::watch(&plan, function) {
             Ok(places) => places,
             Err(error) => {
                 go_without(&mut plan, "CPUs and cgroups that go away", &error)?;

@@ -1,7 +1,5 @@
 //! Says why a count is missing or not exact.
 
-use std::collections::BTreeSet;
-
 use super::counts::Counts;
 use super::layout::Timeline;
 use super::trust::Doubt;
@@ -18,7 +16,7 @@ impl Counts {
     /// that cannot have counted.
     pub fn notes(&self) -> Vec<Diagnostic> {
         let (plan, mut notes) = (self.plan(), Notes::default());
-        let mut interrupted: BTreeSet<u32> = self.evidence().unwatched_cpus().iter().copied().collect();
+        let mut interrupted = self.evidence().unwatched_cpus().to_vec();
         let mut fit = None;
         for (timeline, doubt) in self.doubts() {
             for call in timeline.calls.iter().map(|&call| &plan.calls[call]) {

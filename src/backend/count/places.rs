@@ -3,7 +3,7 @@
 //! The kernel stops an event for good when its CPU goes offline, and leaves one on a removed cgroup at its last count.
 //! Neither shows in what the event reads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -18,6 +18,7 @@ use crate::backend::plan::batch::Call;
 use crate::base::attr::abi::read;
 use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
+use crate::base::sorting;
 use crate::machine::Machine;
 
 /// A place at which events have missed something since the last look.
@@ -113,8 +114,7 @@ impl Places {
             let work = work_done(machine);
             places.absent.extend(wanted.iter().map(|cpu| (cpu, work.get(&cpu).copied().unwrap_or(0))));
         }
-        let names: BTreeSet<&Arc<Path>> =
-            plan.batches.iter().filter_map(|batch| batch.cgroup.as_ref()).collect();
+        let names = sorting::distinct(plan.batches.iter().filter_map(|batch| batch.cgroup.as_ref()));
         let mut finder = cgroup::Finder::default();
         for name in names {
             let folder = finder.folder(name)?;

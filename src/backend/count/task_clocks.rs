@@ -21,6 +21,7 @@ use crate::backend::sys;
 use crate::base::attr::abi::read;
 use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
+use crate::base::sorting;
 use crate::machine::pmu::Role;
 
 /// Past this many descriptors, the time on each core type is not measured.
@@ -52,7 +53,7 @@ fn core_types(plan: &Plan) -> Vec<CpuSet> {
     let machine = &plan.events.machine;
     let cores = machine.cores().filter_map(|core| machine.load(core).ok());
     let mut types: Vec<CpuSet> = cores.map(|pmu| pmu.cpus.clone()).filter(|cpus| !cpus.is_empty()).collect();
-    types.sort_by_key(CpuSet::len);
+    sorting::sort_by_key(&mut types, CpuSet::len);
     let clocks_for_each_task: usize = types.iter().rev().skip(1).map(CpuSet::len).sum();
     let is_affordable = clocks_for_each_task * plan.target.tasks().len() <= MOST_CPU_CLOCKS;
     if types.len() > 1 && is_affordable { types } else { Vec::new() }

@@ -18,6 +18,7 @@ use crate::backend::tasks;
 use crate::base::attr::abi::read;
 use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::{Error, Result};
+use crate::base::sorting;
 
 /// For how long to try. After that, the counts are marked.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -93,7 +94,7 @@ impl Attaching<'_, '_> {
         let mut missing: Vec<u32> =
             listed.iter().copied().filter(|id| !self.threads.contains_key(id)).collect();
         // The likely parents go last, when there is the least time left for a birth.
-        missing.sort_by_key(|thread| self.runs.get(thread).copied());
+        sorting::sort_by_key(&mut missing, |thread| self.runs.get(thread).copied());
         for &thread in &missing {
             self.attach(thread)?;
         }

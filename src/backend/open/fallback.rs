@@ -7,6 +7,7 @@ use crate::base::attr::abi::{branch, kind, read, sample};
 use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::{Diagnostic, Kind};
 use crate::base::generic::Generic;
+use crate::base::sorting;
 use crate::compile::ir::Resolved;
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
@@ -167,7 +168,7 @@ pub(super) fn candidates(plan: &Plan, member: &Member, errno: i32) -> Vec<Candid
         }
     }
     all.remove(0);
-    all.sort_by_key(|candidate| candidate.steps.iter().map(|step| step.loss()).sum::<u32>());
+    sorting::sort_by_key(&mut all, |candidate| candidate.steps.iter().map(|step| step.loss()).sum::<u32>());
     all
 }
 

@@ -1,5 +1,6 @@
 //! Makes a plan's calls, and steps to a weaker plan where the kernel refuses one.
 
+mod at_once;
 mod attach;
 mod explain;
 mod fallback;
@@ -59,7 +60,8 @@ enum Progress {
     Replaced(Vec<Batch>),
 }
 
-pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opened> {
+/// If `function` `is_the_system_call` and no more, that may also be made without it.
+pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>, is_the_system_call: bool) -> Result<Opened> {
     refuse_missing_machinery(plan)?;
     let Prepared { plan, definitions } = probes::prepare(plan);
     let plan = &*plan;
@@ -71,6 +73,9 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
     }
     if plan.calls.len() > FEW_DESCRIPTORS {
         sys::make_room_for_descriptors(plan.calls.len() + FEW_DESCRIPTORS);
+    }
+    if is_the_system_call && let Some(files) = at_once::open(plan) {
+        return Ok(Opened { plan: plan.clone(), files, unsupported: Vec::new(), probes: definitions });
     }
     let (mut batches, mut calls, mut files) = (Vec::new(), Vec::new(), Vec::new());
     let mut cgroups = cgroup::Finder::default();

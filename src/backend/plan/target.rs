@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::backend::{sys, tasks};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::sorting;
 
 /// What events are opened for: tasks, CPUs, or the tasks of a cgroup.
 #[derive(Clone, Debug)]
@@ -31,7 +32,7 @@ pub(crate) enum Scope {
 
 fn distinct(ids: impl IntoIterator<Item = u32>) -> Vec<u32> {
     let mut ids = Vec::from_iter(ids);
-    ids.sort_unstable();
+    sorting::sort(&mut ids);
     ids.dedup();
     ids
 }

@@ -5,6 +5,7 @@ use crate::base::arch::Arch;
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Span};
 use crate::base::generic::{Generic, Tool};
+use crate::base::sorting;
 use crate::compile::syntax::modifiers;
 use crate::machine::Machine;
 use crate::machine::format::WORDS;
@@ -62,7 +63,7 @@ fn relatives<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Vec<String
     let (event, mask) = name.split_once('.').unwrap_or((name, ""));
     let mask_of = |known: &'a str| known.strip_prefix(event)?.strip_prefix('.');
     let mut masks: Vec<&str> = known.filter_map(mask_of).collect();
-    masks.sort_unstable();
+    sorting::sort(&mut masks);
     masks.dedup();
     let is_close = |other: &&str| mask.starts_with(other) || other.starts_with(mask);
     if masks.iter().any(is_close) {
@@ -120,7 +121,7 @@ fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
         !table.name.ends_with("/standard") && table.find(lower.as_str().into(), |_| true).is_some()
     };
     let mut tables: Vec<&str> = Packed::all().filter(has_it).map(|table| table.name).collect();
-    tables.sort_unstable_by_key(|&table| (cpuid::maker(table) != cpuid::maker(own.model.name), table));
+    sorting::sort_by_key(&mut tables, |&table| (cpuid::maker(table) != cpuid::maker(own.model.name), table));
     let maker = cpuid::maker(tables.first()?);
     let this = match (own.model.name, machine.cpuid()) {
         ("", Some(id)) => format!("evc has no table for this CPU ({id})"),

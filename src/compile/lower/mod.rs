@@ -21,6 +21,7 @@ use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity, Span};
 use crate::base::generic::{Generic, Tool};
 use crate::base::limits;
+use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::compile::id::{EventId, GroupId, MentionId};
 use crate::compile::ir::{Form, Ir, Mention, Rate, Resolved, WrittenGroup};
@@ -444,7 +445,7 @@ fn for_candidates<'a>(
         others.extend_from_slice(machine.alias_owners(name.text));
     }
     if others.len() > 1 {
-        others.sort_unstable();
+        sorting::sort(&mut others);
         others.dedup();
     }
     for at in others {

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Result};
+use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::compile::id::{EventId, MentionId};
 use crate::compile::ir::{Ir, Resolved};
@@ -33,7 +34,7 @@ pub(crate) fn regroup(ir: &mut Ir, text: &str, notes: &mut Notes) -> Result<Vec<
         share_modifiers(ir, &family);
         assign_leaders(ir, &family, &mut order, text, notes);
     }
-    permute(&mut ir.events, order.into_iter().map(EventId::index).collect());
+    sorting::permute(&mut ir.events, order.into_iter().map(EventId::index).collect());
     Ok(if served_metrics.is_empty() { Vec::new() } else { sort_mentions(ir, &served_metrics) })
 }
 
@@ -101,7 +102,7 @@ fn without_host(ir: &Ir, mut family: Family, notes: &mut Notes) -> Vec<Family> {
             "the software events that stay behind in this group are split by PMU",
         );
         notes.add(|| note.at(ir.span_of(family[0])));
-        family.sort_unstable_by_key(|member| (pmu(member).kind, *member));
+        sorting::sort_by_key(&mut family, |member| (pmu(member).kind, *member));
         return family.chunk_by(|a, b| pmu(a).kind == pmu(b).kind).map(Family::from).collect();
     }
     if family.is_empty() { Vec::new() } else { vec![family] }
@@ -216,25 +217,12 @@ pub(crate) fn left_for_its_cpus(
     Diagnostic::warning(Kind::OtherCpus, message).at(ir.mention_of(event).span)
 }
 
-/// Moves the event at `order[i]` to `i`, without a second copy of the list.
-fn permute(events: &mut [Resolved], mut order: Vec<usize>) {
-    for start in 0..order.len() {
-        let mut at = start;
-        while order[at] != start {
-            let from = std::mem::replace(&mut order[at], at);
-            events.swap(at, from);
-            at = from;
-        }
-        order[at] = at;
-    }
-}
-
 /// The last mentions are added `slots`, one for each of `served_metrics`. Puts each before its metric, and gives the
 /// new id of every mention.
 fn sort_mentions(ir: &mut Ir, served_metrics: &[MentionId]) -> Vec<MentionId> {
     let written = ir.mentions.len() - served_metrics.len();
     let mut numbered: Vec<_> = std::mem::take(&mut ir.mentions).into_iter().enumerate().collect();
-    numbered.sort_by_key(|&(old, _)| match old.checked_sub(written) {
+    sorting::sort_by_key(&mut numbered, |&(old, _)| match old.checked_sub(written) {
         Some(added) => (served_metrics[added].index(), 0),
         None => (old, 1),
     });

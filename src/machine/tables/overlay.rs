@@ -8,6 +8,7 @@ use super::row::Row;
 use super::upstream::{self, Context, Definitions, Fault};
 use super::{cpuid, table_arch};
 use crate::base::diagnostic::{Error, Kind};
+use crate::base::sorting;
 
 /// What an events directory has for one CPU.
 pub(crate) struct Overlay {
@@ -81,6 +82,6 @@ fn read(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Definitions, Fau
     for path in upstream::system_folders(folder)? {
         found.extend(upstream::read_folder(&path, &context)?);
     }
-    found.events.sort_by(|a, b| a.name.cmp(&b.name));
+    sorting::sort_by(&mut found.events, |a, b| a.name.cmp(&b.name));
     Ok(found)
 }

@@ -11,6 +11,7 @@ use super::encoding;
 use super::metric_row::MetricRow;
 use super::object::Object;
 use super::row::{ANY_CORE, Row, split_scale};
+use crate::base::sorting;
 use crate::base::text::read_text;
 
 /// A file that cannot be used, and why.
@@ -45,9 +46,9 @@ impl Definitions {
 
     /// Of two with one name and PMU, the first stays.
     pub(crate) fn sort(&mut self) {
-        self.events.sort_by(|a, b| a.borrowed().order().cmp(&b.borrowed().order()));
+        sorting::sort_by(&mut self.events, |a, b| a.borrowed().order().cmp(&b.borrowed().order()));
         self.events.dedup_by(|a, b| a.borrowed().order() == b.borrowed().order());
-        self.metrics.sort_by(|a, b| a.order().cmp(&b.order()));
+        sorting::sort_by(&mut self.metrics, |a, b| a.order().cmp(&b.order()));
         self.metrics.dedup_by(|a, b| a.order() == b.order());
     }
 }
@@ -119,7 +120,7 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>, Fault> {
     let mut paths = list().map_err(|error| Fault::new(folder, None, error))?;
     // Editors and archivers leave hidden files such as `._cache.json` beside the real ones.
     paths.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
-    paths.sort_unstable();
+    sorting::sort(&mut paths);
     Ok(paths)
 }
 
@@ -162,7 +163,7 @@ pub(crate) fn read_folder(folder: &Path, context: &Context) -> Result<Definition
 
 /// Intel's files do not say which CPU they are for, so where two disagree there is no telling which holds.
 fn mark_conflicts(events: &mut [Row<String>]) {
-    events.sort_by(|a, b| a.borrowed().order().cmp(&b.borrowed().order()));
+    sorting::sort_by(events, |a, b| a.borrowed().order().cmp(&b.borrowed().order()));
     for rivals in events.chunk_by_mut(|a, b| a.borrowed().order() == b.borrowed().order()) {
         if rivals.iter().any(|row| row.terms != rivals[0].terms && row.topic != rivals[0].topic) {
             rivals[0].terms = encoding::unusable("files for different CPUs define it; keep only this CPU's");

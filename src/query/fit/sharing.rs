@@ -7,6 +7,7 @@ use super::finding::{Cause, Finding};
 use super::judge::{Judge, Load};
 use super::model::Demand;
 use crate::base::diagnostic::{Diagnostic, Kind, Notes};
+use crate::base::sorting;
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Pmu;
 
@@ -31,7 +32,7 @@ pub(super) fn share(
 ) {
     for mut rivals in rivals_by_pmu(judge, groups, loads) {
         let pmu = rivals[0].load.pmu;
-        rivals.sort_by_key(|rival| !rival.is_pinned);
+        sorting::sort_by_key(&mut rivals, |rival| !rival.is_pinned);
         if judge.model(pmu).is_some_and(|model| model.watchdog.is_some()) {
             for rival in rivals.iter().filter(|rival| rival.is_exclusive) {
                 notes.merge(judge.list.point(exclusive_beside_watchdog(), groups[rival.number].leader()));

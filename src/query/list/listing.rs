@@ -2,6 +2,7 @@
 
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Diagnostic;
+use crate::base::sorting;
 use crate::machine::tables::Entry;
 use crate::machine::tables::row::Row;
 
@@ -186,6 +187,18 @@ pub struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
+    pub(super) fn joined(parts: Vec<Self>) -> Self {
+        let events = Vec::with_capacity(parts.iter().map(|part| part.events.len()).sum());
+        let mut whole = Listing { events, ..Listing::default() };
+        for part in parts {
+            whole.events.extend(part.events);
+            whole.pmus.extend(part.pmus);
+            whole.notes.extend(part.notes);
+        }
+        sorting::sort_by_key(&mut whole.events, |event| event.source);
+        whole
+    }
+
     /// The events, by source and PMU.
     pub fn events(&self) -> &[Listed<'a>] {
         &self.events

@@ -3,7 +3,8 @@
 pub(crate) mod listing;
 mod wanted;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use listing::{Facts, Listed, ListedPmu, Listing, Source};
 use wanted::Wanted;
@@ -13,6 +14,7 @@ use crate::base::attr::abi::kind;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result, Severity};
 use crate::base::generic::{Generic, Tool};
+use crate::base::parallel;
 use crate::compile::lower::names::define;
 use crate::machine::names::family;
 use crate::machine::pmu::{Named, Pmu, Role, TOOL};
@@ -30,47 +32,18 @@ impl Machine {
     /// # Errors
     /// If the PMUs cannot be listed. What else cannot be read is in [`Listing::notes`].
     pub fn list(&self, pattern: &str) -> Result<Listing<'_>> {
-        let wanted = Wanted::new(pattern)?;
-        let devices = self.devices()?;
-        std::thread::scope(|scope| {
-            // Half of the time goes to reading a server's sysfs, which need not wait for the tables. The thread is only
-            // a help, so it does not matter if it cannot be started.
-            if wanted.is_everything() && self.is_live() && devices.len() > MANY_PMUS {
-                drop(std::thread::Builder::new().spawn_scoped(scope, || self.read_ahead(devices)));
-            }
-            self.list_wanted(wanted)
-        })
-    }
-
-    /// Reads the files of one unit of each PMU, from the last to the first. Whoever needs one reports its errors.
-    fn read_ahead(&self, devices: &[Device]) {
-        for units in devices.chunk_by(|a, b| family(&a.name) == family(&b.name)).rev() {
-            let Ok(pmu) = self.load(&units[0]) else { continue };
-            drop(pmu.fields());
-            pmu.alias_names().for_each(|name| drop(pmu.alias(name)));
-        }
-    }
-
-    fn list_wanted(&self, wanted: Wanted) -> Result<Listing<'_>> {
-        let mut lister = Lister { machine: self, wanted, listing: Listing::default() };
-
-        if let Some(problem) = self.host().unserved_cpu() {
-            lister.warn(
-                Error::error(Kind::File, problem).with_help("check its `mapfile.csv` and its architecture"),
-            );
-        }
-        let mut tables = HashMap::new();
-        let all = lister.units()?;
-        for units in all.chunk_by(|a, b| a.pmu.family() == b.pmu.family() && a.pmu.role != Role::Core) {
-            let table = units[0].pmu.table();
-            lister.add_pmu(units, tables.entry(table.model.name).or_insert_with(|| table.by_unit()));
-        }
-        lister.add_tools();
-        if let Err(error) = lister.add_tracepoints() {
-            lister.warn(error.with_help("tracepoints are missing from the list"));
-        }
-        lister.listing.events.sort_by_key(|event| event.source);
-        Ok(lister.listing)
+        let (wanted, devices) = (&Wanted::new(pattern)?, self.devices()?);
+        let vendors = OnceLock::new();
+        let lister = || Lister { machine: self, wanted, vendors: &vendors, listing: Listing::default() };
+        let families = devices.chunk_by(|a, b| family(&a.name) == family(&b.name));
+        let jobs: Vec<Option<&[Device]>> = [None].into_iter().chain(families.map(Some)).collect();
+        // Most of the time goes to reading a server's sysfs.
+        let helpers = usize::from(self.is_live() && devices.len() > MANY_PMUS);
+        let parts = parallel::map(&jobs, helpers, |job| match job {
+            Some(devices) => lister().of_family(devices),
+            None => lister().of_no_pmu(),
+        });
+        Ok(Listing::joined(parts))
     }
 }
 
@@ -87,13 +60,41 @@ fn name_of<'a>(units: &[Unit<'a>]) -> &'a str {
     if let [only] = units { only.name } else { units[0].pmu.family() }
 }
 
-struct Lister<'a> {
+struct Lister<'a, 'w> {
     machine: &'a Machine,
-    wanted: Wanted,
+    wanted: &'w Wanted,
+    /// The vendor's events for the first CPU, by unit.
+    vendors: &'w OnceLock<Vec<Vec<Entry<'a>>>>,
     listing: Listing<'a>,
 }
 
-impl<'a> Lister<'a> {
+impl<'a> Lister<'a, '_> {
+    fn of_family(mut self, devices: &'a [Device]) -> Listing<'a> {
+        let (all, first_table) = (self.units(devices), self.machine.host().table());
+        for units in all.chunk_by(|unit, _| unit.pmu.role != Role::Core) {
+            match units[0].pmu.table() {
+                table if table.is(first_table) => {
+                    self.add_pmu(units, self.vendors.get_or_init(|| table.by_unit()))
+                }
+                table => self.add_pmu(units, &table.by_unit()),
+            }
+        }
+        self.listing
+    }
+
+    fn of_no_pmu(mut self) -> Listing<'a> {
+        if let Some(problem) = self.machine.host().unserved_cpu() {
+            self.warn(
+                Error::error(Kind::File, problem).with_help("check its `mapfile.csv` and its architecture"),
+            );
+        }
+        self.add_tools();
+        if let Err(error) = self.add_tracepoints() {
+            self.warn(error.with_help("tracepoints are missing from the list"));
+        }
+        self.listing
+    }
+
     fn warn(&mut self, error: Error) {
         self.listing.notes.push(error.with_severity(Severity::Warning));
     }
@@ -102,12 +103,12 @@ impl<'a> Lister<'a> {
         self.listing.events.push(Listed { source, pmu, units: 1, entry: None, own: Some(Box::new(facts)) });
     }
 
-    fn units(&mut self) -> Result<Vec<Unit<'a>>> {
+    fn units(&mut self, devices: &'a [Device]) -> Vec<Unit<'a>> {
         let mut units: Vec<Unit<'_>> = Vec::new();
-        for device in self.machine.devices()? {
+        for device in devices {
             let name = &device.name;
             match units.last() {
-                Some(&last) if name.starts_with("uncore_") && last.pmu.family() == family(name) => {
+                Some(&last) if name.starts_with("uncore_") => {
                     units.push(Unit { name, ..last });
                 }
                 _ => match self.machine.load(device) {
@@ -116,7 +117,7 @@ impl<'a> Lister<'a> {
                 },
             }
         }
-        Ok(units)
+        units
     }
 
     /// Adds the events of `units`, and the PMU itself. `lists` are the vendor's events for this kind of CPU.

@@ -18,6 +18,7 @@ use crate::base::diagnostic::words::{either, nearest, quote};
 use crate::base::diagnostic::{Error, Kind, Result, Span};
 use crate::base::generic::Generic;
 use crate::base::limits;
+use crate::base::sorting;
 use crate::compile::ir::Form;
 use crate::compile::syntax::ast::{Ast, Term};
 use crate::compile::syntax::modifiers::Modifier;
@@ -223,7 +224,7 @@ fn unknown(machine: &Machine, pmus: &[&Arc<Pmu>], event: &str, masks: &[String])
     }
     let mut relatives: Vec<String> =
         pmus.iter().flat_map(|pmu| names::relatives(pmu, event)).map(|(own, _)| in_capitals(&own)).collect();
-    relatives.sort_unstable();
+    sorting::sort(&mut relatives);
     relatives.dedup();
     if !relatives.is_empty() {
         let message = match masks {
