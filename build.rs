@@ -88,17 +88,6 @@ fn parse_table<'a>(path: &Path, text: &'a str) -> Result<Vec<Row<&'a str>>> {
     Ok(rows)
 }
 
-fn check_cpu_map(has_table: impl Fn(&str) -> bool) -> Result<()> {
-    for line in fs::read_to_string("pmu-events/cpus.txt")?.lines().filter(|line| !line.starts_with('#')) {
-        let (model, pattern) = line.split_once('\t').ok_or(format!("cpus.txt: no tab in `{line}`"))?;
-        regex_lite::Regex::new(pattern).map_err(|error| format!("cpus.txt: `{pattern}`: {error}"))?;
-        if !has_table(model) {
-            return Err(format!("cpus.txt: there is no table `{model}`").into());
-        }
-    }
-    Ok(())
-}
-
 fn words_of_details<'a>(row: &Row<&'a str>) -> [&'a str; 6] {
     [row.pmu, row.counters, row.scale, row.unit, row.topic, row.compat]
 }
@@ -110,7 +99,6 @@ fn pack_tables(out: &Path) -> Result<()> {
         let name = path.strip_prefix("pmu-events")?.with_extension("").display().to_string();
         texts.insert(name, (fs::read_to_string(&path)?, path));
     }
-    check_cpu_map(|name| texts.contains_key(name))?;
     let tables: Vec<_> = texts.values().map(|(text, path)| parse_table(path, text)).collect::<Result<_>>()?;
 
     // Each row, with the number of its table.

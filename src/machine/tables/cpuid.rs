@@ -74,3 +74,17 @@ pub(crate) fn describe(table: &str) -> String {
         None => format!("{} {model}", maker(table)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::machine::tables::packed::Packed;
+
+    #[test]
+    fn each_line_of_the_map_has_a_table_and_a_pattern() {
+        for line in MAP.lines().filter(|line| !line.starts_with('#')) {
+            let (table, pattern) = line.split_once('\t').expect(line);
+            assert!(Packed::named(table).is_some() && Regex::new(pattern).is_ok(), "{line}");
+        }
+    }
+}
