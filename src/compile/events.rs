@@ -27,7 +27,6 @@ pub struct EventList {
     pub(crate) text: Written,
     /// Shared with clones and plans.
     pub(crate) ir: Arc<Ir>,
-
     notes: Vec<Diagnostic>,
 }
 
@@ -42,8 +41,8 @@ impl Index<EventId> for EventList {
 
 impl EventList {
     #[inline]
-    pub(super) fn new(machine: Machine, text: Written, ir: Ir, notes: Notes) -> Self {
-        EventList { machine, notes: notes.in_expression(&text), text, ir: Arc::new(ir) }
+    pub(super) fn new(machine: Machine, text: Written, ir: impl Into<Arc<Ir>>, notes: Notes) -> Self {
+        EventList { machine, notes: notes.in_expression(&text), text, ir: ir.into() }
     }
 
     /// The text that spans point into.

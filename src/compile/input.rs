@@ -229,10 +229,12 @@ impl Machine {
     /// The stages behind parsing.
     #[inline]
     fn finish(&self, text: Written, ast: &Ast, on_error: OnError<'_>) -> Result<EventList> {
-        let (mut ir, mut notes) = (Ir::default(), Notes::default());
-        let lowered = lower::lower(self, &text, ast, &mut ir, &mut notes, on_error);
-        match lowered.and_then(|()| regroup::regroup(&mut ir, &text, &mut notes)) {
-            Ok(_) => Ok(EventList::new(self.clone(), text, ir, notes)),
+        // It is made where it will stay, since to move it would take a tenth of the time.
+        let (mut shared, mut notes) = (Arc::<Ir>::default(), Notes::default());
+        let ir = Arc::make_mut(&mut shared);
+        let lowered = lower::lower(self, &text, ast, ir, &mut notes, on_error);
+        match lowered.and_then(|()| regroup::regroup(ir, &text, &mut notes)) {
+            Ok(_) => Ok(EventList::new(self.clone(), text, shared, notes)),
             Err(error) => Err(self.explained(error, &text)),
         }
     }

@@ -116,6 +116,8 @@ pub(crate) struct Pmu {
     table: OnceLock<Table>,
     identifier: OnceLock<Option<String>>,
     formats: OnceLock<Result<Vec<File<Bits>>>>,
+    /// `event` and `umask`, which nearly every event has, once they have been found.
+    common_fields: [OnceLock<Bits>; 2],
     aliases: OnceLock<Result<Aliases>>,
 }
 
@@ -135,6 +137,7 @@ impl Pmu {
             table: OnceLock::new(),
             identifier: OnceLock::new(),
             formats: OnceLock::new(),
+            common_fields: Default::default(),
             aliases: OnceLock::new(),
         }
     }
@@ -227,6 +230,18 @@ impl Pmu {
 
     #[inline]
     pub(crate) fn field(&self, name: &str) -> Result<Option<Bits>> {
+        let known = match name {
+            "event" => &self.common_fields[0],
+            "umask" => &self.common_fields[1],
+            _ => return self.find_field(name),
+        };
+        match known.get() {
+            Some(&bits) => Ok(Some(bits)),
+            None => Ok(self.find_field(name)?.map(|bits| *known.get_or_init(|| bits))),
+        }
+    }
+
+    fn find_field(&self, name: &str) -> Result<Option<Bits>> {
         // Names are short, so this is quicker than a call of `memcmp`.
         let is_it = |entry: &&File<Bits>| {
             entry.name.len() == name.len() && entry.name.bytes().zip(name.bytes()).all(|(a, b)| a == b)
@@ -349,7 +364,7 @@ impl Pmu {
     }
 
     /// The event called `name`, in lower case. The vendor's table wins over sysfs.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn event<'n>(&self, name: impl Into<Name<'n>>) -> Result<Option<Named<'_>>> {
         let name = name.into();
         match self.vendor_entry(name) {
@@ -359,23 +374,29 @@ impl Pmu {
     }
 
     /// To look in sysfs for its scale costs system calls, which a name that `is_dotted` can do without.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn vendor_event<'a>(&'a self, entry: Entry<'a>, is_dotted: bool) -> Result<Named<'a>> {
         let (name, terms, (period, has_measure)) = (entry.name(), entry.terms(), entry.period_and_measure());
-        let mut measure = if is_dotted { None } else { self.alias(name)?.and_then(|alias| alias.measure) };
-        if has_measure {
-            let (row, mut own) = (entry.row(), measure.as_deref().cloned().unwrap_or(Measure::PLAIN));
-            own.per_package |= row.per_package;
-            if let Ok(scale) = row.scale.parse() {
-                (own.scale, own.unit) = (scale, row.unit.to_owned());
-            }
-            measure = own.shared();
-        }
+        let measure = if is_dotted && !has_measure { None } else { self.measure_of(entry, is_dotted)? };
         let counters = match entry {
             Entry::Loaded(row) => ListedCounters::parse(&row.counters),
             Entry::Packed(_) => ListedCounters::default(),
         };
         Ok(Named { name, terms, period, measure, counters })
+    }
+
+    fn measure_of(&self, entry: Entry<'_>, is_dotted: bool) -> Result<Option<Arc<Measure>>> {
+        let of_sysfs =
+            if is_dotted { None } else { self.alias(entry.name())?.and_then(|alias| alias.measure) };
+        if !entry.period_and_measure().1 {
+            return Ok(of_sysfs);
+        }
+        let (row, mut own) = (entry.row(), of_sysfs.as_deref().cloned().unwrap_or(Measure::PLAIN));
+        own.per_package |= row.per_package;
+        if let Ok(scale) = row.scale.parse() {
+            (own.scale, own.unit) = (scale, row.unit.to_owned());
+        }
+        Ok(own.shared())
     }
 }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::again;
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
+use crate::base::arch::Arch;
 use crate::base::parallel;
 use crate::compile::syntax::modifiers::Modifier;
 
@@ -15,8 +16,10 @@ const MOST_HELPERS: usize = 3;
 
 /// A descriptor for each call. `None` if the plan is to be opened step by step, and nothing is open then.
 pub(super) fn open(plan: &Plan) -> Option<Vec<File>> {
-    // A weak group may open and still be too large. The kernel opens one cgroup's event at a time.
-    let is_plain = |call: &Call| call.cgroup.is_none() && !plan.events[call.event].has(Modifier::Weak);
+    // On Arm a weak group needs a trial first. The kernel opens cgroups' events one at a time.
+    let is_arm = plan.events.machine.architecture() == Arch::Arm64;
+    let is_plain =
+        |call: &Call| call.cgroup.is_none() && !(is_arm && plan.events[call.event].has(Modifier::Weak));
     if plan.calls.len() < MANY_CALLS || !plan.target.is_system() || !plan.calls.iter().all(is_plain) {
         return None;
     }

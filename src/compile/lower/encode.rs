@@ -27,6 +27,8 @@ pub(crate) struct Encoded {
 }
 
 /// What Intel PT traces unless told otherwise: all branches, with the timing packets that the CPU has.
+#[cold]
+
 fn intel_pt_default(pmu: &Pmu) -> Result<u64> {
     let capability =
         |name| pmu.file(&format!("caps/{name}")).and_then(|text| u64::from_str_radix(&text, 16).ok());
@@ -56,7 +58,7 @@ struct Draft<'p> {
 
 impl<'a> Lowering<'a> {
     /// `base` is the event named outside the term list, if one was.
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode<'p>(
         &mut self,
         pmu: &'p Pmu,

@@ -72,7 +72,7 @@ pub(crate) struct Definition<'a> {
 }
 
 /// What `name`, in lower case, stands for on `pmu`. The PMU's own entry wins over the generic encoding.
-#[inline]
+#[inline(always)]
 pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>> {
     Ok(match pmu.role {
         Role::Software if pmu.kind == kind::SOFTWARE => Generic::software(name.text).map(Base::Generic),
@@ -91,42 +91,53 @@ pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>>
 #[inline]
 pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>> {
     let mut definition = Definition { period: named.period, ..Definition::default() };
+    let mut rest = named.terms;
+    while !rest.is_empty() {
+        let term;
+        (term, rest) = cut(rest, b',').unwrap_or((rest, ""));
+        let (name, value) = cut(term, b'=').unwrap_or((term, "1"));
+        let placed = pmu.field(name)?.and_then(|bits| Some((bits, bits.place(number(value)?)?)));
+        match placed {
+            Some((bits, placed)) => definition.bits.add(bits, placed),
+            None => define_unusual(pmu, named, [name, value], &mut definition)?,
+        }
+    }
+    Ok(definition)
+}
+
+/// A term that is not a field with a number that fits.
+#[cold]
+fn define_unusual<'a>(
+    pmu: &Pmu,
+    named: &Named<'a>,
+    [name, value]: [&'a str; 2],
+    definition: &mut Definition<'a>,
+) -> Result<()> {
     let cannot_encode = |reason: String| {
         let message = format!("{} cannot be encoded for `{}`: {reason}", quote(named.name), pmu.name);
         Error::error(Kind::File, message)
     };
     let unusable =
         |reason| cannot_encode(reason).with_help(format!("it is defined as {}", quote(named.terms)));
-    let mut rest = named.terms;
-    if let Some(reason) = rest.strip_prefix(UNUSABLE) {
+    if let Some(reason) = named.terms.strip_prefix(UNUSABLE) {
         return Err(cannot_encode(reason.into()));
     }
-    while !rest.is_empty() {
-        let term;
-        (term, rest) = cut(rest, b',').unwrap_or((rest, ""));
-        let (name, value) = cut(term, b'=').unwrap_or((term, "1"));
-        let Some(bits) = pmu.field(name)?.or_else(|| Bits::word(name)) else {
-            match (name, number(value)) {
-                ("period", Some(period)) => definition.period = period.try_into().unwrap_or(u32::MAX),
-                // An older kernel may lack a field that the event does not use.
-                (_, Some(0)) => {}
-                _ => {
-                    return Err(unusable(format!("the PMU has no field {}", quote(name)))
-                        .with_help("a newer kernel may have it"));
-                }
-            }
-            continue;
-        };
-        match number(value) {
-            Some(value) => match bits.place(value) {
-                Some(placed) => definition.bits.add(bits, placed),
-                None => return Err(unusable(format!("the largest `{name}` here is {:#x}", bits.max()))),
-            },
-            None if value == "?" => definition.parameters.push((name, bits)),
-            None => return Err(unusable(format!("{} is not a number", quote(value)))),
+    match (pmu.field(name)?.or_else(|| Bits::word(name)), number(value)) {
+        (None, Some(period)) if name == "period" => definition.period = period.try_into().unwrap_or(u32::MAX),
+        // An older kernel may lack a field that the event does not use.
+        (None, Some(0)) => {}
+        (None, _) => {
+            let error = unusable(format!("the PMU has no field {}", quote(name)));
+            return Err(error.with_help("a newer kernel may have it"));
         }
+        (Some(bits), Some(value)) => {
+            let too_large = || unusable(format!("the largest `{name}` here is {:#x}", bits.max()));
+            definition.bits.add(bits, bits.place(value).ok_or_else(too_large)?);
+        }
+        (Some(bits), None) if value == "?" => definition.parameters.push((name, bits)),
+        (Some(_), None) => return Err(unusable(format!("{} is not a number", quote(value)))),
     }
-    Ok(definition)
+    Ok(())
 }
 
 /// The PMU's own entry for a generic event. Fields have no meaning in the generic encoding.

@@ -8,10 +8,11 @@ pub(crate) mod pfm;
 
 use std::ops::Range;
 
-use ast::Ast;
+use ast::{Ast, Head};
 use lexer::{Lexer, is_blank};
 
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Result, Span};
+use crate::base::limits;
 
 lalrpop_util::lalrpop_mod!(
     #[allow(clippy::all, missing_docs, unused, unreachable_pub)]
@@ -22,10 +23,24 @@ lalrpop_util::lalrpop_mod!(
 /// Appends the expression at `range` of `text` to `ast`.
 #[inline]
 pub(crate) fn parse(text: &str, range: Range<usize>, ast: &mut Ast) -> Result<()> {
+    if is_plain_name(&text[range.clone()]) {
+        let name = Span::new(range.start, range.end);
+        ast.push_event(name, Head::Name(name), None, None);
+        return Ok(());
+    }
     let mut range = unquoted(text, range);
     // perf takes a leading slash, as left by a script that puts an empty PMU name in front.
     range.start += usize::from(text[range.clone()].starts_with('/'));
     run(&text[..range.end], range.start, false, ast)
+}
+
+/// Most expressions are one name, for which the grammar is not needed.
+#[inline]
+fn is_plain_name(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'_') | (byte == b'.') | (byte == b'-');
+    text.len() <= limits::NAME_BYTES
+        && text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.bytes().all(is_plain)
 }
 
 /// Reads an event file: `#` starts a comment, and a line break between events stands for a comma.

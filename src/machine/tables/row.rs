@@ -126,12 +126,16 @@ impl Row<String> {
 /// A number as perf writes it: decimal, or hexadecimal behind `0x`. A leading zero does not mean octal.
 #[inline]
 pub(crate) fn number(text: &str) -> Option<u64> {
-    let (digits, radix) = match text.as_bytes() {
-        [b'0', b'x' | b'X', digits @ ..] => (digits, 16),
-        digits => (digits, 10),
-    };
+    match text.as_bytes() {
+        [b'0', b'x' | b'X', digits @ ..] => in_radix::<16>(digits),
+        digits => in_radix::<10>(digits),
+    }
+}
+
+#[inline]
+fn in_radix<const RADIX: u32>(digits: &[u8]) -> Option<u64> {
     let push = |value: u64, &digit: &u8| {
-        value.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
+        value.checked_mul(RADIX.into())?.checked_add(char::from(digit).to_digit(RADIX)?.into())
     };
     digits.iter().try_fold(0, push).filter(|_| !digits.is_empty())
 }
