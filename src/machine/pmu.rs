@@ -116,8 +116,8 @@ pub(crate) struct Pmu {
     table: OnceLock<Table>,
     identifier: OnceLock<Option<String>>,
     formats: OnceLock<Result<Vec<File<Bits>>>>,
-    /// `event` and `umask`, which nearly every event has, once they have been found.
-    common_fields: [OnceLock<Bits>; 2],
+    /// The fields that most events are made of, once they have been found.
+    common_fields: [OnceLock<Bits>; 3],
     aliases: OnceLock<Result<Aliases>>,
 }
 
@@ -228,16 +228,21 @@ impl Pmu {
         cached(&entry.content, load).copied()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn field(&self, name: &str) -> Result<Option<Bits>> {
-        let known = match name {
-            "event" => &self.common_fields[0],
-            "umask" => &self.common_fields[1],
-            _ => return self.find_field(name),
-        };
-        match known.get() {
+        match self.common_field(name).and_then(OnceLock::get) {
             Some(&bits) => Ok(Some(bits)),
-            None => Ok(self.find_field(name)?.map(|bits| *known.get_or_init(|| bits))),
+            None => self.find_field(name),
+        }
+    }
+
+    #[inline(always)]
+    fn common_field(&self, name: &str) -> Option<&OnceLock<Bits>> {
+        match name {
+            "event" => Some(&self.common_fields[0]),
+            "umask" => Some(&self.common_fields[1]),
+            "cmask" => Some(&self.common_fields[2]),
+            _ => None,
         }
     }
 
@@ -246,7 +251,9 @@ impl Pmu {
         let is_it = |entry: &&File<Bits>| {
             entry.name.len() == name.len() && entry.name.bytes().zip(name.bytes()).all(|(a, b)| a == b)
         };
-        self.formats()?.iter().find(is_it).map(|entry| self.bits(entry)).transpose()
+        let Some(entry) = self.formats()?.iter().find(is_it) else { return Ok(None) };
+        let bits = self.bits(entry)?;
+        Ok(Some(self.common_field(name).map_or(bits, |known| *known.get_or_init(|| bits))))
     }
 
     /// The fields that can be read, in the order of their bits, wide ones first.

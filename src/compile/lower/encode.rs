@@ -58,8 +58,20 @@ struct Draft<'p> {
 
 impl<'a> Lowering<'a> {
     /// `base` is the event named outside the term list, if one was.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn encode<'p>(
+        &mut self,
+        pmu: &'p Pmu,
+        base: Option<(Base<'p>, Span)>,
+        terms: &Terms,
+        span: Span,
+    ) -> Result<Encoded> {
+        self.encode_in_line(pmu, base, terms, span)
+    }
+
+    /// The same, for the one caller whose time matters.
+    #[inline(always)]
+    pub(super) fn encode_in_line<'p>(
         &mut self,
         pmu: &'p Pmu,
         base: Option<(Base<'p>, Span)>,
@@ -77,7 +89,12 @@ impl<'a> Lowering<'a> {
             draft.base = Some((Base::Generic(generic), span));
         }
         for (index, &term) in terms.own.iter().enumerate() {
-            self.read_own_term(pmu, term, &terms.own[..index], &mut draft)?;
+            match self.plain_field(pmu, term)? {
+                Some((bits, placed)) if draft.written.masks[bits.word] & bits.mask == 0 => {
+                    draft.written.add(bits, placed)
+                }
+                _ => self.read_own_term(pmu, term, &terms.own[..index], &mut draft)?,
+            }
         }
         let Draft { base, words, written } = draft;
 
@@ -128,8 +145,15 @@ impl<'a> Lowering<'a> {
         Ok(encoded)
     }
 
+    /// The usual term: a field, with a number that fits.
+    #[inline(always)]
+    fn plain_field(&self, pmu: &Pmu, term: Term) -> Result<Option<(Bits, u64)>> {
+        let Some(value) = term.value.and_then(|span| number(span.of(self.text))) else { return Ok(None) };
+        Ok(pmu.field(term.name.of(self.text))?.and_then(|bits| Some((bits, bits.place(value)?))))
+    }
+
     /// A term is a field if the PMU has one of that name, else an event's name, else a raw code.
-    #[inline]
+    #[inline(never)]
     fn read_own_term<'p>(
         &mut self,
         pmu: &'p Pmu,

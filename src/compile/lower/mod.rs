@@ -164,6 +164,7 @@ impl<'a> Lowering<'a> {
             let devices = self.devices_called(name, span)?;
             if let [device] = devices[..]
                 && let pmu = machine.load(device)?
+                && pmu.role == Role::Software
                 && let Some(probes) = pmu.probes().filter(|_| self.names_a_site(&request.terms))
             {
                 return self.probe(request, span, pmu, probes);
@@ -268,7 +269,7 @@ impl<'a> Lowering<'a> {
         {
             return Ok(());
         }
-        match self.encode(pmu, base, &request.terms, request.event.span) {
+        match self.encode_in_line(pmu, base, &request.terms, request.event.span) {
             Ok(encoded) => self.push(request, pmu, encoded, attempts),
             // To leave out a PMU that cannot be read would give a total that is silently too low.
             Err(error) if error.kind() == Kind::File => Err(error),

@@ -79,21 +79,22 @@ impl Ast {
     /// Adds the terms of `name=value,name=value` at `all`.
     #[inline]
     pub(crate) fn push_settings(&mut self, text: &str, all: Span) {
-        let mut start = all.start;
-        let mut word_before = |mark: u8| {
-            let rest = Span { start, ..all }.range();
-            let length = text.as_bytes()[rest].iter().take_while(|&&byte| byte != mark).count() as u32;
-            let word = Span { start, end: start + length };
-            start = word.end + 1;
-            word
+        let (mut start, mut equals) = (all.start, all.start);
+        let mut push = |start, equals, end| {
+            self.terms.push(Term {
+                name: Span { start, end: equals },
+                value: Some(Span { start: equals + 1, end }),
+            });
         };
-        loop {
-            let (name, value) = (word_before(b'='), word_before(b','));
-            self.terms.push(Term { name, value: Some(value) });
-            if value.end == all.end {
-                break;
+        for (at, &byte) in (all.start..).zip(&text.as_bytes()[all.range()]) {
+            if byte == b'=' {
+                equals = at;
+            } else if byte == b',' {
+                push(start, equals, at);
+                start = at + 1;
             }
         }
+        push(start, equals, all.end);
     }
 
     /// The event takes the terms pushed since the last one.
