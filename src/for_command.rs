@@ -1,8 +1,11 @@
-//! What the `evc` command needs of `unsafe` and `/proc`, which only the library touches. This is no part of the API.
+//! What only the `evc` command needs: its pages, its control channel, and some `unsafe`. This is no part of the API.
 
+pub use crate::backend::control::{Control, ControlRequest};
 pub use crate::backend::smi::SmiFreeze;
 pub use crate::backend::sys::{describe_signal, inherited_file, local_time_now, make_room_for_descriptors};
 use crate::backend::tasks;
+pub use crate::report::pages::check::Checked;
+pub use crate::report::pages::page::{Form, Page};
 
 /// Whether all threads of these processes have ended.
 pub fn have_ended(processes: &[u32]) -> bool {

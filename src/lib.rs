@@ -56,7 +56,10 @@
 //! ```
 //!
 //! The `docs` folder of the source has the syntax, and the `examples` folder has whole programs. The default
-//! feature `cli` is for the `evc` command only.
+//! feature `cli` is for the `evc` command only, and so is whatever this documentation hides: that may change.
+
+// The lints run with `cli` too, where nothing may be unused.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 mod backend;
 mod base;
@@ -69,7 +72,6 @@ mod metric;
 mod query;
 mod report;
 
-pub use backend::control::{Control, ControlRequest};
 pub use backend::count::counters::Counters;
 pub use backend::count::counts::{Counts, Part, Total};
 pub use backend::count::reading::{Reading, State};
@@ -101,8 +103,7 @@ pub use metric::value::MetricValue;
 pub use query::decode::Decoded;
 pub use query::fit::answer::{Fit, GroupFit, Verdict};
 pub use query::list::listing::{Listed, ListedPmu, Listing, Source};
-pub use report::pages::check::Checked;
-pub use report::pages::page::{Form, Page};
+
 pub use report::perf_data::recorder::Recorder;
 pub use report::perf_data::summary::Recording;
 pub use report::stat::StatReport;

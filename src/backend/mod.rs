@@ -3,12 +3,14 @@
 //! Nothing here lays out a result for people or for scripts.
 
 pub(crate) mod cgroup;
+#[cfg(feature = "cli")]
 pub(crate) mod control;
 pub(crate) mod count;
 pub(crate) mod open;
 pub(crate) mod plan;
 pub(crate) mod probe;
 pub(crate) mod sample;
+#[cfg(feature = "cli")]
 pub(crate) mod smi;
 pub(crate) mod sys;
 pub(crate) mod tasks;

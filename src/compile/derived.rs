@@ -13,6 +13,7 @@ use crate::machine::Machine;
 
 impl EventList {
     /// A list without events, for a run that is only to be timed.
+    #[doc(hidden)]
     pub fn empty(machine: &Machine) -> EventList {
         EventList::new(machine.clone(), "".into(), Ir::default(), Notes::default())
     }

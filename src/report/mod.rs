@@ -3,6 +3,7 @@
 //! Nothing here reads arguments or knows a terminal.
 
 mod json;
+#[cfg(feature = "cli")]
 pub(crate) mod pages;
 pub(crate) mod perf_data;
 mod schema;

@@ -1,5 +1,6 @@
 //! Compiled events, and whether they fit.
 
+use evc::for_command::{Form, Page};
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
 
@@ -88,7 +89,7 @@ impl EventList {
 
     fn table(&self) -> PyResult<String> {
         let mut text = Vec::new();
-        evc::Page::events(&self.0).write(&mut text, evc::Form::Text)?;
+        Page::events(&self.0).write(&mut text, Form::Text)?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 }

@@ -32,11 +32,38 @@ struct TaskClock {
     whole: File,
     /// For each core type but the last, a clock for each of its CPUs. The last type has the rest of the time.
     on_types: Vec<Vec<File>>,
-    /// The calls whose times it corrects, each with the position of its core type if it has one.
-    calls: Vec<(usize, Option<usize>)>,
+    calls: Vec<Served>,
     /// The latest times: on each core type, and in all.
     type_times: Vec<u64>,
     time: u64,
+    /// How much of `time` came between the last two reads.
+    step: u64,
+}
+
+/// A call whose times a clock corrects.
+struct Served {
+    call: usize,
+    /// The position of its core type, if it has one.
+    core_type: Option<usize>,
+    forgotten: Shortfall,
+    waiting: Shortfall,
+}
+
+/// By how much one of an event's times falls short of a clock's.
+#[derive(Default)]
+struct Shortfall {
+    greatest: u64,
+    /// Less what came in steps too small to tell from noise.
+    believed: u64,
+}
+
+impl Shortfall {
+    fn update(&mut self, truth: u64, seen: u64, noise: u64) -> u64 {
+        let growth = truth.saturating_sub(seen).saturating_sub(self.greatest);
+        self.greatest += growth;
+        self.believed += if growth > noise { growth } else { 0 };
+        self.believed
+    }
 }
 
 #[derive(Default)]
@@ -98,18 +125,16 @@ impl TaskClocks {
     }
 
     /// Holds `raws`, which were read after the clocks, against them.
-    pub(super) fn correct(&self, raws: &mut [Raw]) {
-        for clock in &self.0 {
+    pub(super) fn correct(&mut self, raws: &mut [Raw]) {
+        for clock in &mut self.0 {
             // Before Linux 6.2, software and hardware events have separate times, taken at different instants.
-            let noise = clock.time / 500;
-            let shortfall =
-                |truth: u64, seen: u64| Some(truth.saturating_sub(seen)).filter(|&lack| lack > noise);
-            for &(call, core_type) in &clock.calls {
-                let raw = &mut raws[call];
-                raw.forgotten = raw.forgotten.max(shortfall(clock.time, raw.enabled).unwrap_or(0));
-                raw.waiting_on_own_cpus = core_type
-                    .and_then(|own| clock.type_times.get(own))
-                    .map(|&time| raw.waiting_on_own_cpus.max(shortfall(time, raw.running)).unwrap_or(0));
+            let noise = clock.step / 500;
+            for served in &mut clock.calls {
+                let raw = &mut raws[served.call];
+                raw.forgotten = served.forgotten.update(clock.time, raw.enabled, noise);
+                let on_own_cpus = served.core_type.and_then(|own| clock.type_times.get(own));
+                raw.waiting_on_own_cpus =
+                    on_own_cpus.map(|&time| served.waiting.update(time, raw.running, noise));
             }
         }
     }
@@ -136,19 +161,24 @@ impl TaskClock {
                 call.cpu.is_none() && event.pmu.role == Role::Core && *cpus == event.pmu.cpus
             })
         };
-        let calls: Vec<_> = calls.iter().map(|&call| (call, type_of(&plan.calls[call]))).collect();
+        let serve = |&call: &usize| {
+            let (forgotten, waiting) = Default::default();
+            Served { call, core_type: type_of(&plan.calls[call]), forgotten, waiting }
+        };
+        let calls: Vec<Served> = calls.iter().map(serve).collect();
         let measured =
-            if calls.iter().any(|(_, core_type)| core_type.is_some()) { types.len() - 1 } else { 0 };
+            if calls.iter().any(|served| served.core_type.is_some()) { types.len() - 1 } else { 0 };
         let mut on_types = Vec::new();
         for cpus in &types[..measured] {
             on_types.push(cpus.iter().map(|cpu| open(Some(cpu))).collect::<io::Result<_>>()?);
         }
         let type_times = Vec::with_capacity(measured + 1);
-        Ok(TaskClock { whole: open(None)?, on_types, calls, type_times, time: 0 })
+        Ok(TaskClock { whole: open(None)?, on_types, calls, type_times, time: 0, step: 0 })
     }
 
     fn read(&mut self) -> io::Result<()> {
-        self.time = self.time.max(times_of(&self.whole)?.enabled);
+        self.step = times_of(&self.whole)?.enabled.saturating_sub(self.time);
+        self.time += self.step;
         self.type_times.clear();
         for files in &self.on_types {
             let on_cpus = files.iter().map(|file| Ok(times_of(file)?.running));
@@ -167,4 +197,17 @@ impl TaskClock {
 fn times_of(clock: &File) -> io::Result<Value> {
     let mut buffer = [0; Answer::size(0)];
     Answer::read(clock, read::TIMES, &mut buffer)?.map_or(Ok(Value::default()), |answer| answer.value(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Shortfall;
+
+    #[test]
+    fn a_brief_wait_late_in_a_long_run_is_no_noise() {
+        const SECOND: u64 = 1_000_000_000;
+        let mut shortfall = Shortfall::default();
+        assert_eq!(shortfall.update(1000 * SECOND, 999 * SECOND, 2 * SECOND), 0);
+        assert_eq!(shortfall.update(1001 * SECOND, 999 * SECOND + SECOND / 2, SECOND / 500), SECOND / 2);
+    }
 }

@@ -16,6 +16,7 @@ impl Target {
     ///
     /// # Errors
     /// If an expression is bad, or no cgroup matches.
+    #[doc(hidden)]
     pub fn each_cgroup_in(list: &str) -> Result<Target> {
         let names = match list.contains(['{', '}', '[', ']', '(', ')', '|', '*', '+', '?', '^', '$']) {
             true => matching(list)?,

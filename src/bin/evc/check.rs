@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
-use evc::{Checked, Machine, Page, Target};
+use evc::for_command::{Checked, Page};
+use evc::{Machine, Target};
 
 use crate::events::Events;
 use crate::input::Tables;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use evc::{Form, Page};
+use evc::for_command::{Form, Page};
 
 use crate::input::MachineChoice;
 use crate::output::{self, Outcome};

@@ -24,6 +24,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_mangen::Man;
+use evc::for_command::{Form, Page};
 use output::{Failure, Outcome};
 
 /// A compiler for Linux perf's event syntax
@@ -144,8 +145,8 @@ fn arguments() -> Result<Command, u8> {
 }
 
 /// Keeps standard output a JSON document after an error.
-fn write_error(error: &evc::Page<'_>) {
-    let _ = output::print(error, evc::Form::Json);
+fn write_error(error: &Page<'_>) {
+    let _ = output::print(error, Form::Json);
 }
 
 /// Says what went wrong, and gives the exit status.
@@ -157,7 +158,7 @@ fn explain(failure: Failure, prints_json: bool) -> u8 {
             let message = format!("cannot {action}: {error}");
             output::say(format!("error: {message}"));
             if prints_json {
-                write_error(&evc::Page::file_error(&message));
+                write_error(&Page::file_error(&message));
             }
             1
         }
@@ -176,7 +177,7 @@ fn explain(failure: Failure, prints_json: bool) -> u8 {
         Failure::Evc(error) => {
             output::report([&error]);
             if prints_json {
-                write_error(&evc::Page::error(&error));
+                write_error(&Page::error(&error));
             }
             persona::status_of_error(&error)
         }

@@ -3,7 +3,8 @@
 use std::io::{self, BufWriter, Write};
 use std::sync::OnceLock;
 
-use evc::{Diagnostic, Form, Page, Severity, printable};
+use evc::for_command::{Form, Page};
+use evc::{Diagnostic, Severity, printable};
 
 /// Notes shown on standard error. JSON has them all.
 const NOTES_SHOWN: usize = 50;

@@ -4,7 +4,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
-use evc::{Form, Page, Target, printable};
+use evc::for_command::{Form, Page};
+use evc::{Target, printable};
 
 use crate::events::Events;
 use crate::input::MachineChoice;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use evc::Page;
+use evc::for_command::Page;
 
 use crate::events::Events;
 use crate::input::MachineChoice;

@@ -4,7 +4,8 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use clap::Args;
-use evc::{Control, ControlRequest, Counts, Target};
+use evc::for_command::{Control, ControlRequest};
+use evc::{Counts, Target};
 
 use crate::output::{self, Outcome};
 use crate::run::Run;

@@ -98,12 +98,14 @@ impl StatReport {
     }
 
     /// The cache events that each `level` of detail adds, up to 3.
+    #[doc(hidden)]
     pub fn detailed_events(machine: &Machine, level: u8) -> Vec<Input> {
         defaults::details(machine, level).iter().map(Input::from).collect()
     }
 
     /// Says that the counts will be of [`default_events`](Self::default_events), for which perf has rows of its own.
     #[must_use]
+    #[doc(hidden)]
     pub fn of_default_events(self) -> Self {
         StatReport { has_default_events: true, ..self }
     }

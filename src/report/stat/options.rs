@@ -16,6 +16,7 @@ pub struct StatOptions {
     /// Whether rows show how much runs differ.
     pub shows_spread: bool,
     /// Whether a table ends with the time of each run.
+    #[doc(hidden)]
     pub lists_runs: bool,
     /// Whether a table's numbers have no commas in them.
     pub plain_numbers: bool,
@@ -24,8 +25,10 @@ pub struct StatOptions {
     /// Whether rows of 0 are left out.
     pub hides_zeros: bool,
     /// Whether, among rows for CPUs, each thread of a core shows the core's sum of a `percore` event.
+    #[doc(hidden)]
     pub repeats_core_sums: bool,
     /// Whether the totals in CSV have `summary` in the column of an interval's time.
+    #[doc(hidden)]
     pub labels_summary: bool,
     /// Whether only metrics are shown, and no counts. For scripts, each metric then has a column or a key.
     pub metrics_only: bool,
