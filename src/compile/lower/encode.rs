@@ -28,7 +28,6 @@ pub(crate) struct Encoded {
 
 /// What Intel PT traces unless told otherwise: all branches, with the timing packets that the CPU has.
 #[cold]
-
 fn intel_pt_default(pmu: &Pmu) -> Result<u64> {
     let capability =
         |name| pmu.file(&format!("caps/{name}")).and_then(|text| u64::from_str_radix(&text, 16).ok());
