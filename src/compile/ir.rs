@@ -13,7 +13,8 @@ use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Span;
 use crate::compile::syntax::lexer::is_blank;
 use crate::compile::syntax::modifiers::{Modifier, Modifiers};
-use crate::machine::pmu::{ListedCounters, Measure, Pmu, Role};
+use crate::machine::named::{ListedCounters, Measure};
+use crate::machine::pmu::{Pmu, Role};
 
 /// A single event, which is the usual case, needs no allocation besides this one.
 #[derive(Clone, Default)]

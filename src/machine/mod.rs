@@ -3,6 +3,7 @@
 pub(crate) mod format;
 pub(crate) mod host;
 mod identity;
+pub(crate) mod named;
 pub(crate) mod names;
 pub(crate) mod pmu;
 pub(crate) mod processor;

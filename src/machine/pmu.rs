@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::Host;
 use super::format::Bits;
+use super::named::{ListedCounters, Measure, Named};
 use super::names;
 use super::source::pmu_path;
 use crate::base::arch::Arch;
@@ -47,46 +48,6 @@ pub(crate) const BUILT_IN: [(&str, u32); 4] = [
 ];
 
 const TRACERS: [&str; 5] = ["intel_pt", "intel_bts", "arm_spe", "cs_etm", "hisi_ptt"];
-
-/// How a count is to be reported.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Measure {
-    pub scale: f64,
-    pub unit: String,
-    pub per_package: bool,
-    /// The value is a level, not a running total.
-    pub snapshot: bool,
-}
-
-/// An event that a PMU has by name.
-#[derive(Default)]
-pub(crate) struct Named<'a> {
-    pub name: &'a str,
-    pub terms: &'a str,
-    /// The vendor's sampling period, or 0.
-    pub period: u32,
-    pub measure: Option<Arc<Measure>>,
-    pub counters: ListedCounters,
-}
-
-/// The general counters that a user's events directory allows an event. The embedded tables are not asked, since
-/// the drivers' own rules are known for their CPUs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ListedCounters(u32);
-
-impl ListedCounters {
-    /// `list` is such as `0,1,2,3`. One that names a fixed counter says nothing of the general ones.
-    fn parse(list: &str) -> Self {
-        let numbers = list.parse::<CpuSet>().unwrap_or_default();
-        let bits = numbers.iter().try_fold(0, |bits, counter| Some(bits | 1u32.checked_shl(counter)?));
-        ListedCounters(bits.unwrap_or(0))
-    }
-
-    /// A bit for each counter, if there is a list.
-    pub(crate) fn bits(self) -> Option<u64> {
-        (self.0 != 0).then_some(self.0.into())
-    }
-}
 
 struct Alias {
     terms: String,
@@ -404,13 +365,5 @@ impl Pmu {
             (own.scale, own.unit) = (scale, row.unit.to_owned());
         }
         Ok(own.shared())
-    }
-}
-
-impl Measure {
-    const PLAIN: Measure = Measure { scale: 1.0, unit: String::new(), per_package: false, snapshot: false };
-
-    fn shared(self) -> Option<Arc<Measure>> {
-        (self != Measure::PLAIN).then(|| Arc::new(self))
     }
 }

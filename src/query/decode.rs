@@ -8,8 +8,9 @@ use crate::compile::lower::explain::unknown_pmu;
 use crate::compile::lower::names::{BUILT_IN, define, raw_code};
 use crate::machine::Machine;
 use crate::machine::format::{Bits, WORDS};
+use crate::machine::named::Named;
 use crate::machine::names::Pattern;
-use crate::machine::pmu::{Named, Pmu, Role};
+use crate::machine::pmu::{Pmu, Role};
 use crate::machine::tables::row::number;
 
 /// What an encoding means on one PMU.

@@ -12,7 +12,8 @@ use crate::base::diagnostic::{Diagnostic, Error, Kind, Result, Span};
 use crate::base::generic::Tool;
 use crate::compile::syntax::ast::Term;
 use crate::machine::format::Bits;
-use crate::machine::pmu::{ListedCounters, Measure, Named, Pmu, Role, TOOL};
+use crate::machine::named::{ListedCounters, Measure, Named};
+use crate::machine::pmu::{Pmu, Role, TOOL};
 use crate::machine::tables::Name;
 use crate::machine::tables::row::number;
 

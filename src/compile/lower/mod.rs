@@ -1,8 +1,10 @@
 //! Names, terms and modifiers to a flat list of resolved events, in the order written.
 
+mod candidates;
 mod codes;
 mod encode;
 pub(crate) mod explain;
+mod modifiers;
 pub(crate) mod names;
 mod pfm;
 mod probes;
@@ -10,29 +12,28 @@ pub(crate) mod terms;
 
 use std::sync::Arc;
 
+use candidates::for_candidates;
 use encode::Encoded;
 use names::{Base, lower_case, raw_code};
-use smallvec::SmallVec;
 use terms::Terms;
 
 use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity, Span};
-use crate::base::generic::{Generic, Tool};
+use crate::base::generic::Generic;
 use crate::base::limits;
-use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::compile::id::{EventId, GroupId, MentionId};
 use crate::compile::ir::{Form, Ir, Mention, Rate, Resolved, WrittenGroup};
 use crate::compile::syntax::ast::{self, Ast, Head};
-use crate::compile::syntax::modifiers::{Modifier, Modifiers};
-use crate::machine::names::{Pattern, is_glob, is_table_unit};
+use crate::compile::syntax::modifiers::Modifiers;
+use crate::machine::Machine;
+use crate::machine::names::{Pattern, is_glob};
 use crate::machine::pmu::{Pmu, Role};
 use crate::machine::tables::Name;
-use crate::machine::tables::row::{ANY_CORE, number};
+use crate::machine::tables::row::number;
 use crate::machine::tracepoints::Listings;
-use crate::machine::{BuiltIn, Device, Machine};
 
 struct Lowering<'a> {
     machine: &'a Machine,
@@ -98,27 +99,6 @@ pub(crate) fn lower(
     Ok(())
 }
 
-/// An event's modifiers with its group's.
-#[inline]
-fn modifiers(text: &str, event: &ast::Event, group: Option<&ast::Group>) -> Result<Modifiers> {
-    use Modifier::{Guest, Host, Hypervisor, Kernel, User, Weak};
-    let mut own = Modifiers::parse(text, event.modifiers)?;
-    if own.has(Weak) {
-        return Err(Error::error(Kind::Modifier, "the modifier `W` is for a group, not for one event")
-            .at(event.modifiers)
-            .with_help("write `{a,b}:W` for a group that may break up"));
-    }
-    let Some(group) = group else { return Ok(own) };
-    let shared = Modifiers::parse(text, group.modifiers)?;
-    // To name every level is to name none, so the group's levels then narrow the event instead of adding to it.
-    for levels in [&[User, Kernel, Hypervisor][..], &[Guest, Host]] {
-        if levels.iter().all(|&level| own.has(level)) && levels.iter().any(|&level| shared.has(level)) {
-            levels.iter().for_each(|&level| own.set(level, false));
-        }
-    }
-    own.with(shared, group.modifiers)
-}
-
 impl<'a> Lowering<'a> {
     #[inline]
     fn written_event(
@@ -127,7 +107,7 @@ impl<'a> Lowering<'a> {
         event: &ast::Event,
         group: Option<(usize, &ast::Group)>,
     ) -> Result<()> {
-        let modifiers = modifiers(self.text, event, group.map(|(_, group)| group))?;
+        let modifiers = modifiers::with_groups(self.text, event, group.map(|(_, group)| group))?;
         let group = group.map(|(number, _)| GroupId::at(number));
         let mut request = Request { event, group, modifiers, terms: Terms::default() };
         if let Head::Pfm { pmu, name } = event.head {
@@ -203,26 +183,6 @@ impl<'a> Lowering<'a> {
             Some(_) => Err(explain::unknown_pmu_or_event(machine, name).at(span)),
             None => Err(explain::unknown_event(machine, name).at(span)),
         }
-    }
-
-    /// The PMUs that `name` stands for before a term list.
-    #[inline]
-    fn devices_called(&mut self, name: &str, span: Span) -> Result<SmallVec<[&'a Device; 2]>> {
-        let machine = self.machine;
-        let devices = machine.devices()?;
-        if let Some(exact) = devices.iter().find(|device| device.name == name) {
-            return Ok(SmallVec::from_slice(&[exact]));
-        }
-        if name == "default_core" {
-            return Ok(machine.cores().take(1).collect());
-        }
-        self.spend_on_glob(name, devices.len(), span)?;
-        let pattern = Pattern::new(name);
-        let matches = |device: &&Device| {
-            pattern.matches(&device.name)
-                || machine.alias_of(device).is_some_and(|alias| pattern.matches(alias))
-        };
-        Ok(devices.iter().filter(matches).collect())
     }
 
     /// Whether `work` more is past the limit.
@@ -329,7 +289,7 @@ impl<'a> Lowering<'a> {
             self.notes.add_once(explain::control_bits_dropped(exact).at(request.event.span));
         }
         if !request.modifiers.is_empty() {
-            apply_modifiers(&mut attr, request.modifiers);
+            modifiers::apply(&mut attr, request.modifiers);
         }
         if let Some(rate @ (Rate::Period(value) | Rate::Frequency(value))) =
             settings.as_ref().and_then(|settings| settings.rate)
@@ -403,74 +363,4 @@ impl<'a> Lowering<'a> {
             }
         }
     }
-}
-
-/// Calls `try_on` with each PMU that may have an event called `name`: core PMUs first.
-#[inline]
-fn for_candidates<'a>(
-    machine: &'a Machine,
-    name: Name<'_>,
-    try_on: &mut dyn FnMut(&'a Arc<Pmu>) -> Result<()>,
-) -> Result<()> {
-    if !name.is_dotted && Generic::software(name.text).is_some() {
-        return try_on(machine.built_in(BuiltIn::Software)?);
-    }
-    if !name.is_dotted && Tool::named(name.text).is_some_and(|tool| tool.exists_on(|| machine.architecture()))
-    {
-        return try_on(machine.built_in(BuiltIn::Tool)?);
-    }
-    let devices = machine.devices()?;
-    for device in machine.chosen_cores() {
-        match machine.load(device) {
-            // A core type whose CPUs are all offline counts nothing, and is not to split any group.
-            Ok(pmu) if pmu.cpus.is_empty() && machine.is_hybrid() => {}
-            Ok(pmu) => try_on(pmu)?,
-            Err(error) if machine.may_have_event(device, name) => return Err(error),
-            Err(_) => {}
-        }
-    }
-    if !name.is_dotted && Generic::on_core(name.text).is_some() {
-        return Ok(());
-    }
-
-    let (mut others, mut is_vendors) = (Vec::new(), false);
-    machine.host().table().find(name, |unit, _| {
-        is_vendors = true;
-        if unit != ANY_CORE && !unit.starts_with("cpu_") {
-            others.extend((0..devices.len()).filter(|&at| is_table_unit(unit, &devices[at].name)));
-        }
-        false
-    });
-    // To list every PMU's events costs system calls.
-    if !(name.is_dotted && is_vendors) {
-        others.extend_from_slice(machine.alias_owners(name.text));
-    }
-    if others.len() > 1 {
-        sorting::sort(&mut others);
-        others.dedup();
-    }
-    for at in others {
-        let pmu = machine.load(&devices[at])?;
-        if pmu.role != Role::Core {
-            try_on(pmu)?;
-        }
-    }
-    Ok(())
-}
-
-/// Naming any privilege level excludes the others, and so does naming the guest or the host.
-#[inline]
-fn apply_modifiers(attr: &mut Attr, modifiers: Modifiers) {
-    let [user, kernel, hypervisor] =
-        [Modifier::User, Modifier::Kernel, Modifier::Hypervisor].map(|level| modifiers.has(level));
-    let (guest, host) = (modifiers.has(Modifier::Guest), modifiers.has(Modifier::Host));
-    attr.set(Field::EXCLUDE_USER, !user && (kernel || hypervisor));
-    attr.set(Field::EXCLUDE_KERNEL, !kernel && (user || hypervisor));
-    attr.set(Field::EXCLUDE_HV, !hypervisor && (user || kernel));
-    attr.set(Field::EXCLUDE_GUEST, host && !guest);
-    attr.set(Field::EXCLUDE_HOST, guest && !host);
-    attr.set(Field::EXCLUDE_IDLE, modifiers.has(Modifier::NonIdle));
-    attr.set(Field::PRECISE_IP, modifiers.precise);
-    attr.set(Field::PINNED, modifiers.has(Modifier::Pinned));
-    attr.set(Field::EXCLUSIVE, modifiers.has(Modifier::Exclusive));
 }

@@ -8,7 +8,8 @@ use crate::base::diagnostic::{Error, Kind, Result, Span};
 use crate::base::generic::{Generic, Tool};
 use crate::base::text::cut;
 use crate::machine::format::Bits;
-use crate::machine::pmu::{Named, Pmu, Role, TOOL};
+use crate::machine::named::Named;
+use crate::machine::pmu::{Pmu, Role, TOOL};
 use crate::machine::tables::Name;
 use crate::machine::tables::row::{UNUSABLE, number};
 

@@ -16,8 +16,9 @@ use crate::base::diagnostic::{Error, Kind, Result, Severity};
 use crate::base::generic::{Generic, Tool};
 use crate::base::parallel;
 use crate::compile::lower::names::define;
+use crate::machine::named::Named;
 use crate::machine::names::family;
-use crate::machine::pmu::{Named, Pmu, Role, TOOL};
+use crate::machine::pmu::{Pmu, Role, TOOL};
 use crate::machine::tables::Entry;
 use crate::machine::{Device, Machine};
 

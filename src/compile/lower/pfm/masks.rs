@@ -9,7 +9,8 @@ use crate::compile::lower::names::define;
 use crate::compile::lower::terms::too_large;
 use crate::machine::Machine;
 use crate::machine::format::Bits;
-use crate::machine::pmu::{Named, Pmu};
+use crate::machine::named::Named;
+use crate::machine::pmu::Pmu;
 use crate::machine::tables::row::number;
 
 /// The least latency that the hardware takes, which is libpfm4's default.

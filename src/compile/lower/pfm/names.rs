@@ -5,7 +5,8 @@ use crate::base::attr::abi::kind;
 use crate::base::diagnostic::Result;
 use crate::base::generic::Generic;
 use crate::machine::Machine;
-use crate::machine::pmu::{Named, Pmu, Role};
+use crate::machine::named::Named;
+use crate::machine::pmu::{Pmu, Role};
 
 /// The names that follow no rule. `pmu-events/README.md` has the format.
 const PAIRS: &str = include_str!("../../../../pmu-events/libpfm.txt");

@@ -1,0 +1,90 @@
+//! The PMUs on which a written event is to be tried.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Lowering;
+use crate::base::diagnostic::{Result, Span};
+use crate::base::generic::{Generic, Tool};
+use crate::base::sorting;
+use crate::machine::names::{Pattern, is_table_unit};
+use crate::machine::pmu::{Pmu, Role};
+use crate::machine::tables::Name;
+use crate::machine::tables::row::ANY_CORE;
+use crate::machine::{BuiltIn, Device, Machine};
+
+impl<'a> Lowering<'a> {
+    /// The PMUs that `name` stands for before a term list.
+    #[inline]
+    pub(super) fn devices_called(&mut self, name: &str, span: Span) -> Result<SmallVec<[&'a Device; 2]>> {
+        let machine = self.machine;
+        let devices = machine.devices()?;
+        if let Some(exact) = devices.iter().find(|device| device.name == name) {
+            return Ok(SmallVec::from_slice(&[exact]));
+        }
+        if name == "default_core" {
+            return Ok(machine.cores().take(1).collect());
+        }
+        self.spend_on_glob(name, devices.len(), span)?;
+        let pattern = Pattern::new(name);
+        let matches = |device: &&Device| {
+            pattern.matches(&device.name)
+                || machine.alias_of(device).is_some_and(|alias| pattern.matches(alias))
+        };
+        Ok(devices.iter().filter(matches).collect())
+    }
+}
+
+/// Calls `try_on` with each PMU that may have an event called `name`: core PMUs first.
+#[inline]
+pub(super) fn for_candidates<'a>(
+    machine: &'a Machine,
+    name: Name<'_>,
+    try_on: &mut dyn FnMut(&'a Arc<Pmu>) -> Result<()>,
+) -> Result<()> {
+    if !name.is_dotted && Generic::software(name.text).is_some() {
+        return try_on(machine.built_in(BuiltIn::Software)?);
+    }
+    if !name.is_dotted && Tool::named(name.text).is_some_and(|tool| tool.exists_on(|| machine.architecture()))
+    {
+        return try_on(machine.built_in(BuiltIn::Tool)?);
+    }
+    let devices = machine.devices()?;
+    for device in machine.chosen_cores() {
+        match machine.load(device) {
+            // A core type whose CPUs are all offline counts nothing, and is not to split any group.
+            Ok(pmu) if pmu.cpus.is_empty() && machine.is_hybrid() => {}
+            Ok(pmu) => try_on(pmu)?,
+            Err(error) if machine.may_have_event(device, name) => return Err(error),
+            Err(_) => {}
+        }
+    }
+    if !name.is_dotted && Generic::on_core(name.text).is_some() {
+        return Ok(());
+    }
+
+    let (mut others, mut is_vendors) = (Vec::new(), false);
+    machine.host().table().find(name, |unit, _| {
+        is_vendors = true;
+        if unit != ANY_CORE && !unit.starts_with("cpu_") {
+            others.extend((0..devices.len()).filter(|&at| is_table_unit(unit, &devices[at].name)));
+        }
+        false
+    });
+    // To list every PMU's events costs system calls.
+    if !(name.is_dotted && is_vendors) {
+        others.extend_from_slice(machine.alias_owners(name.text));
+    }
+    if others.len() > 1 {
+        sorting::sort(&mut others);
+        others.dedup();
+    }
+    for at in others {
+        let pmu = machine.load(&devices[at])?;
+        if pmu.role != Role::Core {
+            try_on(pmu)?;
+        }
+    }
+    Ok(())
+}
