@@ -187,6 +187,43 @@ fn a_reader_that_stops_reading_does_not_outlast_sigterm() {
     said(&script);
 }
 
+#[test]
+fn a_flag_can_be_taken_back() {
+    if can_count() {
+        assert!(shell("perf --no-pager stat --quiet --no-quiet -e cs true").err.contains("cs"));
+        assert_eq!(shell("perf stat --no-quiet --quiet -e cs true").err, "");
+    }
+}
+
+#[test]
+fn a_level_that_overrides_a_modifier_is_reported() {
+    if can_count() {
+        assert!(shell("evc stat --all-user -e faults:k true").err.contains("against its modifiers"));
+        assert!(!shell("evc stat --all-user -e faults,faults:u true").err.contains("against its modifiers"));
+    }
+}
+
+#[test]
+fn a_childs_time_is_exact_only_once_it_is_whole() {
+    if can_count() {
+        let run = |options| shell(&format!("evc stat -j {options} -e user_time sh -c 'sleep 1; true'")).err;
+        assert!(run("-D 500").contains(r#""state" : "estimated""#));
+        assert!(run("").contains(r#""state" : "exact""#));
+    }
+}
+
+#[test]
+fn control_takes_the_name_of_the_only_event() {
+    let script = format!(
+        "mkfifo control ack; evc stat -x, -D -1 --control fifo:control,ack {WRITES} --filter 'count == 512' sh -c '
+            {}; echo enable syscalls:sys_enter_write >control; head -c 5 ack >/dev/null; {}'",
+        writes(100),
+        writes(20)
+    );
+    let Some(text) = said(&script) else { return };
+    assert_eq!(column(&text, 0), ["20"]);
+}
+
 /// The statuses are those of perf 7.3.
 #[test]
 fn under_the_name_perf_the_statuses_are_perfs() {
@@ -203,6 +240,8 @@ fn under_the_name_perf_the_statuses_are_perfs() {
         ("--timeout 20 -e cs sleep 100", 143, 0),
         ("--rep=2 --field=: --ev cs false", 1, 1),
         ("--iostat", 22, 2),
+        ("--no-summary --no-verbose -e cs false", 1, 1),
+        ("--no-bogus true", 129, 2),
     ];
     for (options, of_perf, of_evc) in cases {
         assert_eq!(

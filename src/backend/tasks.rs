@@ -20,6 +20,12 @@ pub(crate) fn threads_of(process: u32) -> io::Result<Vec<u32>> {
     numbered_entries(&format!("/proc/{process}/task"))
 }
 
+/// Whether `process` has children that it has not waited for.
+pub(crate) fn has_children(process: u32) -> bool {
+    let children = |thread| fs::read(format!("/proc/{process}/task/{thread}/children")).unwrap_or_default();
+    threads_of(process).unwrap_or_default().into_iter().any(|thread| !children(thread).is_empty())
+}
+
 pub(crate) fn name_of(thread: u32) -> Option<String> {
     let name = fs::read(format!("/proc/{thread}/comm")).ok()?;
     Some(String::from_utf8_lossy(name.trim_ascii_end()).into_owned())

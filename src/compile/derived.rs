@@ -7,7 +7,7 @@ use super::id::{EventId, MentionId};
 use super::ir::{Ir, Resolved};
 use super::syntax::modifiers::Modifier;
 use crate::base::attr::Field;
-use crate::base::diagnostic::{Notes, Result};
+use crate::base::diagnostic::{Diagnostic, Kind, Notes, Result};
 use crate::base::limits;
 use crate::machine::Machine;
 
@@ -31,6 +31,13 @@ impl EventList {
     }
 
     fn at_level(mut self, is_kernel: bool) -> EventList {
+        let excluded = if is_kernel { Field::EXCLUDE_KERNEL } else { Field::EXCLUDE_USER };
+        if let Some(other) = self.ir.events.iter().position(|event| event.attr.has(excluded)) {
+            let level = if is_kernel { "the kernel" } else { "user space" };
+            let message = format!("this counts {level}, against its modifiers, as all events are to");
+            let warning = self.point(Diagnostic::warning(Kind::Modifier, message), EventId::at(other));
+            self.notes.push(warning);
+        }
         for event in &mut Arc::make_mut(&mut self.ir).events {
             event.attr.set(Field::EXCLUDE_USER, is_kernel);
             event.attr.set(Field::EXCLUDE_KERNEL, !is_kernel);

@@ -27,7 +27,7 @@ pub struct EventList {
     pub(crate) text: Written,
     /// Shared with clones and plans.
     pub(crate) ir: Arc<Ir>,
-    notes: Vec<Diagnostic>,
+    pub(super) notes: Vec<Diagnostic>,
 }
 
 impl Index<EventId> for EventList {

@@ -188,7 +188,7 @@ impl Counters {
         }
         self.follow();
         if let Some(cpu_times) = &mut self.cpu_times {
-            cpu_times.restart(&self.layout.plan);
+            cpu_times.restart(&self.layout.plan, &mut self.latest.times);
         }
         self.since = Some(Instant::now());
         if self.latest.stage == Stage::NeverEnabled && self.plan().target.starts_at_exec() {

@@ -273,6 +273,9 @@ impl<'a> Total<'a> {
         let state = match tool {
             _ if tool.is_time() && stage == Stage::NeverEnabled => State::NeverScheduled,
             Tool::UserTime | Tool::SystemTime if times.lacks_cpu => State::Partial,
+            Tool::UserTime | Tool::SystemTime if times.has_children || times.starts_with_children > 0 => {
+                State::Estimated
+            }
             _ => State::Exact,
         };
         let time = nanoseconds(times.elapsed);

@@ -7,7 +7,7 @@ use super::moment::Times;
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::{Scope, Target};
 use crate::backend::sys;
-use crate::backend::tasks::Stat;
+use crate::backend::tasks::{self, Stat};
 use crate::base::cpus::CpuSet;
 use crate::base::generic::Tool;
 use crate::compile::class::Class;
@@ -29,11 +29,13 @@ impl CpuTimes {
         plan.events.events().any(asks).then(|| CpuTimes { last: Vec::new() })
     }
 
-    pub(super) fn restart(&mut self, plan: &Plan) {
+    pub(super) fn restart(&mut self, plan: &Plan, times: &mut Times) {
+        times.starts_with_children += u32::from(times.has_children || has_children(plan));
         self.last = so_far(plan);
     }
 
     pub(super) fn advance(&mut self, plan: &Plan, times: &mut Times) {
+        times.has_children = has_children(plan);
         for (last, now) in self.last.iter_mut().zip(so_far(plan)) {
             let (Some(last), Some(now)) = (last, now) else {
                 times.lacks_cpu = true;
@@ -43,6 +45,15 @@ impl CpuTimes {
             *sums = [0, 1].map(|kind| sums[kind] + now[kind].saturating_sub(last[kind]));
             *last = now;
         }
+    }
+}
+
+fn has_children(plan: &Plan) -> bool {
+    match &plan.target.scope {
+        _ if !plan.target.inherit => false,
+        &Scope::Command(id) => tasks::has_children(id),
+        Scope::Threads { processes, .. } => processes.iter().any(|&id| tasks::has_children(id)),
+        Scope::System(_) => false,
     }
 }
 

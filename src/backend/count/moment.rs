@@ -58,6 +58,10 @@ pub(super) struct Times {
     pub cpu: Option<[Duration; 2]>,
     /// Whether those of some task could not be read.
     pub lacks_cpu: bool,
+    /// Whether the target has children. All of a child's time is booked only when it is waited for.
+    pub has_children: bool,
+    /// How often the events were enabled after a pause at one end of which it had some.
+    pub starts_with_children: u32,
     /// The CPU time of a command and its children, if it was counted from its exec to its end.
     pub command: Option<Duration>,
     /// Whether a process of the target has run a set-user-id program, since when its events have stood still.

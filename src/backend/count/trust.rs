@@ -93,6 +93,8 @@ impl<'a> Evidence<'a> {
             elapsed: now.elapsed.saturating_sub(earlier.elapsed),
             cpu: now.cpu.map(|now| [0, 1].map(|kind| now[kind].saturating_sub(before[kind]))),
             command: None,
+            has_children: now.has_children || earlier.has_children,
+            starts_with_children: now.starts_with_children.saturating_sub(earlier.starts_with_children),
             ..now
         }
     }

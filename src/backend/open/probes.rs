@@ -40,6 +40,8 @@ pub(crate) struct Definition {
     list: File,
     name: String,
     janitor: Child,
+    /// The process that made it. A forked child must leave it alone.
+    owner: u32,
 }
 
 impl Definition {
@@ -74,12 +76,15 @@ impl Definition {
         let mut janitor = Command::new("/bin/sh");
         janitor.args(["-c", JANITOR, "evc-probe-janitor"]).arg(path).arg(&name);
         janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        Ok(Definition { list, name, janitor: janitor.spawn()? })
+        Ok(Definition { list, name, janitor: janitor.spawn()?, owner: std::process::id() })
     }
 }
 
 impl Drop for Definition {
     fn drop(&mut self) {
+        if self.owner != std::process::id() {
+            return;
+        }
         let removal = self.list.write_all(format!("-:{}\n", self.name).as_bytes());
         let is_in_use = removal.is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY));
         if !is_in_use && self.janitor.kill().is_ok() {

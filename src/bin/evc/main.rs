@@ -4,6 +4,7 @@ mod check;
 mod decode;
 mod events;
 mod input;
+mod leniency;
 mod list;
 mod metrics;
 mod output;
@@ -134,7 +135,7 @@ fn arguments() -> Result<Command, u8> {
         let _ = writeln!(std::io::stdout(), "{}", persona::VERSION);
         return Err(0);
     }
-    Command::try_parse().map_err(|error| {
+    Command::try_parse().or_else(|error| leniency::parse_as_perf_does(&error).ok_or(error)).map_err(|error| {
         if let Some(message) = persona::without_command(&error) {
             output::say(message);
             return 1;

@@ -48,7 +48,8 @@ pub fn or_metrics(events: ArgGroup) -> ArgGroup {
 
 impl MetricChoice {
     pub fn is_topdown(&self) -> bool {
-        self.topdown || self.td_level.is_some()
+        // To perf a level alone asks for nothing.
+        self.topdown || self.td_level.is_some() && !crate::persona::is_perf()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -83,7 +83,8 @@ impl Record {
         if self.quiet {
             output::set_voice(Voice::Quiet);
         }
-        let (list, mut switch) = (self.compile()?, self.switch.open()?);
+        let list = self.compile()?;
+        let mut switch = self.switch.open()?.for_events(&list);
         let signals = Signals::catch()?;
         let mut run =
             self.away_from_output(|| Run::prepare(&signals, &self.command, self.target.ids(), None))??;

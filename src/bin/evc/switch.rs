@@ -29,13 +29,18 @@ pub struct SwitchChoice {
 }
 
 pub struct Switch {
+    names: Vec<String>,
     delay: i64,
     control: Option<Control>,
 }
 
 impl SwitchChoice {
     pub fn open(&self) -> Outcome<Switch> {
-        Ok(Switch { delay: self.delay, control: self.control.as_deref().map(Control::open).transpose()? })
+        Ok(Switch {
+            names: Vec::new(),
+            delay: self.delay,
+            control: self.control.as_deref().map(Control::open).transpose()?,
+        })
     }
 }
 
@@ -71,6 +76,13 @@ impl Switch {
         Ok(())
     }
 
+    /// Tells it the names that requests may use.
+    pub fn for_events(self, list: &evc::EventList) -> Self {
+        let mut names: Vec<String> = list.events().map(|event| event.written_name()).collect();
+        names.dedup();
+        Switch { names, ..self }
+    }
+
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.control.as_ref()?.descriptor()
     }
@@ -79,10 +91,13 @@ impl Switch {
     pub fn serve(&mut self, mut set_enabled: impl FnMut(bool) -> Result<(), evc::Error>) -> Outcome<bool> {
         let (Some(control), mut is_stopped) = (&mut self.control, false) else { return Ok(false) };
         control.serve(|request| {
-            match request {
+            match for_all_events(request, &self.names) {
                 ControlRequest::Enable => set_enabled(true).map(|()| output::remark("Events enabled"))?,
                 ControlRequest::Disable => set_enabled(false).map(|()| output::remark("Events disabled"))?,
                 ControlRequest::Stop => is_stopped = true,
+                ControlRequest::Other(line) if line.starts_with("evlist") => {
+                    self.names.iter().for_each(output::remark)
+                }
                 other => output::remark(format!(
                     "warning: the control request `{other}` is ignored; evc switches all events together"
                 )),
@@ -90,5 +105,15 @@ impl Switch {
             Ok(())
         })?;
         Ok(is_stopped)
+    }
+}
+
+/// To switch the only event is to switch all.
+fn for_all_events(request: ControlRequest, names: &[String]) -> ControlRequest {
+    let (ControlRequest::Other(line), [only]) = (&request, names) else { return request };
+    match line.split_once(' ') {
+        Some(("enable", name)) if name == only => ControlRequest::Enable,
+        Some(("disable", name)) if name == only => ControlRequest::Disable,
+        _ => request,
     }
 }

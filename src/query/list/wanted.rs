@@ -46,6 +46,10 @@ impl Wanted {
             Source::Software => "sw",
             _ => "",
         };
-        self.has_name(name) || [source.as_str(), short, topic].contains(&&*self.pattern) || self.has_pmu(pmu)
+        // These are categories, and no part of a name such as `sched_switch`.
+        let is_category = ["hw", "sw", "sysfs", "vendor"].contains(&&*self.pattern);
+        !is_category && self.has_name(name)
+            || [source.as_str(), short, topic].contains(&&*self.pattern)
+            || self.has_pmu(pmu)
     }
 }

@@ -118,7 +118,7 @@ impl Stat {
         if has_default_events {
             report = report.of_default_events();
         }
-        let (switch, sink) = (self.switch.open()?, Sink::open(&self.output)?);
+        let (switch, sink) = (self.switch.open()?.for_events(&list), Sink::open(&self.output)?);
         let signals = Signals::catch()?;
         let _freeze = self.metrics.freeze_on_smi(&machine)?;
         let session = Session {
