@@ -151,6 +151,9 @@ void evc_machine_free(evc_machine *machine);
 // Compiles an expression such as "{cycles,instructions}:u,faults".
 evc_error *evc_compile(const evc_machine *machine, const char *expression, evc_events **result);
 
+// The same for libpfm4's spelling, such as "INST_RETIRED:ANY_P:u".
+evc_error *evc_compile_pfm(const evc_machine *machine, const char *expression, evc_events **result);
+
 // Compiles the events that metrics need on `target`. `names` is such as "TopdownL1,cpi", and `definitions` has a
 // "NAME=FORMULA" on each line. Either may be null.
 evc_error *evc_compile_metrics(const evc_machine *machine,

@@ -109,6 +109,21 @@ pub unsafe extern "C" fn evc_compile(
     make(result, || Ok(evc_events::new(given(machine, "machine")?.0.compile(expression.text()?)?, None)))
 }
 
+/// The same for libpfm4's spelling, such as "INST_RETIRED:ANY_P:u".
+#[no_mangle]
+pub unsafe extern "C" fn evc_compile_pfm(
+    machine: Option<&evc_machine>,
+    expression: *const c_char,
+    result: Option<&mut MaybeUninit<*mut evc_events>>,
+) -> Option<Box<evc_error>> {
+    // SAFETY: the caller gives a string or null.
+    let expression = unsafe { Argument::new(expression, "expression") };
+    make(result, || {
+        let input = evc::Input::pfm(expression.text()?);
+        Ok(evc_events::new(given(machine, "machine")?.0.compile_inputs([input])?, None))
+    })
+}
+
 /// Compiles the events that metrics need on `target`. `names` is such as "TopdownL1,cpi", and `definitions` has a
 /// "NAME=FORMULA" on each line. Either may be null.
 #[no_mangle]

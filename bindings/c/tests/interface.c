@@ -107,6 +107,9 @@ static void errors_explain(const evc_machine *machine)
 	FAILS("file", evc_machine_snapshot("/dev/null", &other));
 	FAILS("file", evc_machine_model("alderlak", &other));
 	FAILS("syntax", evc_compile(machine, "{faults", &events));
+	FAILS("unknown-event", evc_compile(machine, "INST_RETIRED:ANY_P", &events));
+	OK(evc_compile_pfm(machine, "INST_RETIRED:ANY_P", &events));
+	evc_events_free(events);
 }
 
 static void lists(const evc_machine *machine)

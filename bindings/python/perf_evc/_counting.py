@@ -8,7 +8,7 @@ from typing import SupportsIndex
 
 from . import _native
 from ._counts import Counts
-from ._machine import EventList, Machine, strings
+from ._machine import EventList, strings
 
 Names = str | Iterable[str] | None
 Numbers = int | Iterable[int]
@@ -43,14 +43,17 @@ def choose_target(
 @contextmanager
 def counting(target: _native.Target, events: EventList | Names, metrics: Names, define: Names) -> Iterator[Counts]:
     if events is not None and not isinstance(events, EventList):
-        events = Machine.live().compile(events)
+        events = EventList(_native.Machine.for_counting().compile(strings(events), False))
     counters = _native.Counters(target, None if events is None else events._native, strings(metrics), strings(define))
     counts = Counts(counters)
+    opener = os.getpid()
     counters.enable()
     try:
         yield counts
     finally:
-        counters.disable()
+        # A forked child shares the counters, and would stop them for its parent.
+        if os.getpid() == opener:
+            counters.disable()
         counts._finish()
         # A traceback may keep this frame, and must not keep the descriptors.
         del counters

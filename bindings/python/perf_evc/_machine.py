@@ -131,9 +131,12 @@ class Machine:
             raise Error(f"cannot read {os.fspath(path)!r}: {error.strerror}", "file", errno=error.errno) from error
         return cls(_native.Machine.from_snapshot(content))
 
-    def compile(self, events: str | Iterable[str]) -> EventList:
-        """Compiles an expression such as "{cycles,instructions}:u", or several as if commas were between them."""
-        return EventList(self._native.compile(strings(events)))
+    def compile(self, events: str | Iterable[str], *, pfm: bool = False) -> EventList:
+        """Compiles an expression such as "{cycles,instructions}:u", or several as if commas were between them.
+
+        With `pfm` they are in libpfm4's spelling, such as "INST_RETIRED:ANY_P:u".
+        """
+        return EventList(self._native.compile(strings(events), pfm))
 
     def events(self, pattern: str = "") -> list[Entry]:
         """The events that match a glob, a part of a name, a PMU or a source. It warns of what cannot be read."""

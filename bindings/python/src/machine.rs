@@ -71,8 +71,15 @@ impl Machine {
         format!("{} {}", self.0.arch(), self.0.cpuid().unwrap_or_default())
     }
 
-    fn compile(&self, py: Python<'_>, expressions: Vec<String>) -> Result<EventList> {
-        let outcome = py.detach(|| self.0.compile_all(&expressions));
+    /// The live machine, on which `cycles` without a PMU reads as unsupported and spoils no other event.
+    #[staticmethod]
+    fn for_counting() -> Result<Self> {
+        Ok(Machine(evc::Machine::live()?.assuming_core_pmu()))
+    }
+
+    fn compile(&self, py: Python<'_>, expressions: Vec<String>, pfm: bool) -> Result<EventList> {
+        let input = |text: &String| if pfm { evc::Input::pfm(text) } else { text.into() };
+        let outcome = py.detach(|| self.0.compile_inputs(expressions.iter().map(input)));
         outcome.map(EventList).map_err(|error| Failure::in_expression(error, &expressions.join(",")))
     }
 

@@ -67,3 +67,7 @@ def test_events_and_metrics_are_listed(alderlake):
     [entry] = alderlake.events("mem_load_retired.l3_miss")
     assert (entry.expression, entry.source) == ("cpu_core/mem_load_retired.l3_miss/", "vendor")
     assert {entry.pmu for entry in alderlake.metrics() if entry.name == "tma_retiring"} == {"cpu_atom", "cpu_core"}
+
+
+def test_libpfm4s_spelling():
+    assert evc.Machine.model("sapphirerapids").compile("MEM_LOAD_RETIRED:L3_MISS", pfm=True)[0].attr.config == 0x20D1

@@ -186,3 +186,22 @@ def test_an_interrupt_ends_the_command():
         evc.run(["sleep", "1000"], "faults:u")
     with pytest.raises(ChildProcessError):
         os.wait()
+
+
+def test_a_forked_child_that_leaves_the_block_stops_nothing():
+    parent = os.getpid()
+    try:
+        with evc.count("faults:u", tid=threading.get_native_id()) as counts:
+            if child := os.fork():
+                os.waitpid(child, 0)
+                touch_pages()
+    finally:
+        if os.getpid() != parent:
+            os._exit(0)
+    assert counts["faults:u"].value >= PAGES
+
+
+def test_a_missing_pmu_spoils_no_other_event():
+    with evc.count("cycles:u,faults:u") as counts:
+        touch_pages()
+    assert is_about(counts["faults:u"].value, PAGES)
