@@ -45,7 +45,7 @@ expect "paranoid 2: call graphs" '[1-9][0-9]* samples' at_level 2 'evc record -g
 expect "paranoid 3: nothing" 'paranoid is 3.*paranoid=2' at_level 3 'evc stat -e faults:u true'
 cp /bin/spin /tmp/unreadable
 chmod 711 /tmp/unreadable
-expect "a program that the kernel hides" '>=.*only part of the command' at_level 2 'evc stat -e task-clock:u /tmp/unreadable 300000000'
+expect "a program that the kernel hides" '>=.*only part of its task' at_level 2 'evc stat -e task-clock:u /tmp/unreadable 300000000'
 
 # The agent sees a cgroup come, counts in it, and lets it go.
 fleet=/sys/fs/cgroup/fleet
