@@ -266,7 +266,7 @@ def run(program: str, target: Machine, mode: str, args: list[str], env: dict[str
     groups: dict[str, list[str]] = {}
     by_cpu = defaultdict(list)
     for fd, (on_cpu, leader, attr) in live.items():
-        if (attr["type"], attr["config"]) == (1, 9) and (mode == "record" or not any("dummy" in arg for arg in args)):
+        if (attr["type"], attr["config"]) == (1, 9) and (mode == "record" or not any("dummy" in arg.lower() for arg in args)):
             continue  # a program's own `dummy`, for side-band records or as a clock
         text = format_attr(attr, SAMPLING if mode == "record" else COUNTING)
         if leader in groups:
@@ -275,7 +275,7 @@ def run(program: str, target: Machine, mode: str, args: list[str], env: dict[str
             groups[fd] = [text]
             by_cpu[on_cpu].append(groups[fd])
     # Where one `dummy` was asked for, a group of several is still the program's own, by which it watches a CPU.
-    if sum(arg.count("dummy") for arg in args) == 1:
+    if sum(arg.lower().count("dummy") for arg in args) == 1:
         by_cpu = defaultdict(list, {cpu: [group for group in own if not is_all_dummies(group)] for cpu, own in by_cpu.items()})
     return Outcome(fold(by_cpu), done.returncode, output, lines.count("refuse"))
 
