@@ -268,11 +268,14 @@ impl Machine {
         let list = || {
             let mut all = self.host().source.list(DEVICES)?;
             all.extend(BUILT_IN.map(|(name, _)| name.to_owned()));
-            sorting::sort_by(&mut all, |a, b| {
-                (names::family(a), a.len(), a).cmp(&(names::family(b), b.len(), b))
+            // Each name, behind the length of its family.
+            let mut all: Vec<(usize, String)> =
+                all.into_iter().map(|name| (names::family(&name).len(), name)).collect();
+            sorting::sort_by(&mut all, |(a_end, a), (b_end, b)| {
+                (&a[..*a_end], a.len(), a).cmp(&(&b[..*b_end], b.len(), b))
             });
             all.dedup();
-            Ok(all.into_iter().map(Device::new).collect())
+            Ok(all.into_iter().map(|(_, name)| Device::new(name)).collect())
         };
         self.0.devices.get_or_init(list).as_deref().map_err(Clone::clone)
     }

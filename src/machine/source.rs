@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
-use crate::base::sorting;
+
 use crate::base::text::{decode, decode_bytes};
 
 pub(crate) const DEVICES: &str = "sys/bus/event_source/devices";
@@ -214,7 +214,7 @@ impl Source {
             }
             Source::Stored(tree) => tree.list(folder),
         };
-        sorting::sort(&mut names);
+        names.sort_unstable();
         names.dedup();
         Ok(names)
     }

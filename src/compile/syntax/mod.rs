@@ -6,13 +6,14 @@ pub(crate) mod lexer;
 pub(crate) mod modifiers;
 pub(crate) mod pfm;
 
+mod shortcut;
+
 use std::ops::Range;
 
-use ast::{Ast, Head};
+use ast::Ast;
 use lexer::{Lexer, is_blank};
 
-use crate::base::diagnostic::{Result, Span};
-use crate::base::limits;
+use crate::base::diagnostic::Result;
 
 lalrpop_util::lalrpop_mod!(
     #[allow(clippy::all, missing_docs, unused, unreachable_pub)]
@@ -23,24 +24,13 @@ lalrpop_util::lalrpop_mod!(
 /// Appends the expression at `range` of `text` to `ast`.
 #[inline]
 pub(crate) fn parse(text: &str, range: Range<usize>, ast: &mut Ast) -> Result<()> {
-    if is_plain_name(&text[range.clone()]) {
-        let name = Span::new(range.start, range.end);
-        ast.push_event(name, Head::Name(name), None, None);
+    if shortcut::parse(text, range.clone(), ast) {
         return Ok(());
     }
     let mut range = unquoted(text, range);
     // perf takes a leading slash, as left by a script that puts an empty PMU name in front.
     range.start += usize::from(text[range.clone()].starts_with('/'));
     run(&text[..range.end], range.start, false, ast)
-}
-
-/// Most expressions are one name, for which the grammar is not needed.
-#[inline]
-fn is_plain_name(text: &str) -> bool {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'_') | (byte == b'.') | (byte == b'-');
-    text.len() <= limits::NAME_BYTES
-        && text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.bytes().all(is_plain)
 }
 
 /// Reads an event file: `#` starts a comment, and a line break between events stands for a comma.
