@@ -2,7 +2,9 @@
 
 pub use crate::backend::control::{Control, ControlRequest};
 pub use crate::backend::smi::SmiFreeze;
-pub use crate::backend::sys::{describe_signal, inherited_file, local_time_now, make_room_for_descriptors};
+pub use crate::backend::sys::{
+    describe_signal, inherited_file, is_ignored, local_time_now, make_room_for_descriptors,
+};
 use crate::backend::tasks;
 pub use crate::report::pages::check::Checked;
 pub use crate::report::pages::page::{Form, Page};

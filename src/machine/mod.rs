@@ -53,6 +53,8 @@ struct Shared {
     built_in: [Device; BUILT_IN.len()],
     /// Sorted as people count: `uncore_cha_2` before `uncore_cha_10`.
     devices: OnceLock<Result<Vec<Device>>>,
+    /// The usual core PMU. Its events need no listing of the others.
+    cpu: Device,
     cores: OnceLock<Vec<usize>>,
     /// For each name in any PMU's `events/`, in lower case, the devices that have it.
     alias_owners: OnceLock<HashMap<String, Vec<usize>>>,
@@ -92,6 +94,7 @@ impl Machine {
             origin,
             built_in: BUILT_IN.map(|(name, _)| Device::new(name.into())),
             devices: OnceLock::new(),
+            cpu: Device::new("cpu".into()),
             cores: OnceLock::new(),
             alias_owners: OnceLock::new(),
         }))
@@ -241,7 +244,8 @@ impl Machine {
     }
 
     #[inline]
-    pub(crate) fn load<'a>(&self, device: &'a Device) -> Result<&'a Arc<Pmu>> {
+    pub(crate) fn load<'a>(&'a self, device: &'a Device) -> Result<&'a Arc<Pmu>> {
+        let device = if device.name == "cpu" { &self.0.cpu } else { device };
         device
             .pmu
             .get_or_init(|| Pmu::load(self.host(), &device.name).map(Arc::new))
@@ -292,7 +296,9 @@ impl Machine {
 
     #[inline]
     pub(crate) fn cores(&self) -> impl ExactSizeIterator<Item = &Device> + Clone {
-        let devices = self.devices().unwrap_or_default();
+        let has_cpu = self.0.cpu.pmu.get_or_init(|| Pmu::load(self.host(), "cpu").map(Arc::new)).is_ok();
+        let devices =
+            if has_cpu { std::slice::from_ref(&self.0.cpu) } else { self.devices().unwrap_or_default() };
         let find = || match devices.iter().position(|device| is_sole_core(&device.name)) {
             Some(only) => vec![only],
             None => {

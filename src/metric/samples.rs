@@ -83,9 +83,10 @@ impl<K: Ord + Clone> Samples<K> {
             return Samples::Everywhere(sample);
         }
         let mut rows: BTreeMap<K, Sample> = BTreeMap::new();
-        let mut units = BTreeSet::new();
+        let (mut units, mut lacks_a_unit) = (BTreeSet::new(), false);
         for part in total.parts() {
             let (key, sample) = (row(part.cpu(), part.thread()), Sample::plain(part.reading()));
+            lacks_a_unit |= sample.state == State::Unsupported;
             units.insert((key.clone(), part.event().index()));
             rows.entry(key).and_modify(|sum| *sum = sum.plus(sample)).or_insert(sample);
         }
@@ -93,7 +94,7 @@ impl<K: Ord + Clone> Samples<K> {
             rows.entry(key).and_modify(|sample| sample.units += 1);
         }
         // A unit that the kernel refused is in no row, and makes the sum of the others incomplete in all of them.
-        if total.parts().any(|part| part.reading().state() == State::Unsupported) {
+        if lacks_a_unit {
             rows.retain(|_, sample| sample.state != State::Unsupported);
             rows.values_mut().for_each(|sample| sample.state = weaker(sample.state, State::Partial));
         }

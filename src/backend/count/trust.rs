@@ -74,6 +74,7 @@ pub(super) struct Assessment {
 }
 
 impl<'a> Evidence<'a> {
+    #[inline]
     pub(super) fn raw(self, call: usize) -> Raw {
         let now = self.end.raws[call];
         let Some(earlier) = self.start.and_then(|start| start.raws.get(call)) else { return now };
@@ -147,9 +148,9 @@ impl<'a> Evidence<'a> {
     fn is_evicted(self, timeline: &Timeline, enabled: u64) -> bool {
         // Once its task has ended, an evicted event reads like one whose time stood still.
         let has_stood_still =
-            enabled == 0 || self.any(timeline, |raw| raw.forgotten > 0 && raw.running == raw.enabled);
+            || enabled == 0 || self.any(timeline, |raw| raw.forgotten > 0 && raw.running == raw.enabled);
         self.any(timeline, |raw| raw.is_evicted)
-            || self.is_pinned(timeline) && self.first_call(timeline).thread.is_some() && has_stood_still
+            || self.is_pinned(timeline) && self.first_call(timeline).thread.is_some() && has_stood_still()
     }
 
     fn why_no_count(self, timeline: &Timeline, times: &Assessment) -> Option<Doubt> {

@@ -172,6 +172,16 @@ pub fn make_room_for_descriptors(count: usize) {
     }
 }
 
+/// Whether this process was started with `signal` ignored, as `nohup` does.
+#[cfg(feature = "cli")]
+pub fn is_ignored(signal: i32) -> bool {
+    // SAFETY: it is a C struct of numbers, for which all zeros is a value.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    // SAFETY: with no new action, the call only writes one struct behind the pointer.
+    let outcome = unsafe { libc::sigaction(signal, std::ptr::null(), &raw mut action) };
+    outcome == 0 && action.sa_sigaction == libc::SIG_IGN
+}
+
 /// The C library's words for a signal, such as `Killed`.
 #[cfg(feature = "cli")]
 pub fn describe_signal(number: i32) -> String {

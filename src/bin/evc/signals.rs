@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use evc::for_command::is_ignored;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::Signal;
 use nix::unistd::{getpgrp, tcgetpgrp};
@@ -26,7 +27,7 @@ pub struct Signals {
 }
 
 /// Whether `signal` is in one of these sets of `/proc/PROCESS/status`.
-fn is_in_sets(process: &str, sets: &[&str], signal: i32) -> bool {
+fn is_in_sets(process: u32, sets: &[&str], signal: i32) -> bool {
     let mut status = String::with_capacity(4096);
     let _ = std::fs::File::open(format!("/proc/{process}/status"))
         .and_then(|mut file| file.read_to_string(&mut status));
@@ -40,7 +41,7 @@ fn is_in_sets(process: &str, sets: &[&str], signal: i32) -> bool {
 pub fn cannot_have_had_interrupt(process: u32) -> bool {
     let is_in_foreground =
         || std::fs::File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
-    !is_in_sets(&process.to_string(), &["SigCgt", "SigIgn", "SigBlk"], SIGINT) && !is_in_foreground()
+    !is_in_sets(process, &["SigCgt", "SigIgn", "SigBlk"], SIGINT) && !is_in_foreground()
 }
 
 impl Signals {
@@ -53,7 +54,7 @@ impl Signals {
         wakeups.set_nonblocking(true)?;
         let arrived = Arc::new(AtomicUsize::new(0));
         // Under `nohup` a hangup is to end neither the run nor its command.
-        let hangup = (!is_in_sets("self", &["SigIgn"], SIGHUP)).then_some(SIGHUP);
+        let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
         for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
             signal_hook::flag::register_usize(signal, Arc::clone(&arrived), signal as usize)?;
             signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;

@@ -50,7 +50,10 @@ pub(super) fn for_candidates<'a>(
     {
         return try_on(machine.built_in(BuiltIn::Tool)?);
     }
-    let devices = machine.devices()?;
+    if machine.cores().len() == 0 {
+        // This says why, if sysfs cannot be read.
+        machine.devices()?;
+    }
     for device in machine.chosen_cores() {
         match machine.load(device) {
             // A core type whose CPUs are all offline counts nothing, and is not to split any group.
@@ -68,6 +71,7 @@ pub(super) fn for_candidates<'a>(
     machine.host().table().find(name, |unit, _| {
         is_vendors = true;
         if unit != ANY_CORE && !unit.starts_with("cpu_") {
+            let devices = machine.devices().unwrap_or_default();
             others.extend((0..devices.len()).filter(|&at| is_table_unit(unit, &devices[at].name)));
         }
         false
@@ -81,7 +85,7 @@ pub(super) fn for_candidates<'a>(
         others.dedup();
     }
     for at in others {
-        let pmu = machine.load(&devices[at])?;
+        let pmu = machine.load(&machine.devices()?[at])?;
         if pmu.role != Role::Core {
             try_on(pmu)?;
         }
