@@ -12,7 +12,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub fn dependent() {
     let folder = Path::new(SCRATCH).join("dependent");
     let manifest = format!(
-        "[package]\nname = 'dependent'\nedition = '2024'\n[workspace]\n[profile.release]\nstrip = true\n\
+        "[package]\nname = 'dependent'\nedition = '2024'\n[workspace]\n\
          [dependencies]\nevc = {{ path = '{ROOT}', default-features = false }}\n"
     );
     fs::create_dir_all(folder.join("src/bin")).unwrap();
@@ -23,6 +23,7 @@ pub fn dependent() {
     fs::copy(format!("{ROOT}/Cargo.lock"), folder.join("Cargo.lock")).unwrap();
     let mut build = Command::new(env!("CARGO"));
     build.args(["build", "--release", "--quiet", "--target-dir", "target"]).current_dir(&folder);
+    build.env("CARGO_PROFILE_RELEASE_STRIP", "symbols");
     assert!(build.status().unwrap().success());
 
     let size = |name| fs::metadata(folder.join("target/release").join(name)).unwrap().len() as f64;
