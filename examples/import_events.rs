@@ -24,7 +24,6 @@ mod object;
 #[path = "../src/machine/tables/row.rs"]
 mod row;
 #[path = "../src/base/sorting.rs"]
-#[allow(dead_code)]
 pub(crate) mod sorting;
 #[path = "../src/base/text.rs"]
 pub(crate) mod text;

@@ -2,7 +2,6 @@
 //!
 //! Files are read only through the machine, and nothing is opened.
 
-#[allow(dead_code, reason = "metrics use the rest")]
 pub(crate) mod builder;
 pub(crate) mod class;
 mod derived;

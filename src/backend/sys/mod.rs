@@ -154,8 +154,13 @@ pub(crate) fn thread_id() -> u32 {
 /// # Errors
 /// If there is none.
 pub fn inherited_file(number: RawFd) -> io::Result<File> {
+    duplicate(number, 3)
+}
+
+/// A copy of the descriptor `number`, under the first free number from `lowest` on.
+fn duplicate(number: RawFd, lowest: RawFd) -> io::Result<File> {
     // SAFETY: the call takes no pointer, and leaves the descriptor as it is.
-    let copy = checked(unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) })?;
+    let copy = checked(unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, lowest) })?;
     // SAFETY: the copy is new, and nothing else owns it.
     Ok(unsafe { File::from_raw_fd(copy) })
 }
@@ -163,13 +168,7 @@ pub fn inherited_file(number: RawFd) -> io::Result<File> {
 /// Makes room for `count` descriptors at once, if the limit allows it. The kernel doubles its table as that fills, and
 /// in a process with threads each doubling waits for some 10 ms.
 pub fn make_room_for_descriptors(count: usize) {
-    let Ok(any) = File::open("/") else { return };
-    // SAFETY: the call takes no pointer, and leaves the descriptor as it is.
-    if let Ok(copy) = checked(unsafe { libc::fcntl(any.as_raw_fd(), libc::F_DUPFD_CLOEXEC, count as RawFd) })
-    {
-        // SAFETY: the copy is new, and nothing else owns it.
-        drop(unsafe { OwnedFd::from_raw_fd(copy) });
-    }
+    drop(File::open("/").and_then(|any| duplicate(any.as_raw_fd(), count as RawFd)));
 }
 
 /// Whether this process was started with `signal` ignored, as `nohup` does.
