@@ -82,6 +82,7 @@ impl EventList {
     }
 
     /// Whether there are events to open, and none of them can follow a task.
+    #[doc(hidden)]
     pub fn needs_whole_system(&self) -> bool {
         let mut opened = self.events().filter(|event| event.class().is_opened()).peekable();
         opened.peek().is_some() && opened.all(Event::is_uncore)

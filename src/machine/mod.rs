@@ -160,6 +160,7 @@ impl Machine {
     /// This machine, on which names without a PMU, and wildcards, go only to the PMUs that `name` stands for, as with
     /// perf's `--pmu-filter`.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_pmu_filter(&self, name: &str) -> Machine {
         Machine::new(
             Arc::clone(self.host()),

@@ -102,6 +102,7 @@ impl Target {
     }
 
     /// Every thread that there is now, each on its own and without its children.
+    #[doc(hidden)]
     pub fn all_threads() -> Self {
         let threads =
             tasks::all_processes().into_iter().flat_map(|id| tasks::threads_of(id).unwrap_or_default());

@@ -253,6 +253,7 @@ impl Diagnostic {
     }
 
     /// All of it in one line, as for a log: with what it points at in place of an excerpt.
+    #[doc(hidden)]
     pub fn to_line(&self) -> String {
         let mut line = format!("{}: {}", self.0.severity.as_str(), self.0.message);
         let places = self.0.expression.iter().flat_map(|text| self.spans().filter_map(|span| text.get(span)));

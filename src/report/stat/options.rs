@@ -12,6 +12,7 @@ pub struct StatOptions {
     /// Which PMUs of one event get rows of their own.
     pub pmu_rows: PmuRows,
     /// Whether headings, keys, default rows and rates are exactly those of `perf stat`, and nothing is quoted.
+    #[doc(hidden)]
     pub imitates_perf: bool,
     /// Whether rows show how much runs differ.
     pub shows_spread: bool,
