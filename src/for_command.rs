@@ -2,12 +2,12 @@
 
 pub use crate::backend::control::{Control, ControlRequest};
 pub use crate::backend::smi::SmiFreeze;
-pub use crate::backend::sys::{
-    describe_signal, inherited_file, is_ignored, local_time_now, make_room_for_descriptors,
-};
 use crate::backend::tasks;
 pub use crate::report::pages::check::Checked;
 pub use crate::report::pages::page::{Form, Page};
+pub use crate::sys::{
+    describe_signal, inherited_file, is_ignored, local_time_now, make_room_for_descriptors,
+};
 
 /// Whether all threads of these processes have ended.
 pub fn have_ended(processes: &[u32]) -> bool {

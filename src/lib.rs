@@ -71,6 +71,7 @@ mod machine;
 mod metric;
 mod query;
 mod report;
+mod sys;
 
 pub use backend::count::counters::Counters;
 pub use backend::count::counts::{Counts, Part, Total};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 7] = ["base", "machine", "compile", "query", "backend", "metric", "report"];
+const LAYERS: [&str; 8] = ["base", "sys", "machine", "compile", "query", "backend", "metric", "report"];
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -19,8 +19,14 @@ fn a_layer_uses_only_earlier_ones_and_nothing_through_the_root() {
             let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
             for path in code.flat_map(|line| line.split("crate::").skip(1)) {
                 let is_allowed =
-                    LAYERS[..=position].iter().any(|earlier| path.starts_with(&format!("{earlier}::")));
-                assert!(is_allowed, "{} uses crate::{path}", file.display());
+                    LAYERS[..=position].iter().any(|earlier| path.split([':', ';']).next() == Some(earlier));
+                let opens_nothing = ["machine", "compile", "query"].contains(layer);
+                let is_system_call = path.starts_with("sys") && !path.starts_with("sys::parallel");
+                assert!(
+                    is_allowed && !(opens_nothing && is_system_call),
+                    "{} uses crate::{path}",
+                    file.display()
+                );
                 uses += 1;
             }
         }

@@ -252,6 +252,25 @@ fn every_listed_event_compiles_on_as_many_units_as_it_says() {
     }
 }
 
+/// A bare name takes a shorter way through the compiler than one with terms.
+#[test]
+fn a_vendors_name_means_the_same_with_and_without_an_empty_term_list() {
+    for model in Machine::models() {
+        let machine = Machine::model(model).unwrap();
+        let meaning = |text: &str| {
+            let list = machine.compile(text).ok()?;
+            let plan = evc::Plan::sampling(&list, &evc::Target::system(), &evc::Sampling::default()).ok();
+            let sampled = plan.and_then(|plan| Some(plan.calls().first()?.attr().clone()));
+            let facts =
+                |event: evc::Event<'_>| (event.pmu().to_owned(), event.attr().cloned(), event.scale());
+            Some((list.events().map(facts).collect::<Vec<_>>(), sampled))
+        };
+        for event in machine.list("vendor").unwrap().events().iter().filter(|event| event.unit_count() == 1) {
+            assert_eq!(meaning(event.name()), meaning(&format!("{}//", event.name())), "{model}");
+        }
+    }
+}
+
 #[test]
 fn a_list_is_filtered_and_folds_units() {
     let machine = model("cascadelakex");

@@ -6,9 +6,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::time::Duration;
 
-use super::sys;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
+use crate::sys;
 
 /// perf sends the zero that ends the string too, and readers expect it.
 const ACKNOWLEDGEMENT: &[u8; 5] = b"ack\n\0";

@@ -12,6 +12,6 @@ pub(crate) mod probe;
 pub(crate) mod sample;
 #[cfg(feature = "cli")]
 pub(crate) mod smi;
-pub(crate) mod sys;
+
 pub(crate) mod tasks;
 pub(crate) mod workload;

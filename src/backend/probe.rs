@@ -9,7 +9,6 @@ use super::count::counters::Counters;
 use super::count::reading::Reading;
 use super::plan::Plan;
 use super::plan::target::Target;
-use super::sys;
 use crate::base::attr::Field;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity};
@@ -20,6 +19,7 @@ use crate::machine::pmu::Role;
 use crate::query::fit::answer::{Fit, GroupFit, Verdict};
 use crate::query::fit::judge::Judge;
 use crate::query::fit::split::Division;
+use crate::sys;
 
 /// Long enough for a group to get its turn among many, at the slowest rate at which a kernel rotates them.
 const PATIENCE: Duration = Duration::from_millis(200);

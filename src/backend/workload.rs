@@ -5,9 +5,9 @@ use std::os::fd::AsRawFd;
 use std::process::{Child, Command, ExitStatus};
 use std::thread::JoinHandle;
 
-use crate::backend::sys;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Result};
+use crate::sys;
 
 /// A command that has been forked, and is held before its exec until [`start`](Self::start).
 ///

@@ -24,7 +24,7 @@ pub struct CpuSet {
 
 impl CpuSet {
     fn from_ranges(mut ranges: Vec<(u32, u32)>) -> Self {
-        ranges.sort_unstable();
+        super::sorting::sort(&mut ranges);
         ranges.dedup_by(|next, kept| {
             let touches = next.0 <= kept.1.saturating_add(1);
             if touches {

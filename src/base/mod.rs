@@ -6,6 +6,6 @@ pub(crate) mod cpus;
 pub(crate) mod diagnostic;
 pub(crate) mod generic;
 pub(crate) mod limits;
-pub(crate) mod parallel;
+
 pub(crate) mod sorting;
 pub(crate) mod text;

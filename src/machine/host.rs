@@ -1,6 +1,5 @@
 //! What all of a machine's PMUs share: its files, its CPUs, and which kind of CPU each is.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -23,7 +22,7 @@ pub(crate) struct Host {
     online: OnceLock<Result<CpuSet>>,
     table: OnceLock<Table>,
     /// The user's events, for each CPU id of the machine.
-    overlays: HashMap<Option<String>, Arc<overlay::Overlay>>,
+    overlays: Vec<(Option<String>, Arc<overlay::Overlay>)>,
 }
 
 /// Where a CPU is. Each number counts within the one before.
@@ -54,16 +53,16 @@ impl Host {
             cpuid: cpuid.map_or_else(OnceLock::new, |cpuid| Some(cpuid).into()),
             online: OnceLock::new(),
             table: OnceLock::new(),
-            overlays: HashMap::new(),
+            overlays: Vec::new(),
         }
     }
 
     pub(super) fn with_events_dir(&self, folder: &Path) -> Result<Host> {
-        let mut overlays = HashMap::new();
+        let mut overlays = Vec::new();
         for cpuid in self.online()?.iter().map(|cpu| self.cpuid_of(Some(cpu))) {
-            if let std::collections::hash_map::Entry::Vacant(entry) = overlays.entry(cpuid) {
-                let rows = overlay::load(folder, self.arch(), entry.key().as_deref())?;
-                entry.insert(rows.into());
+            if overlays.iter().all(|(known, _)| *known != cpuid) {
+                let rows = overlay::load(folder, self.arch(), cpuid.as_deref())?;
+                overlays.push((cpuid, rows.into()));
             }
         }
         Ok(Host {
@@ -152,7 +151,9 @@ impl Host {
 
     fn load_table(&self, cpu: Option<u32>) -> Table {
         let cpuid = self.cpuid_of(cpu);
-        Table::new(self.arch(), cpuid.as_deref(), self.overlays.get(&cpuid).cloned())
+        let overlay =
+            self.overlays.iter().find(|(known, _)| *known == cpuid).map(|(_, rows)| Arc::clone(rows));
+        Table::new(self.arch(), cpuid.as_deref(), overlay)
     }
 
     /// The vendor table of the first CPU.

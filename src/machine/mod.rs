@@ -13,7 +13,6 @@ pub(crate) mod symbols;
 pub(crate) mod tables;
 pub(crate) mod tracepoints;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -56,8 +55,8 @@ struct Shared {
     /// The usual core PMU. Its events need no listing of the others.
     cpu: Device,
     cores: OnceLock<Vec<usize>>,
-    /// For each name in any PMU's `events/`, in lower case, the devices that have it.
-    alias_owners: OnceLock<HashMap<String, Vec<usize>>>,
+    /// Each name in any PMU's `events/`, in lower case, with the position of that device. They are sorted.
+    alias_owners: OnceLock<Vec<(String, usize)>>,
 }
 
 /// A PMU by name, which is read when it is first needed.
@@ -246,12 +245,12 @@ impl Machine {
 
     #[inline]
     pub(crate) fn load<'a>(&'a self, device: &'a Device) -> Result<&'a Arc<Pmu>> {
-        let device = if device.name == "cpu" { &self.0.cpu } else { device };
-        device
-            .pmu
-            .get_or_init(|| Pmu::load(self.host(), &device.name).map(Arc::new))
-            .as_ref()
-            .map_err(Clone::clone)
+        self.loaded(if device.name == "cpu" { &self.0.cpu } else { device }).as_ref().map_err(Clone::clone)
+    }
+
+    #[inline]
+    fn loaded<'a>(&self, device: &'a Device) -> &'a Result<Arc<Pmu>> {
+        device.pmu.get_or_init(|| Pmu::load(self.host(), &device.name).map(Arc::new))
     }
 
     /// Whether a core PMU that cannot be loaded would have had the event `name`.
@@ -261,7 +260,7 @@ impl Machine {
         // On arm64 its table depends on its CPUs, which may be what cannot be read.
         self.architecture() == Arch::Arm64
             || Generic::on_core(name.text).is_some()
-            || !matches!(stand_in.event(name), Ok(None))
+            || !matches!(stand_in.event_called(name), Ok(None))
     }
 
     pub(crate) fn built_in(&self, which: BuiltIn) -> Result<&Arc<Pmu>> {
@@ -295,9 +294,15 @@ impl Machine {
         device.alias.get_or_init(|| self.host().source.text(&pmu_path(&device.name, "alias"))).as_deref()
     }
 
+    /// The PMU `cpu`. Where there is one, it is the only core PMU.
+    #[inline]
+    pub(crate) fn usual_core(&self) -> Option<&Arc<Pmu>> {
+        self.loaded(&self.0.cpu).as_ref().ok()
+    }
+
     #[inline]
     pub(crate) fn cores(&self) -> impl ExactSizeIterator<Item = &Device> + Clone {
-        let has_cpu = self.0.cpu.pmu.get_or_init(|| Pmu::load(self.host(), "cpu").map(Arc::new)).is_ok();
+        let has_cpu = self.usual_core().is_some();
         let devices =
             if has_cpu { std::slice::from_ref(&self.0.cpu) } else { self.devices().unwrap_or_default() };
         let find = || match devices.iter().position(|device| is_sole_core(&device.name)) {
@@ -316,17 +321,19 @@ impl Machine {
     }
 
     /// The positions in [`devices`](Self::devices) of those with an event called `name` in sysfs.
-    pub(crate) fn alias_owners(&self, name: &str) -> &[usize] {
-        let index = || {
-            let mut owners: HashMap<String, Vec<usize>> = HashMap::new();
+    pub(crate) fn alias_owners(&self, name: &str) -> impl Iterator<Item = usize> {
+        let all = self.0.alias_owners.get_or_init(|| {
+            let mut all = Vec::new();
             for (at, device) in self.devices().unwrap_or_default().iter().enumerate() {
                 for name in self.host().source.list(&pmu_path(&device.name, "events")).unwrap_or_default() {
-                    owners.entry(name.to_ascii_lowercase()).or_default().push(at);
+                    all.push((name.to_ascii_lowercase(), at));
                 }
             }
-            owners
-        };
-        self.0.alias_owners.get_or_init(index).get(name).map_or(&[], Vec::as_slice)
+            sorting::sort(&mut all);
+            all
+        });
+        let from_first = all[all.partition_point(|(known, _)| **known < *name)..].iter();
+        from_first.take_while(move |(known, _)| known == name).map(|&(_, at)| at)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::cpus::CpuSet;
+use crate::machine::tables::wording::Wording;
 
 /// How a count is to be reported.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,14 +16,19 @@ pub(crate) struct Measure {
 }
 
 /// An event that a PMU has by name.
-#[derive(Default)]
 pub(crate) struct Named<'a> {
-    pub name: &'a str,
-    pub terms: &'a str,
+    pub wording: Wording<'a>,
     /// The vendor's sampling period, or 0.
     pub period: u32,
     pub measure: Option<Arc<Measure>>,
     pub counters: ListedCounters,
+}
+
+impl<'a> Named<'a> {
+    /// One that has only a name and terms.
+    pub(crate) fn plain(wording: Wording<'a>) -> Self {
+        Named { wording, period: 0, measure: None, counters: ListedCounters::default() }
+    }
 }
 
 /// The general counters that a user's events directory allows an event. The embedded tables are not asked, since

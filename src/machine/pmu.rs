@@ -12,7 +12,9 @@ use crate::base::attr::abi::kind;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
 use crate::base::sorting;
+use crate::machine::tables::by_unit::Spelled;
 use crate::machine::tables::row::{ANY_CORE, number};
+use crate::machine::tables::wording::Wording;
 use crate::machine::tables::{Entry, Name, Table, cpuid};
 
 /// What a PMU's events may share a group with, and where they count.
@@ -175,14 +177,12 @@ impl Pmu {
         }
     }
 
-    #[inline]
     fn formats(&self) -> Result<&[File<Bits>]> {
         let entry = |name| File { name, content: OnceLock::new() };
         let load = || Ok(self.host.source.list(&self.path("format"))?.into_iter().map(entry).collect());
         cached(&self.formats, load).map(Vec::as_slice)
     }
 
-    #[inline]
     fn bits(&self, entry: &File<Bits>) -> Result<Bits> {
         let path = || self.path(&["format/", &entry.name].concat());
         let load = || self.host.source.require(&path(), "a format such as `config:0-7`", Bits::parse);
@@ -277,7 +277,7 @@ impl Pmu {
     pub(crate) fn lacks_common_event(&self, config: u64) -> bool {
         let code = config & 0xffff;
         let is_common = matches!(code, 0x01..0x40 | 0x4000..0x4040);
-        let code_of = |name| number(self.alias(name).ok()??.terms.strip_prefix("event=")?);
+        let code_of = |name| number(self.alias(name).ok()??.wording.terms().strip_prefix("event=")?);
         is_common
             && self.role == Role::Core
             && self.architecture() == Arch::Arm64
@@ -286,19 +286,14 @@ impl Pmu {
     }
 
     /// The event of `events/` called `name`, in lower case.
-    #[inline]
     pub(crate) fn alias(&self, name: &str) -> Result<Option<Named<'_>>> {
         let aliases = self.aliases()?;
         let Some((_, entry)) = aliases.events.iter().find(|(known, _)| known == name) else {
             return Ok(None);
         };
         let alias = cached(&entry.content, || self.load_alias(&entry.name, &aliases.details))?;
-        Ok(Some(Named {
-            name: &entry.name,
-            terms: &alias.terms,
-            measure: alias.measure.clone(),
-            ..Named::default()
-        }))
+        let wording = Wording::Text { name: &entry.name, terms: &alias.terms };
+        Ok(Some(Named { measure: alias.measure.clone(), ..Named::plain(wording) }))
     }
 
     /// Whether a vendor event with this `pmu` and `compat` is one of this PMU's.
@@ -308,7 +303,6 @@ impl Pmu {
     }
 
     /// The same for a PMU called `name` that is otherwise like this one.
-    #[inline]
     pub(crate) fn suits_as(&self, name: &str, unit: &str, compat: &str) -> bool {
         if self.role == Role::Core {
             return unit == ANY_CORE || unit == name;
@@ -320,46 +314,62 @@ impl Pmu {
     }
 
     /// The names of its events, in the vendor's table and in sysfs. Some may come twice.
-    pub(crate) fn event_names(&self) -> impl Iterator<Item = &str> {
-        let own =
-            self.table().by_unit().into_iter().filter(|list| self.suits(list[0].unit().0, list[0].unit().1));
-        own.flatten().map(Entry::name).chain(self.alias_names())
+    pub(crate) fn event_names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for list in self.table().by_unit().iter().filter(|list| self.suits(list.unit().0, list.unit().1)) {
+            names.extend(list.iter().map(Spelled::name));
+        }
+        names.extend(self.alias_names());
+        names
     }
 
-    #[inline]
     pub(crate) fn vendor_entry(&self, name: Name<'_>) -> Option<Entry<'_>> {
         self.table().find(name, |unit, compat| self.suits(unit, compat))
     }
 
     /// The event called `name`, in lower case. The vendor's table wins over sysfs.
-    #[inline(always)]
-    pub(crate) fn event<'n>(&self, name: impl Into<Name<'n>>) -> Result<Option<Named<'_>>> {
-        let name = name.into();
+    pub(crate) fn event(&self, name: &str) -> Result<Option<Named<'_>>> {
+        self.event_called(name.into())
+    }
+
+    /// The same, for a name that is tried on several PMUs.
+    pub(crate) fn event_called(&self, name: Name<'_>) -> Result<Option<Named<'_>>> {
         match self.vendor_entry(name) {
-            Some(entry) => self.vendor_event(entry, name.is_dotted).map(Some),
+            Some(entry) => self.vendor_event(entry, (!name.is_dotted).then_some(name.text)).map(Some),
             None => self.alias(name.text),
         }
     }
 
-    /// To look in sysfs for its scale costs system calls, which a name that `is_dotted` can do without.
-    #[inline(always)]
-    pub(crate) fn vendor_event<'a>(&'a self, entry: Entry<'a>, is_dotted: bool) -> Result<Named<'a>> {
-        let (name, terms, (period, has_measure)) = (entry.name(), entry.terms(), entry.period_and_measure());
-        let measure = if is_dotted && !has_measure { None } else { self.measure_of(entry, is_dotted)? };
+    /// `name_in_sysfs` is where sysfs may have a scale for it. To look costs system calls, which a dotted name can do
+    /// without.
+    #[inline]
+    pub(crate) fn vendor_event<'a>(
+        &'a self,
+        entry: Entry<'a>,
+        name_in_sysfs: Option<&str>,
+    ) -> Result<Named<'a>> {
+        let (period, has_measure) = entry.period_and_measure();
+        let measure = if name_in_sysfs.is_none() && !has_measure {
+            None
+        } else {
+            self.measure_of(entry, name_in_sysfs)?
+        };
         let counters = match entry {
             Entry::Loaded(row) => ListedCounters::parse(&row.counters),
             Entry::Packed(_) => ListedCounters::default(),
         };
-        Ok(Named { name, terms, period, measure, counters })
+        Ok(Named { wording: entry.wording(), period, measure, counters })
     }
 
-    fn measure_of(&self, entry: Entry<'_>, is_dotted: bool) -> Result<Option<Arc<Measure>>> {
-        let of_sysfs =
-            if is_dotted { None } else { self.alias(entry.name())?.and_then(|alias| alias.measure) };
+    fn measure_of(&self, entry: Entry<'_>, name_in_sysfs: Option<&str>) -> Result<Option<Arc<Measure>>> {
+        let of_sysfs = match name_in_sysfs {
+            Some(name) => self.alias(name)?.and_then(|alias| alias.measure),
+            None => None,
+        };
         if !entry.period_and_measure().1 {
             return Ok(of_sysfs);
         }
-        let (row, mut own) = (entry.row(), of_sysfs.as_deref().cloned().unwrap_or(Measure::PLAIN));
+        let (row, mut own) = (entry.details(), of_sysfs.as_deref().cloned().unwrap_or(Measure::PLAIN));
         own.per_package |= row.per_package;
         if let Ok(scale) = row.scale.parse() {
             (own.scale, own.unit) = (scale, row.unit.to_owned());

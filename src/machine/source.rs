@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::sorting;
 
 use crate::base::text::{decode, decode_bytes};
 
@@ -214,7 +215,7 @@ impl Source {
             }
             Source::Stored(tree) => tree.list(folder),
         };
-        names.sort_unstable();
+        sorting::sort(&mut names);
         names.dedup();
         Ok(names)
     }

@@ -1,6 +1,6 @@
 //! The tracepoints in tracefs.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::base::diagnostic::{Error, Kind, Result};
 /// Listings of tracefs. They belong to one compilation, because tracepoints come and go with modules and probes.
 /// Most need none, and even an empty map takes time to drop.
 #[derive(Default)]
-pub(crate) struct Listings(Option<BTreeMap<String, Arc<[String]>>>);
+pub(crate) struct Listings(Option<HashMap<String, Arc<[String]>>>);
 
 impl Machine {
     fn tracefs_unreadable(&self, cause: Option<Error>) -> Error {
@@ -81,14 +81,23 @@ impl Machine {
         self.host().source.locate(&format!("{TRACING}/{name}"))
     }
 
+    /// Every name that may be a system of tracepoints.
+    pub(crate) fn tracing_systems(&self) -> Result<Arc<[String]>> {
+        self.tracing_names(&mut Listings::default(), None)
+    }
+
+    /// Every name that may be a tracepoint of `system`.
+    pub(crate) fn tracepoints_of(&self, system: &str) -> Result<Vec<String>> {
+        let mut names = self.tracing_names(&mut Listings::default(), Some(system))?.to_vec();
+        names.retain(|name| !["enable", "filter"].contains(&name.as_str()));
+        Ok(names)
+    }
+
     /// Every `system` and `name` that may be a tracepoint.
     pub(crate) fn tracepoint_names(&self) -> Result<Vec<(String, String)>> {
-        let mut listings = Listings::default();
         let mut all = Vec::new();
-        for system in self.tracing_names(&mut listings, None)?.iter() {
-            let names = self.tracing_names(&mut listings, Some(system))?;
-            let names = names.iter().filter(|name| !["enable", "filter"].contains(&name.as_str()));
-            all.extend(names.map(|name| (system.clone(), name.clone())));
+        for system in self.tracing_systems()?.iter() {
+            all.extend(self.tracepoints_of(system)?.into_iter().map(|name| (system.clone(), name)));
         }
         Ok(all)
     }

@@ -111,7 +111,7 @@ pub(crate) fn is_word(name: &str) -> bool {
 
 /// Every event that `pmu` has by name.
 fn named_events(pmu: &Pmu) -> Vec<Named<'_>> {
-    let mut names: Vec<&str> = pmu.event_names().collect();
+    let mut names = pmu.event_names();
     names.sort_unstable();
     names.dedup();
     names.into_iter().filter_map(|name| pmu.event(name).ok()?).collect()
@@ -134,14 +134,14 @@ fn on_pmu(pmu: &Pmu, words: [u64; 5]) -> Decoded {
             close.push((named, kept.then_some(differing)));
         }
     }
-    let hint = exact.first().or(close.iter().map(|(named, _)| named).max_by_key(|named| named.terms.len()));
-    let hint = hint.map_or("", |named| named.terms);
+    let longest = || close.iter().map(|(named, _)| named.wording.terms()).max_by_key(String::len);
+    let hint = &exact.first().map(|named| named.wording.terms()).or_else(longest).unwrap_or_default();
     let spelling = Spelling::new(pmu, words, hint);
     let variant = |(named, extra): &(Named<'_>, Option<[u64; 5]>)| {
         Some(format!(
             "{}/{},{}/",
             pmu.name,
-            named.name,
+            named.wording.name(),
             Spelling::new(pmu, (*extra)?, hint).terms().join(",")
         ))
     };
@@ -151,7 +151,7 @@ fn on_pmu(pmu: &Pmu, words: [u64; 5]) -> Decoded {
         terms: spelling.fields.iter().map(|&(name, value)| (name.to_owned(), value)).collect(),
         uncovered: spelling.rest,
         variants: if exact.is_empty() { close.iter().filter_map(variant).collect() } else { Vec::new() },
-        names: exact.iter().map(|named| named.name.to_owned()).collect(),
+        names: exact.iter().map(|named| named.wording.name()).collect(),
     }
 }
 

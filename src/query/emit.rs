@@ -121,7 +121,7 @@ impl EventList {
         // A PMU's own entry for a name wins, so only a spelling that it lacks gives the generic encoding.
         let spelling = generic.and_then(|generic| {
             let spellings = generic.spellings().iter().map(|&name| name.to_owned()).chain([generic.name()]);
-            spellings.into_iter().find(|name| matches!(pmu.event(&*name.to_ascii_lowercase()), Ok(None)))
+            spellings.into_iter().find(|name| matches!(pmu.event(&name.to_ascii_lowercase()), Ok(None)))
         });
         let is_hybrid = || pmu.role == Role::Core && self.machine.is_hybrid();
         match (&event.mention().form, spelling) {
@@ -135,7 +135,7 @@ impl EventList {
             }
             // perf would open a bare `cycles` on every PMU that has an event of that name.
             (_, Some(name))
-                if !is_hybrid() && config >> 32 == 0 && self.machine.alias_owners(&name).is_empty() =>
+                if !is_hybrid() && config >> 32 == 0 && self.machine.alias_owners(&name).next().is_none() =>
             {
                 (name, extra)
             }
@@ -146,13 +146,16 @@ impl EventList {
             _ if kind == pmu.kind && is_word(&pmu.name) => {
                 let written = match event.mention().form {
                     Form::Event(name) => pmu
-                        .event(&*name.of(&self.text).to_ascii_lowercase())
+                        .event(&name.of(&self.text).to_ascii_lowercase())
                         .ok()
                         .flatten()
-                        .map(|named| named.terms),
-                    _ => event.mention().slashes.map(|span| span.of(&self.text).trim_matches('/')),
+                        .map(|named| named.wording.terms()),
+                    _ => event.mention().slashes.map(|span| span.of(&self.text).trim_matches('/').to_owned()),
                 };
-                (pmu.name.clone(), Spelling::new(pmu, words, written.unwrap_or("")).complete_terms(pmu))
+                (
+                    pmu.name.clone(),
+                    Spelling::new(pmu, words, &written.unwrap_or_default()).complete_terms(pmu),
+                )
             }
             _ if kind == kind::RAW => (format!("r{config:x}"), extra),
             _ => (format!("{kind}:{config:#x}"), extra),

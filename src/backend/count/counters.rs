@@ -22,10 +22,11 @@ use crate::backend::open::{self, Opened};
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
 use crate::backend::plan::target::Scope;
-use crate::backend::{sys, tasks};
+use crate::backend::tasks;
 use crate::base::attr::Field;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
+use crate::sys;
 
 /// The open events of a [`Plan`]. They start disabled. Their descriptors close on exec, and when this is dropped.
 pub struct Counters {

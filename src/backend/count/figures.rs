@@ -1,19 +1,19 @@
 //! The figures that evc supplies itself, such as `user_time` and `num_cpus`.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use super::moment::Times;
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::{Scope, Target};
-use crate::backend::sys;
 use crate::backend::tasks::{self, Stat};
 use crate::base::cpus::CpuSet;
 use crate::base::generic::Tool;
+use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::compile::events::Event;
 use crate::machine::host::Location;
 use crate::machine::{Machine, processor};
+use crate::sys;
 
 /// Adds up the target's user and system time while the events are enabled.
 pub(super) struct CpuTimes {
@@ -103,7 +103,10 @@ pub(crate) fn constant(machine: &Machine, target: &Target, tool: Tool) -> Option
     let host = machine.host();
     let online = host.online().ok()?;
     let distinct = |key: fn(Location) -> (u32, u32, u32), cpus: &CpuSet| {
-        cpus.iter().map(|cpu| host.location(cpu).ok().map(key)).collect::<Option<HashSet<_>>>()
+        cpus.iter()
+            .map(|cpu| host.location(cpu).ok().map(key))
+            .collect::<Option<Vec<_>>>()
+            .map(sorting::distinct)
     };
     let core = |place: Location| (place.socket, place.die, place.core);
     Some(match tool {
@@ -120,9 +123,9 @@ pub(crate) fn constant(machine: &Machine, target: &Target, tool: Tool) -> Option
         // Whether every thread of each measured core is measured.
         Tool::CoreWide => {
             let wanted = target.cpus.as_ref().unwrap_or(online).intersection(online);
-            (target.is_system()
-                && distinct(core, &wanted)?.is_disjoint(&distinct(core, &online.without(&wanted))?))
-            .into()
+            let cores = |cpus: &CpuSet| Some(distinct(core, cpus)?.len());
+            (target.is_system() && cores(&wanted)? + cores(&online.without(&wanted))? == cores(online)?)
+                .into()
         }
         Tool::Slots => machine.pmus().find_map(|pmu| pmu.capability("slots")).filter(|&slots| slots > 0)?,
         Tool::TscFrequency => processor::tsc_frequency()?,

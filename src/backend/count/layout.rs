@@ -1,6 +1,6 @@
 //! Which descriptors add up to which total, worked out when a plan has been opened.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::figures;
 use crate::backend::plan::Plan;
@@ -9,6 +9,7 @@ use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
 use crate::base::generic::Generic;
+use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::compile::events::Event;
 use crate::compile::id::{EventId, MentionId};
@@ -69,13 +70,12 @@ fn sum_key(event: Event<'_>) -> SumKey {
 
 impl Layout {
     pub(super) fn new(plan: Plan, unsupported: Vec<EventId>) -> Result<Self> {
-        let mut sums = empty_sums(&plan);
+        let (mut sums, sum_of_event) = empty_sums(&plan);
         for &event in &unsupported {
-            sums.entry(sum_key(plan.events.view(event))).and_modify(|sum| sum.unsupported.push(event));
+            sums[sum_of_event[event.index()]].unsupported.push(event);
         }
         for timeline in timelines(&plan)? {
-            let event = plan.events.view(plan.calls[timeline.calls[0]].event);
-            sums.entry(sum_key(event)).and_modify(|sum| sum.timelines.push(timeline));
+            sums[sum_of_event[plan.calls[timeline.calls[0]].event.index()]].timelines.push(timeline);
         }
         // What the target had no CPU for is left out, as the plan's notes say.
         let has_parts = |sum: &Sum| {
@@ -83,36 +83,38 @@ impl Layout {
                 || !sum.unsupported.is_empty()
                 || !plan.events[sum.event].class.is_opened()
         };
-        let sums = sums.into_values().filter(has_parts).collect();
+        sums.retain(has_parts);
         Ok(Layout { plan, sums, unsupported })
     }
 }
 
-fn empty_sums(plan: &Plan) -> BTreeMap<SumKey, Sum> {
-    let mut sums = BTreeMap::new();
-    let mut totals_of_mention = vec![0; plan.events.ir.mentions.len()];
-    for event in plan.events.events() {
-        sums.entry(sum_key(event)).or_insert_with(|| {
-            totals_of_mention[event.written_index()] += 1;
+/// The sums, and for each event the position of its own.
+fn empty_sums(plan: &Plan) -> (Vec<Sum>, Vec<usize>) {
+    let mut events: Vec<(SumKey, Event<'_>)> =
+        plan.events.events().map(|event| (sum_key(event), event)).collect();
+    sorting::sort_by(&mut events, |(a, _), (b, _)| a.cmp(b));
+    let (mut sums, mut sum_of_event) = (Vec::new(), vec![0; events.len()]);
+    for of_mention in events.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
+        for alike in of_mention.chunk_by(|(a, _), (b, _)| a == b) {
+            alike.iter().for_each(|(_, event)| sum_of_event[event.index()] = sums.len());
+            let (_, first) = alike[0];
             let constant = |figure| figures::constant(&plan.events.machine, &plan.target, figure);
-            Sum {
-                event: event.id(),
-                is_one_of_several: false,
+            sums.push(Sum {
+                event: first.id(),
+                is_one_of_several: alike.len() < of_mention.len(),
                 timelines: Vec::new(),
                 unsupported: Vec::new(),
-                constant: event.class().figure().and_then(constant),
-            }
-        });
+                constant: first.class().figure().and_then(constant),
+            });
+        }
     }
-    for ((mention, _), sum) in &mut sums {
-        sum.is_one_of_several = totals_of_mention[mention.index()] > 1;
-    }
-    sums
+    (sums, sum_of_event)
 }
 
 fn timelines(plan: &Plan) -> Result<Vec<Timeline>> {
     let mut timelines: Vec<Timeline> = Vec::new();
-    let (mut packages, mut of_threads, mut zeros) = (HashSet::new(), HashMap::new(), HashMap::new());
+    let (mut packages, mut of_threads) = (HashSet::new(), HashMap::new());
+    let mut zeros = vec![None; plan.events.events().len()];
     for (index, call) in plan.calls.iter().enumerate() {
         let event = plan.events.view(call.event);
         if let Some(cpu) = call.cpu.filter(|_| event.is_per_package()) {
@@ -130,7 +132,7 @@ fn timelines(plan: &Plan) -> Result<Vec<Timeline>> {
             None => timelines.len(),
         };
         if position == timelines.len() {
-            let zero = *zeros.entry(call.event).or_insert_with(|| meaning_of_zero(event, call));
+            let zero = *zeros[call.event.index()].get_or_insert_with(|| meaning_of_zero(event, call));
             timelines.push(Timeline { calls: Vec::new(), is_whole: true, zero });
         }
         timelines[position].calls.push(index);
@@ -142,7 +144,8 @@ fn timelines(plan: &Plan) -> Result<Vec<Timeline>> {
             let mut events: Vec<EventId> =
                 timeline.calls.iter().map(|&call| plan.calls[call].event).collect();
             events.dedup();
-            let covered = events.iter().fold(CpuSet::default(), |cpus, event| cpus.union(&reach[event]));
+            let covered =
+                events.iter().fold(CpuSet::default(), |cpus, event| cpus.union(&reach[event.index()]));
             timeline.is_whole = covered == *online;
         }
     }
@@ -150,15 +153,15 @@ fn timelines(plan: &Plan) -> Result<Vec<Timeline>> {
 }
 
 /// The CPUs on which each event counts. A group that follows a task runs only where all its members can.
-fn reach(plan: &Plan, online: &CpuSet) -> HashMap<EventId, CpuSet> {
+fn reach(plan: &Plan, online: &CpuSet) -> Vec<CpuSet> {
     let own =
         |member: &Member| member.cpus.clone().unwrap_or_else(|| plan.events[member.event].cpus().clone());
-    let mut reach = HashMap::new();
+    let mut reach = vec![CpuSet::default(); plan.events.events().len()];
     for batch in &plan.batches {
         let shared =
             batch.members.iter().fold(online.clone(), |cpus, member| cpus.intersection(&own(member)));
         for member in &batch.members {
-            reach.insert(member.event, member.cpus.clone().unwrap_or_else(|| shared.clone()));
+            reach[member.event.index()] = member.cpus.clone().unwrap_or_else(|| shared.clone());
         }
     }
     reach

@@ -4,8 +4,8 @@
 
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::Scope;
-use crate::backend::sys;
 use crate::backend::tasks::Credentials;
+use crate::sys;
 
 pub(super) struct Owners(Vec<(u32, Credentials)>);
 

@@ -3,7 +3,6 @@
 //! The kernel stops an event for good when its CPU goes offline, and leaves one on a removed cgroup at its last count.
 //! Neither shows in what the event reads.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -65,7 +64,19 @@ impl Tripwire {
     }
 }
 
+struct Cpu {
+    number: u32,
+    watch: Watch,
+}
+
+enum Watch {
+    Tripwire(Tripwire),
+    /// Nothing counts on it. This is the work that it had done at the last look.
+    Absent(u64),
+}
+
 struct Cgroup {
+    name: Arc<Path>,
     folder: PathBuf,
     /// The inode of the folder that the events are open on. A cgroup that is made again has another.
     inode: Option<u64>,
@@ -77,21 +88,15 @@ fn inode_of(folder: &Path) -> Option<u64> {
 
 pub(super) struct Places {
     machine: Machine,
-    tripwires: BTreeMap<u32, Tripwire>,
-    /// The target's CPUs on which nothing counts, with the work that each had done at the last look.
-    absent: BTreeMap<u32, u64>,
-    cgroups: BTreeMap<Arc<Path>, Cgroup>,
+    /// In rising order.
+    cpus: Vec<Cpu>,
+    cgroups: Vec<Cgroup>,
 }
 
 impl Places {
     /// Watches nothing.
     pub(super) fn none(machine: &Machine) -> Self {
-        Places {
-            machine: machine.clone(),
-            tripwires: BTreeMap::new(),
-            absent: BTreeMap::new(),
-            cgroups: BTreeMap::new(),
-        }
+        Places { machine: machine.clone(), cpus: Vec::new(), cgroups: Vec::new() }
     }
 
     pub(super) fn watch(plan: &Plan, function: &mut OpenFunction<'_>) -> io::Result<Self> {
@@ -103,7 +108,7 @@ impl Places {
         }
         // A task's events are its own, and outlast their CPU's absence.
         for cpu in covered.iter().filter(|_| plan.target.is_system()) {
-            places.tripwires.insert(cpu, Tripwire::open(cpu, function)?);
+            places.set(cpu, Watch::Tripwire(Tripwire::open(cpu, function)?));
         }
         let host = machine.host();
         let planned = machine.online_cpus()?.intersection(&host.online_now().unwrap_or_default());
@@ -111,43 +116,53 @@ impl Places {
         let wanted =
             plan.target.cpus.as_ref().map_or(offline.clone(), |wanted| wanted.intersection(&offline));
         if !wanted.is_empty() {
-            let work = work_done(machine);
-            places.absent.extend(wanted.iter().map(|cpu| (cpu, work.get(&cpu).copied().unwrap_or(0))));
+            let work = WorkDone::now(machine);
+            wanted.iter().for_each(|cpu| places.set(cpu, Watch::Absent(work.of(cpu))));
         }
         let names = sorting::distinct(plan.batches.iter().filter_map(|batch| batch.cgroup.as_ref()));
         let mut finder = cgroup::Finder::default();
         for name in names {
             let folder = finder.folder(name)?;
-            places.cgroups.insert(Arc::clone(name), Cgroup { inode: inode_of(&folder), folder });
+            places.cgroups.push(Cgroup { name: Arc::clone(name), inode: inode_of(&folder), folder });
         }
         Ok(places)
+    }
+
+    fn set(&mut self, number: u32, watch: Watch) {
+        match self.cpus.binary_search_by_key(&number, |cpu| cpu.number) {
+            Ok(position) => self.cpus[position].watch = watch,
+            Err(position) => self.cpus.insert(position, Cpu { number, watch }),
+        }
+    }
+
+    fn cgroup(&mut self, name: &Path) -> Option<&mut Cgroup> {
+        self.cgroups.iter_mut().find(|cgroup| *cgroup.name == *name)
     }
 
     /// A place stays among the changes until it is [resumed](Self::resume), unless it is a CPU that stays offline.
     pub(super) fn changes(&mut self) -> Vec<Change> {
         let mut changes = self.cpu_changes();
-        for (name, cgroup) in &self.cgroups {
+        for cgroup in &self.cgroups {
             let inode = inode_of(&cgroup.folder);
             if inode != cgroup.inode || inode.is_none() {
-                changes.push(Change::Cgroup { name: Arc::clone(name), exists: inode.is_some() });
+                changes.push(Change::Cgroup { name: Arc::clone(&cgroup.name), exists: inode.is_some() });
             }
         }
         changes
     }
 
     fn cpu_changes(&mut self) -> Vec<Change> {
-        let tripped = self.tripwires.extract_if(.., |_, tripwire| tripwire.is_tripped());
-        let tripped: Vec<u32> = tripped.map(|(cpu, _)| cpu).collect();
-        self.absent.extend(tripped.iter().map(|&cpu| (cpu, 0)));
-        if self.absent.is_empty() {
-            return Vec::new();
-        }
-        let (online, work) = (self.machine.host().online_now().unwrap_or_default(), work_done(&self.machine));
-        let mut changes = Vec::new();
-        for (&cpu, earlier_work) in &mut self.absent {
-            let now = work.get(&cpu).copied().unwrap_or(0);
-            let has_worked = std::mem::replace(earlier_work, now) != now;
-            if has_worked || online.contains(cpu) || tripped.contains(&cpu) {
+        let (mut changes, mut now) = (Vec::new(), None);
+        let look = || (self.machine.host().online_now().unwrap_or_default(), WorkDone::now(&self.machine));
+        for &mut Cpu { number: cpu, ref mut watch } in &mut self.cpus {
+            let earlier_work = match watch {
+                Watch::Tripwire(tripwire) if !tripwire.is_tripped() => continue,
+                Watch::Tripwire(_) => None,
+                Watch::Absent(work) => Some(*work),
+            };
+            let (online, work) = now.get_or_insert_with(look);
+            *watch = Watch::Absent(work.of(cpu));
+            if earlier_work != Some(work.of(cpu)) || online.contains(cpu) {
                 changes.push(Change::Cpu { cpu, is_online: online.contains(cpu) });
             }
         }
@@ -158,11 +173,10 @@ impl Places {
     pub(super) fn resume(&mut self, change: &Change) -> io::Result<()> {
         match change {
             &Change::Cpu { cpu, .. } => {
-                self.tripwires.insert(cpu, Tripwire::open(cpu, &mut |request| request.open())?);
-                self.absent.remove(&cpu);
+                self.set(cpu, Watch::Tripwire(Tripwire::open(cpu, &mut |request| request.open())?));
             }
             Change::Cgroup { name, .. } => {
-                if let Some(cgroup) = self.cgroups.get_mut(name) {
+                if let Some(cgroup) = self.cgroup(name) {
                     cgroup.inode = inode_of(&cgroup.folder);
                 }
             }
@@ -173,12 +187,9 @@ impl Places {
     /// Takes back [`resume`](Self::resume), since the events could not be opened.
     pub(super) fn give_up(&mut self, change: &Change) {
         match change {
-            &Change::Cpu { cpu, .. } => {
-                self.tripwires.remove(&cpu);
-                self.absent.insert(cpu, 0);
-            }
+            &Change::Cpu { cpu, .. } => self.set(cpu, Watch::Absent(0)),
             Change::Cgroup { name, .. } => {
-                if let Some(cgroup) = self.cgroups.get_mut(name) {
+                if let Some(cgroup) = self.cgroup(name) {
                     cgroup.inode = None;
                 }
             }
@@ -186,22 +197,30 @@ impl Places {
     }
 
     pub(super) fn is_watching(&self) -> bool {
-        !(self.tripwires.is_empty() && self.absent.is_empty() && self.cgroups.is_empty())
+        !(self.cpus.is_empty() && self.cgroups.is_empty())
     }
 }
 
 /// A number for each CPU that grows whenever that runs. `/proc/softirqs` has a column even for one that is offline,
 /// so this shows a CPU that came and went between two looks.
-fn work_done(machine: &Machine) -> BTreeMap<u32, u64> {
-    let table = machine.host().source.text("proc/softirqs").unwrap_or_default();
-    let mut lines = table.lines();
-    let titles = lines.next().unwrap_or_default().split_whitespace();
-    let cpus: Vec<u32> = titles.filter_map(|title| title.strip_prefix("CPU")?.parse().ok()).collect();
-    let mut work = BTreeMap::new();
-    for line in lines {
-        for (&cpu, count) in cpus.iter().zip(line.split_whitespace().skip(1)) {
-            *work.entry(cpu).or_default() += count.parse::<u64>().unwrap_or(0);
+struct WorkDone(Vec<(u32, u64)>);
+
+impl WorkDone {
+    fn now(machine: &Machine) -> Self {
+        let table = machine.host().source.text("proc/softirqs").unwrap_or_default();
+        let mut lines = table.lines();
+        let titles = lines.next().unwrap_or_default().split_whitespace();
+        let mut work =
+            Vec::from_iter(titles.filter_map(|title| Some((title.strip_prefix("CPU")?.parse().ok()?, 0))));
+        for line in lines {
+            for ((_, sum), count) in work.iter_mut().zip(line.split_whitespace().skip(1)) {
+                *sum += count.parse::<u64>().unwrap_or(0);
+            }
         }
+        WorkDone(work)
     }
-    work
+
+    fn of(&self, cpu: u32) -> u64 {
+        self.0.iter().find(|&&(number, _)| number == cpu).map_or(0, |&(_, work)| work)
+    }
 }

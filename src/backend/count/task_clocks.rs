@@ -8,7 +8,6 @@
 //! Invariant: a clock never shows more than the events' true time. So clocks are started after the events, and are
 //! stopped and read before them.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
@@ -17,12 +16,12 @@ use super::moment::{Answer, Raw, Value};
 use crate::backend::open::request::{OpenFunction, OpenRequest};
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
-use crate::backend::sys;
 use crate::base::attr::abi::read;
 use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
 use crate::base::sorting;
 use crate::machine::pmu::Role;
+use crate::sys;
 
 /// Past this many descriptors, the time on each core type is not measured.
 const MOST_CPU_CLOCKS: usize = 2048;
@@ -88,19 +87,19 @@ fn core_types(plan: &Plan) -> Vec<CpuSet> {
 
 impl TaskClocks {
     pub(super) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> io::Result<Self> {
-        let mut served: BTreeMap<(u32, bool), Vec<usize>> = BTreeMap::new();
-        for (index, call) in plan.calls.iter().enumerate() {
-            if let Some(thread) = call.thread.filter(|_| can_be_off(plan, call)) {
-                served.entry((thread, call.attr.has(Field::INHERIT))).or_default().push(index);
-            }
-        }
+        let clock_of = |&call: &usize| (plan.calls[call].thread, plan.calls[call].attr.has(Field::INHERIT));
+        let needs_clock =
+            |&call: &usize| plan.calls[call].thread.is_some() && can_be_off(plan, &plan.calls[call]);
+        let mut served = Vec::from_iter((0..plan.calls.len()).filter(needs_clock));
+        sorting::sort_by_key(&mut served, clock_of);
         let (mut clocks, types) = (Vec::new(), if served.is_empty() { Vec::new() } else { core_types(plan) });
-        for ((thread, inherit), calls) in served {
+        for calls in served.chunk_by(|a, b| clock_of(a) == clock_of(b)) {
+            let (thread, inherit) = clock_of(&calls[0]);
             // The caller cannot end while it reads.
-            if !inherit && types.is_empty() && thread == sys::thread_id() {
+            if !inherit && types.is_empty() && thread == Some(sys::thread_id()) {
                 continue;
             }
-            match TaskClock::open(plan, &calls, &types, function) {
+            match TaskClock::open(plan, calls, &types, function) {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 outcome => clocks.push(outcome?),
             }

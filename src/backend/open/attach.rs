@@ -5,7 +5,7 @@
 //! be a parent. So the threads that have run are closed and opened again, which is quick because they are few, until
 //! that has once gone through with no birth in between.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::time::{Duration, Instant};
@@ -43,9 +43,9 @@ struct Attaching<'a, 'f> {
     plan: &'a Plan,
     processes: &'a [u32],
     function: &'a mut OpenFunction<'f>,
-    threads: BTreeMap<u32, Attached>,
+    threads: HashMap<u32, Attached>,
     /// How often each thread was found to have run. One that keeps running is opened afresh in every round.
-    runs: BTreeMap<u32, u32>,
+    runs: HashMap<u32, u32>,
 }
 
 /// Opens the events of `opened` again, if its processes have threads that the plan did not know.
@@ -59,7 +59,7 @@ pub(super) fn catch_new_threads(opened: &mut Opened, function: &mut OpenFunction
     }
     opened.files.clear();
     let mut attaching =
-        Attaching { plan, processes, function, threads: BTreeMap::new(), runs: BTreeMap::new() };
+        Attaching { plan, processes, function, threads: HashMap::new(), runs: HashMap::new() };
     let deadline = Instant::now() + PATIENCE;
     let is_complete = loop {
         let is_last = Instant::now() > deadline;
@@ -68,28 +68,33 @@ pub(super) fn catch_new_threads(opened: &mut Opened, function: &mut OpenFunction
             break is_complete;
         }
     };
-    let mut threads = attaching.threads;
+    let mut threads = Vec::from_iter(attaching.threads);
+    sorting::sort_by_key(&mut threads, |&(id, _)| id);
     if threads.is_empty() {
         return Err(explain::refusal(plan, &plan.calls[0], &std::io::Error::from_raw_os_error(libc::ESRCH)));
     }
     for batch in 0..plan.batches.len() {
-        opened.files.extend(threads.values_mut().flat_map(|thread| std::mem::take(&mut thread.files[batch])));
+        opened
+            .files
+            .extend(threads.iter_mut().flat_map(|(_, thread)| std::mem::take(&mut thread.files[batch])));
     }
-    let scope = Scope::Threads { ids: threads.into_keys().collect(), processes: processes.clone() };
+    let scope =
+        Scope::Threads { ids: threads.iter().map(|&(id, _)| id).collect(), processes: processes.clone() };
     let plan = plan.retargeted(Target { scope, ..plan.target.clone() });
     opened.plan = Plan { may_miss_threads: !is_complete, ..plan };
     Ok(())
 }
 
-fn threads_of(processes: &[u32]) -> BTreeSet<u32> {
-    processes.iter().flat_map(|&process| tasks::threads_of(process).unwrap_or_default()).collect()
+/// Sorted.
+fn threads_of(processes: &[u32]) -> Vec<u32> {
+    sorting::distinct(processes.iter().flat_map(|&process| tasks::threads_of(process).unwrap_or_default()))
 }
 
 impl Attaching<'_, '_> {
     /// Opens the threads that have no events, and says whether every thread now has them once. If not, it closes
     /// those that may have passed theirs on; or in the last round, those that may have them twice.
     fn round(&mut self, is_last: bool) -> Result<bool> {
-        let settled: Vec<u32> = self.threads.keys().copied().collect();
+        let settled = sorting::distinct(self.threads.keys().copied());
         let listed = threads_of(self.processes);
         let mut missing: Vec<u32> =
             listed.iter().copied().filter(|id| !self.threads.contains_key(id)).collect();
@@ -103,11 +108,12 @@ impl Attaching<'_, '_> {
 
         // Ids go round, so only one that is a little higher is a later one.
         let is_later = |id: u32| newest.is_some_and(|newest| (1..10_000).contains(&id.wrapping_sub(newest)));
-        let had_birth = threads_of(self.processes).difference(&listed).any(|&thread| !is_later(thread));
-        let have_run: BTreeSet<u32> =
-            self.threads.iter().filter(|(_, own)| own.has_run()).map(|(&id, _)| id).collect();
-        let may_have_inherited =
-            !missing.is_empty() && settled.iter().any(|thread| have_run.contains(thread));
+        let is_new = |thread: &u32| listed.binary_search(thread).is_err();
+        let had_birth = threads_of(self.processes).into_iter().filter(is_new).any(|thread| !is_later(thread));
+        let have_run =
+            sorting::distinct(self.threads.iter().filter(|(_, own)| own.has_run()).map(|(&id, _)| id));
+        let has_run = |thread: &u32| have_run.binary_search(thread).is_ok();
+        let may_have_inherited = !missing.is_empty() && settled.iter().any(has_run);
         if !had_birth && !may_have_inherited {
             return Ok(true);
         }
@@ -118,7 +124,7 @@ impl Attaching<'_, '_> {
         for &thread in &have_run {
             *self.runs.entry(thread).or_default() += 1;
         }
-        self.threads.retain(|id, _| !have_run.contains(id) && self.runs.get(id).is_none_or(|&runs| runs < 2));
+        self.threads.retain(|id, _| !has_run(id) && self.runs.get(id).is_none_or(|&runs| runs < 2));
         Ok(false)
     }
 

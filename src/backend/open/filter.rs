@@ -6,11 +6,11 @@ use std::io;
 use std::os::fd::AsFd;
 
 use crate::backend::plan::batch::Call;
-use crate::backend::sys;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::compile::class::Class;
 use crate::compile::events::EventList;
+use crate::sys;
 
 /// `files` are the descriptors of `calls`. A task's children use its filters.
 pub(super) fn apply(events: &EventList, calls: &[Call], files: &[File]) -> Result<()> {

@@ -19,15 +19,16 @@ use std::os::fd::AsFd;
 use probes::{Definition, Prepared};
 use request::{OpenFunction, OpenRequest};
 
+use crate::backend::cgroup;
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::{Batch, Call};
 use crate::backend::plan::target::Scope;
-use crate::backend::{cgroup, sys};
 use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity};
 use crate::compile::id::EventId;
 use crate::compile::syntax::modifiers::Modifier;
+use crate::sys;
 
 /// A new process has room for this many.
 const FEW_DESCRIPTORS: usize = 64;

@@ -6,7 +6,7 @@
 //! instead, and opened as a tracepoint. Without tracefs it is not inherited, and its count is marked.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+
 use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
@@ -106,15 +106,15 @@ pub(super) fn prepare(plan: &Plan) -> Prepared<'_> {
     let (events, mut amended, mut definitions) = (&*plan.events, plan.clone(), Vec::new());
     for batch in &mut amended.batches {
         let is_inherited = batch.members[0].attr.has(Field::INHERIT);
-        let mut ids = HashMap::new();
+        let mut ids = Vec::new();
         if is_inherited && let Err((event, cause)) = define_all(events, batch, &mut ids, &mut definitions) {
             amended.notes.push(events.point(not_inherited(&cause), event));
             amended.uninherited.extend(batch.members.iter().map(|member| member.event));
             batch.members.iter_mut().for_each(|member| member.attr.set(Field::INHERIT, false));
         }
         for member in &mut batch.members {
-            match (ids.get(&member.event), events[member.event].site()) {
-                (Some(&id), _) => as_tracepoint(&mut member.attr, id),
+            match (ids.iter().find(|&&(event, _)| event == member.event), events[member.event].site()) {
+                (Some(&(_, id)), _) => as_tracepoint(&mut member.attr, id),
                 // The string lives as long as the plan's events.
                 (None, Some(site)) if !site.name.is_empty() => {
                     member.attr.set(Field::CONFIG1, site.name.as_ptr().expose_provenance() as u64);
@@ -129,7 +129,7 @@ pub(super) fn prepare(plan: &Plan) -> Prepared<'_> {
 fn define_all(
     events: &EventList,
     batch: &Batch,
-    ids: &mut HashMap<EventId, u64>,
+    ids: &mut Vec<(EventId, u64)>,
     definitions: &mut Vec<Definition>,
 ) -> Result<(), (EventId, io::Error)> {
     for member in &batch.members {
@@ -138,7 +138,7 @@ fn define_all(
         let (definition, id) =
             Definition::new(&events.machine, event, site).map_err(|cause| (member.event, cause))?;
         definitions.push(definition);
-        ids.insert(member.event, id);
+        ids.push((member.event, id));
     }
     Ok(())
 }

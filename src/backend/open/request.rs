@@ -5,8 +5,8 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use crate::backend::plan::batch::Call;
-use crate::backend::sys;
 use crate::base::attr::Attr;
+use crate::sys;
 
 /// The arguments of one call of `perf_event_open`, for [`Plan::open_with`](crate::Plan::open_with).
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! Decides on which CPUs, and in which cgroup, each event opens for a target.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -66,13 +66,16 @@ impl<'a> Placing<'a> {
         let list = self.events;
         // For each mention, the CPUs of all its expansions. `None` once one of them is in the target.
         let mut elsewhere = vec![Some(CpuSet::default()); list.ir.mentions.len()];
-        let mut covered_cores = BTreeSet::new();
+        let mut covered_cores = Vec::new();
         for (event, cpus) in list.events().zip(&self.cpus) {
             let own = &mut elsewhere[event.written_index()];
             let is_unplaced = cpus.is_empty() && event.attr().is_some() && !event.is_added();
             *own = own.take().filter(|_| is_unplaced).map(|own| own.union(event.cpus()));
-            if !cpus.is_empty() && event.resolved().pmu.role == Role::Core {
-                covered_cores.insert(event.pmu());
+            if !cpus.is_empty()
+                && event.resolved().pmu.role == Role::Core
+                && !covered_cores.contains(&event.pmu())
+            {
+                covered_cores.push(event.pmu());
             }
         }
         for event in list.events() {

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::backend::{sys, tasks};
+use crate::backend::tasks;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::sorting;
+use crate::sys;
 
 /// What events are opened for: tasks, CPUs, or the tasks of a cgroup.
 #[derive(Clone, Debug)]

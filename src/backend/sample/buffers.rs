@@ -5,11 +5,11 @@ use std::io;
 use super::ring::Ring;
 use crate::backend::count::counters::Counters;
 use crate::backend::plan::Plan;
-use crate::backend::sys;
 use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::compile::class::Class;
+use crate::sys;
 
 /// What the kernel lets any user lock for each CPU, unless that was changed.
 pub(super) const DEFAULT_SIZE: usize = 512 << 10;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use crate::backend::count::counters::Counters;
-use crate::backend::sys;
 use crate::base::diagnostic::Result;
+use crate::sys;
 
 /// What one of the kernel's sample ids stands for. It is taken from the call that opened it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,8 +18,8 @@ use tally::Tally;
 
 use crate::backend::count::counters::Counters;
 use crate::backend::plan::Plan;
-use crate::backend::sys;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
+use crate::sys;
 
 /// The ring buffers of a sampling plan's [`Counters`]: one for each CPU, and more only for `overwrite` events and
 /// for a second tracer.

@@ -4,7 +4,8 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 
-use crate::backend::sys::{self, Mapping};
+use crate::sys;
+use crate::sys::mapping::Mapping;
 
 /// Offsets in `struct perf_event_mmap_page`, the first page of a ring.
 const DATA_HEAD: usize = 1024;

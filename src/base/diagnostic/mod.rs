@@ -6,6 +6,7 @@ pub(crate) mod written;
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 pub(crate) use written::Span;
 use written::Written;
@@ -112,7 +113,7 @@ impl Kind {
 /// `Display` gives all of it, with an excerpt of the expression, on several lines. [`message`](Self::message)
 /// is one line. Neither holds raw control characters.
 #[derive(Clone)]
-pub struct Diagnostic(Box<Parts>);
+pub struct Diagnostic(Arc<Parts>);
 
 /// Every failure in this crate is a [`Diagnostic`] of [`Severity::Error`].
 pub type Error = Diagnostic;
@@ -135,7 +136,7 @@ struct Parts {
 impl Diagnostic {
     #[cold]
     fn new(severity: Severity, kind: Kind, message: &str) -> Self {
-        Diagnostic(Box::new(Parts {
+        Diagnostic(Arc::new(Parts {
             severity,
             kind,
             message: crate::base::text::printable(message).into_owned(),
@@ -145,6 +146,11 @@ impl Diagnostic {
             os_error: None,
             expression: None,
         }))
+    }
+
+    #[inline(never)]
+    fn parts(&mut self) -> &mut Parts {
+        Arc::make_mut(&mut self.0)
     }
 
     pub(crate) fn error(kind: Kind, message: impl AsRef<str>) -> Self {
@@ -166,7 +172,7 @@ impl Diagnostic {
 
     pub(crate) fn at(mut self, span: Span) -> Self {
         if !self.0.spans.contains(&span) {
-            self.0.spans.push(span);
+            self.parts().spans.push(span);
         }
         self
     }
@@ -176,34 +182,43 @@ impl Diagnostic {
         if self.0.spans.is_empty() { self.at(span) } else { self }
     }
 
-    pub(crate) fn with_help(mut self, help: impl AsRef<str>) -> Self {
-        self.0.help.push(crate::base::text::printable(help.as_ref()).into_owned());
+    pub(crate) fn with_help(self, help: impl AsRef<str>) -> Self {
+        self.helped_by(help.as_ref())
+    }
+
+    #[inline(never)]
+    fn helped_by(mut self, help: &str) -> Self {
+        self.parts().help.push(crate::base::text::printable(help).into_owned());
         self
     }
 
     /// Offers `candidates` in place of the text under the span.
-    pub(crate) fn suggesting<S: AsRef<str>>(mut self, candidates: impl IntoIterator<Item = S>) -> Self {
-        let names: Vec<String> = candidates.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    pub(crate) fn suggesting<S: Into<String>>(self, candidates: impl IntoIterator<Item = S>) -> Self {
+        self.with_suggestions(candidates.into_iter().map(Into::into).collect())
+    }
+
+    #[inline(never)]
+    fn with_suggestions(mut self, names: Vec<String>) -> Self {
         if names.is_empty() {
             return self;
         }
         let help = format!("did you mean {}?", words::either(names.iter().map(|name| words::quote(name))));
-        self.0.suggestions.extend(names);
+        self.parts().suggestions.extend(names);
         self.with_help(help)
     }
 
     pub(crate) fn caused_by(mut self, cause: &std::io::Error) -> Self {
-        self.0.os_error = cause.raw_os_error();
+        self.parts().os_error = cause.raw_os_error();
         self
     }
 
     pub(crate) fn with_severity(mut self, severity: Severity) -> Self {
-        self.0.severity = severity;
+        self.parts().severity = severity;
         self
     }
 
     pub(crate) fn in_expression(mut self, expression: &Written) -> Self {
-        self.0.expression = Some(expression.clone());
+        self.parts().expression = Some(expression.clone());
         self
     }
 
@@ -302,7 +317,14 @@ impl Notes {
     pub(crate) fn add(&mut self, note: impl FnOnce() -> Diagnostic) {
         if self.0.len() < MOST_NOTES {
             self.0.push(note());
-        } else if self.0.len() == MOST_NOTES {
+        } else {
+            self.leave_out();
+        }
+    }
+
+    #[cold]
+    fn leave_out(&mut self) {
+        if self.0.len() == MOST_NOTES {
             let message = format!("notes and warnings after the first {MOST_NOTES} are left out");
             self.0.push(Diagnostic::warning(Kind::Limit, message));
         }
@@ -329,7 +351,7 @@ impl Notes {
 
     pub(crate) fn in_expression(mut self, expression: &Written) -> Vec<Diagnostic> {
         for note in &mut self.0 {
-            note.0.expression = Some(expression.clone());
+            note.parts().expression = Some(expression.clone());
         }
         self.0
     }

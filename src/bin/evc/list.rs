@@ -67,6 +67,9 @@ impl List {
                 output::say("it exposes no core PMU, so it has no hardware events");
             }
         }
+        // To free its thousands of pieces would only put off the exit.
+        std::mem::forget(page);
+        std::mem::forget(machine);
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -61,7 +61,7 @@ pub fn file_failure(action: &str, path: &std::path::Path) -> impl FnOnce(io::Err
 }
 
 pub fn stdout() -> BufWriter<io::StdoutLock<'static>> {
-    BufWriter::with_capacity(1 << 16, io::stdout().lock())
+    BufWriter::with_capacity(1 << 14, io::stdout().lock())
 }
 
 /// Writes a line to standard error. There is nowhere to report a failure to do so.

@@ -8,6 +8,7 @@ use super::Lowering;
 use crate::base::diagnostic::{Result, Span};
 use crate::base::generic::{Generic, Tool};
 use crate::base::sorting;
+use crate::machine::named::Named;
 use crate::machine::names::{Pattern, is_table_unit};
 use crate::machine::pmu::{Pmu, Role};
 use crate::machine::tables::Name;
@@ -34,6 +35,18 @@ impl<'a> Lowering<'a> {
         };
         Ok(devices.iter().filter(matches).collect())
     }
+}
+
+/// The one PMU that [`for_candidates`] would find `name` on, with its event, where that is plain at a glance: the name
+/// is a vendor's for the cores alone, and they are all alike.
+#[inline]
+pub(super) fn sole_candidate<'a>(machine: &'a Machine, name: Name<'_>) -> Option<(&'a Arc<Pmu>, Named<'a>)> {
+    if !name.is_dotted || machine.pmu_filter().is_some() {
+        return None;
+    }
+    let pmu = machine.usual_core()?;
+    let entry = pmu.table().only_of_cores(name)?;
+    Some((pmu, pmu.vendor_event(entry, None).ok()?))
 }
 
 /// Calls `try_on` with each PMU that may have an event called `name`: core PMUs first.
@@ -78,7 +91,7 @@ pub(super) fn for_candidates<'a>(
     });
     // To list every PMU's events costs system calls.
     if !(name.is_dotted && is_vendors) {
-        others.extend_from_slice(machine.alias_owners(name.text));
+        others.extend(machine.alias_owners(name.text));
     }
     if others.len() > 1 {
         sorting::sort(&mut others);

@@ -27,6 +27,21 @@ pub(crate) struct Encoded {
     pub tool: Option<Tool>,
 }
 
+impl Encoded {
+    /// `event` as it stands, with no term written beside it.
+    #[inline]
+    pub(super) fn of_definition(pmu: &Pmu, event: Named<'_>, definition: &Definition<'_>) -> Self {
+        Encoded {
+            kind: pmu.kind,
+            words: definition.bits.values,
+            default_period: definition.period,
+            measure: event.measure,
+            counters: event.counters,
+            tool: None,
+        }
+    }
+}
+
 /// What Intel PT traces unless told otherwise: all branches, with the timing packets that the CPU has.
 #[cold]
 fn intel_pt_default(pmu: &Pmu) -> Result<u64> {
@@ -58,20 +73,7 @@ struct Draft<'p> {
 
 impl<'a> Lowering<'a> {
     /// `base` is the event named outside the term list, if one was.
-    #[inline(never)]
     pub(super) fn encode<'p>(
-        &mut self,
-        pmu: &'p Pmu,
-        base: Option<(Base<'p>, Span)>,
-        terms: &Terms,
-        span: Span,
-    ) -> Result<Encoded> {
-        self.encode_in_line(pmu, base, terms, span)
-    }
-
-    /// The same, for the one caller whose time matters.
-    #[inline(always)]
-    pub(super) fn encode_in_line<'p>(
         &mut self,
         pmu: &'p Pmu,
         base: Option<(Base<'p>, Span)>,
@@ -260,8 +262,9 @@ fn require_parameters(
     if missing().next().is_none() {
         return Ok(());
     }
+    let event = event.wording.name();
     let names = all(missing().map(|(name, _)| quote(name)));
     let example: String = missing().map(|(name, _)| format!(",{name}=...")).collect();
-    Err(Error::error(Kind::Term, format!("{} needs a value for {names}", quote(event.name)))
-        .with_help(format!("write `{}/{}{example}/`", pmu.name, event.name)))
+    Err(Error::error(Kind::Term, format!("{} needs a value for {names}", quote(&event)))
+        .with_help(format!("write `{}/{event}{example}/`", pmu.name)))
 }

@@ -11,19 +11,22 @@ use crate::machine::Machine;
 use crate::machine::format::WORDS;
 use crate::machine::names::{family, is_glob};
 use crate::machine::pmu::{Pmu, Role};
+use crate::machine::tables::by_unit::Spelled;
 use crate::machine::tables::packed::Packed;
 use crate::machine::tables::row::{ANY_CORE, number};
-use crate::machine::tables::{Entry, Table, cpuid};
-use crate::machine::tracepoints::Listings;
+use crate::machine::tables::{Entry, Name, Table, cpuid};
 
 pub(crate) const NO_CORE: &str = "this machine exposes no core PMU";
 pub(crate) const WHY_NO_CORE: &str =
     "most virtual machines hide the hardware counters; software events such as `task-clock` still work";
 
-fn generic_names(wanted: impl Fn(&Generic) -> bool) -> impl Iterator<Item = String> {
-    Generic::all().filter(wanted).flat_map(|generic| {
-        generic.spellings().iter().skip(1).map(|&name| name.to_owned()).chain([generic.name()])
-    })
+fn generic_names() -> Vec<String> {
+    let mut names = Vec::new();
+    for generic in Generic::all() {
+        names.extend(generic.spellings().iter().skip(1).map(|&name| name.to_owned()));
+        names.push(generic.name());
+    }
+    names
 }
 
 /// One PMU of each family, since the units of a family have the same events.
@@ -41,28 +44,27 @@ fn pmu_list(machine: &Machine) -> String {
 }
 
 fn nearest_events(machine: &Machine, name: &str) -> Vec<String> {
-    let fixed =
-        generic_names(|_| true).chain(Tool::all(machine.architecture()).map(|tool| tool.name().to_owned()));
+    let generic = generic_names();
+    let mut known: Vec<&str> = generic.iter().map(String::as_str).collect();
+    Tool::all(machine.architecture()).for_each(|tool| known.push(tool.name()));
     let mut tables: Vec<&Table> = families(machine).into_iter().map(Pmu::table).collect();
     tables.dedup_by_key(|table| table.model.name);
-    let is_here =
-        |list: &Vec<Entry<'_>>| machine.pmus().any(|pmu| pmu.suits(list[0].unit().0, list[0].unit().1));
-    let vendors: Vec<&str> =
-        tables.into_iter().flat_map(Table::by_unit).filter(is_here).flatten().map(Entry::name).collect();
-    let own = || vendors.iter().copied().chain(families(machine).into_iter().flat_map(Pmu::alias_names));
-    let near = nearest(name, fixed.chain(own().map(str::to_owned)));
-    if !near.is_empty() {
-        return near;
+    for list in tables.into_iter().flat_map(Table::by_unit) {
+        if machine.pmus().any(|pmu| pmu.suits(list.unit().0, list.unit().1)) {
+            known.extend(list.iter().map(Spelled::name));
+        }
     }
-    relatives(&name.to_ascii_lowercase(), own())
+    families(machine).into_iter().for_each(|pmu| known.extend(pmu.alias_names()));
+    let near = nearest(name, &known);
+    if near.is_empty() { relatives(&name.to_ascii_lowercase(), &known) } else { near }
 }
 
 /// The names of `name`'s event with other unit masks. Vendors shorten and lengthen those from one CPU to the next,
 /// so any that `name`'s own starts with, or that start with it, are preferred.
-fn relatives<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Vec<String> {
+fn relatives<'a>(name: &str, known: &[&'a str]) -> Vec<String> {
     let (event, mask) = name.split_once('.').unwrap_or((name, ""));
     let mask_of = |known: &'a str| known.strip_prefix(event)?.strip_prefix('.');
-    let mut masks: Vec<&str> = known.filter_map(mask_of).collect();
+    let mut masks: Vec<&str> = known.iter().copied().filter_map(mask_of).collect();
     sorting::sort(&mut masks);
     masks.dedup();
     let is_close = |other: &&str| mask.starts_with(other) || other.starts_with(mask);
@@ -101,8 +103,8 @@ pub(super) fn no_core_pmu(machine: &Machine, name: &str) -> Error {
 /// If the tables know `name` for a PMU that is absent here, or for other CPUs, words that say so.
 fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
     let lower = name.to_ascii_lowercase();
-    let own = machine.host().table();
-    if let Some(row) = own.find(lower.as_str().into(), |_, compat| compat.is_empty()).map(Entry::row) {
+    let (lower, own) = (Name::from(&*lower), machine.host().table());
+    if let Some(row) = own.find(lower, |_, compat| compat.is_empty()).map(Entry::details) {
         if (row.pmu == ANY_CORE || row.pmu.starts_with("cpu_")) && machine.cores().len() == 0 {
             return Some(no_core_pmu(machine, name));
         }
@@ -117,9 +119,8 @@ fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
                 .with_help(pmu_list(machine)),
         );
     }
-    let has_it = |table: &Packed| {
-        !table.name.ends_with("/standard") && table.find(lower.as_str().into(), |_| true).is_some()
-    };
+    let has_it =
+        |table: &Packed| !table.name.ends_with("/standard") && table.among(lower.embedded).next().is_some();
     let mut tables: Vec<&str> = Packed::all().filter(has_it).map(|table| table.name).collect();
     sorting::sort_by_key(&mut tables, |&table| (cpuid::maker(table) != cpuid::maker(own.model.name), table));
     let maker = cpuid::maker(tables.first()?);
@@ -144,7 +145,7 @@ fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
 pub(super) fn unknown_event(machine: &Machine, name: &str) -> Error {
     let lower = name.to_ascii_lowercase();
     if let Some(pmu) =
-        machine.pmus().find(|pmu| pmu.role == Role::Core && matches!(pmu.event(&*lower), Ok(Some(_))))
+        machine.pmus().find(|pmu| pmu.role == Role::Core && matches!(pmu.event(&lower), Ok(Some(_))))
     {
         let message =
             format!("{} is an event of `{}`, which is not the chosen core type", quote(name), pmu.name);
@@ -232,7 +233,7 @@ pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: 
         .map(|(name, _)| name)
         .chain(pmu.probes().into_iter().flat_map(|_| PROBE_TERMS))
         .collect();
-    let terms = fields.iter().copied().chain(BUILT_IN).chain(WORDS);
+    let mut known = [&fields[..], &BUILT_IN, &WORDS].concat();
     let field_list = match fields.is_empty() {
         true => format!("`{}` has no format fields; set `config` itself", pmu.name),
         false => format!("the fields of `{}` are {}", pmu.name, fields.join(", ")),
@@ -244,7 +245,7 @@ pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: 
         let error = Error::error(Kind::Term, format!("`{}` has no term {}", pmu.name, quote(name)));
         let error = match is_for_x86 {
             true => error.with_help(written_for_x86(machine)),
-            false => error.suggesting(nearest(name, terms)),
+            false => error.suggesting(nearest(name, &known)),
         };
         return error.with_help(field_list);
     }
@@ -259,15 +260,17 @@ pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: 
     if name.bytes().all(|byte| byte.is_ascii_digit()) {
         return error.with_help("a number has no commas in it, and a value follows its term: `term=1000`");
     }
-    let generic = generic_names(|_| pmu.role == Role::Core);
-    let near = nearest(name, terms.chain(pmu.event_names()).map(str::to_owned).chain(generic));
+    let generic = if pmu.role == Role::Core { generic_names() } else { Vec::new() };
+    known.append(&mut pmu.event_names());
+    known.extend(generic.iter().map(String::as_str));
+    let near = nearest(name, &known);
     let error = if near.is_empty() { known_elsewhere(machine, name).unwrap_or(error) } else { error };
     error.suggesting(near).with_help(field_list)
 }
 
 pub(super) fn term_without_pmu(name: &str, what: &str) -> Error {
     Error::error(Kind::Term, format!("{what} takes no term {}", quote(name)))
-        .suggesting(nearest(name, BUILT_IN.into_iter().chain(WORDS)))
+        .suggesting(nearest(name, &[&BUILT_IN[..], &WORDS].concat()))
         .with_help("a PMU's own fields need its name, as in `cpu/r3c,cmask=1/`")
 }
 
@@ -295,8 +298,7 @@ pub(super) fn unknown_tracepoint(
         );
         return Error::error(Kind::UnknownEvent, message).at(span).suggesting([dotted]);
     }
-    let mut listings = Listings::default();
-    let systems = machine.tracing_names(&mut listings, None);
+    let systems = machine.tracing_systems();
     let is_system = systems.as_ref().is_ok_and(|systems| systems.iter().any(|known| known == system));
     if !is_system && (is_event(system) || raw_code(system, first).is_some()) {
         return modifiers::unknown(text, second);

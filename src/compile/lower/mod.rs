@@ -12,9 +12,9 @@ pub(crate) mod terms;
 
 use std::sync::Arc;
 
-use candidates::for_candidates;
+use candidates::{for_candidates, sole_candidate};
 use encode::Encoded;
-use names::{Base, lower_case, raw_code};
+use names::{Base, define, lower_case, raw_code};
 use terms::Terms;
 
 use crate::base::attr::{Attr, Field};
@@ -163,6 +163,14 @@ impl<'a> Lowering<'a> {
 
         let lower = lower_case(name);
         let lower = Name::from(&*lower);
+        if request.event.slashes.is_none()
+            && let Some((pmu, event)) = sole_candidate(machine, lower)
+            && let Ok(definition) = define(pmu, &event)
+            && definition.parameters.is_empty()
+        {
+            let encoded = Encoded::of_definition(pmu, event, &definition);
+            return self.push_only(request, Form::Event(span), pmu, encoded);
+        }
         let mut attempts = self.attempts();
         let mut is_known = false;
         let mut try_on = |pmu: &'a Arc<Pmu>| {
@@ -215,7 +223,6 @@ impl<'a> Lowering<'a> {
         Attempts { first_event: self.ir.events.len(), ..Attempts::default() }
     }
 
-    #[inline]
     fn attempt(
         &mut self,
         request: &Request<'_>,
@@ -229,7 +236,7 @@ impl<'a> Lowering<'a> {
         {
             return Ok(());
         }
-        match self.encode_in_line(pmu, base, &request.terms, request.event.span) {
+        match self.encode(pmu, base, &request.terms, request.event.span) {
             Ok(encoded) => self.push(request, pmu, encoded, attempts),
             // To leave out a PMU that cannot be read would give a total that is silently too low.
             Err(error) if error.kind() == Kind::File => Err(error),
@@ -259,7 +266,6 @@ impl<'a> Lowering<'a> {
         self.conclude(request, form, attempts)
     }
 
-    #[inline(always)]
     fn push(
         &mut self,
         request: &Request<'_>,
@@ -333,7 +339,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Records the mention, if any PMU took it.
-    #[inline(always)]
+    #[inline]
     fn conclude(&mut self, request: &Request<'_>, form: Form, attempts: Attempts<'a>) -> Result<()> {
         let &ast::Event { span, slashes, modifiers, .. } = request.event;
         let parts = (self.ir.events.len() - attempts.first_event) as u32;

@@ -11,6 +11,7 @@ use crate::machine::format::Bits;
 use crate::machine::named::Named;
 use crate::machine::pmu::{Pmu, Role, TOOL};
 use crate::machine::tables::Name;
+use crate::machine::tables::packed::Terms;
 use crate::machine::tables::row::{UNUSABLE, number};
 
 /// The terms that every event takes, besides the config words.
@@ -73,14 +74,13 @@ pub(crate) struct Definition<'a> {
 }
 
 /// What `name`, in lower case, stands for on `pmu`. The PMU's own entry wins over the generic encoding.
-#[inline(always)]
 pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>> {
     Ok(match pmu.role {
         Role::Software if pmu.kind == kind::SOFTWARE => Generic::software(name.text).map(Base::Generic),
         Role::Software if pmu.name == TOOL => {
             Tool::named(name.text).filter(|tool| tool.exists_on(|| pmu.architecture())).map(Base::Tool)
         }
-        role => match pmu.event(name)? {
+        role => match pmu.event_called(name)? {
             Some(named) => Some(Base::Named(named)),
             None if role == Role::Core => Generic::on_core(name.text).map(Base::Generic),
             None => None,
@@ -89,21 +89,38 @@ pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>>
 }
 
 /// Puts the terms of a vendor's or sysfs's event into `pmu`'s bits.
-#[inline]
 pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>> {
     let mut definition = Definition { period: named.period, ..Definition::default() };
-    let mut rest = named.terms;
+    match named.wording.stored_terms() {
+        Terms::Text(terms) => define_by_text(pmu, named, terms, &mut definition)?,
+        Terms::Numbers(terms) => {
+            for (name, value) in terms {
+                match pmu.field(name)?.and_then(|bits| Some((bits, bits.place(value)?))) {
+                    Some((bits, placed)) => definition.bits.add(bits, placed),
+                    None => define_unusual(pmu, named, name, &value.to_string(), &mut definition)?,
+                }
+            }
+        }
+    }
+    Ok(definition)
+}
+
+fn define_by_text<'a>(
+    pmu: &Pmu,
+    named: &Named<'a>,
+    mut rest: &'a str,
+    definition: &mut Definition<'a>,
+) -> Result<()> {
     while !rest.is_empty() {
         let term;
         (term, rest) = cut(rest, b',').unwrap_or((rest, ""));
         let (name, value) = cut(term, b'=').unwrap_or((term, "1"));
-        let placed = pmu.field(name)?.and_then(|bits| Some((bits, bits.place(number(value)?)?)));
-        match placed {
+        match pmu.field(name)?.and_then(|bits| Some((bits, bits.place(number(value)?)?))) {
             Some((bits, placed)) => definition.bits.add(bits, placed),
-            None => define_unusual(pmu, named, [name, value], &mut definition)?,
+            None => define_unusual(pmu, named, name, value, definition)?,
         }
     }
-    Ok(definition)
+    Ok(())
 }
 
 /// A term that is not a field with a number that fits.
@@ -111,16 +128,18 @@ pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>>
 fn define_unusual<'a>(
     pmu: &Pmu,
     named: &Named<'a>,
-    [name, value]: [&'a str; 2],
+    name: &'a str,
+    value: &str,
     definition: &mut Definition<'a>,
 ) -> Result<()> {
+    let terms = named.wording.terms();
     let cannot_encode = |reason: String| {
-        let message = format!("{} cannot be encoded for `{}`: {reason}", quote(named.name), pmu.name);
+        let message =
+            format!("{} cannot be encoded for `{}`: {reason}", quote(&named.wording.name()), pmu.name);
         Error::error(Kind::File, message)
     };
-    let unusable =
-        |reason| cannot_encode(reason).with_help(format!("it is defined as {}", quote(named.terms)));
-    if let Some(reason) = named.terms.strip_prefix(UNUSABLE) {
+    let unusable = |reason| cannot_encode(reason).with_help(format!("it is defined as {}", quote(&terms)));
+    if let Some(reason) = terms.strip_prefix(UNUSABLE) {
         return Err(cannot_encode(reason.into()));
     }
     match (pmu.field(name)?.or_else(|| Bits::word(name)), number(value)) {
@@ -143,7 +162,7 @@ fn define_unusual<'a>(
 
 /// The PMU's own entry for a generic event. Fields have no meaning in the generic encoding.
 pub(crate) fn own_spelling(pmu: &Pmu, generic: Generic) -> Result<Named<'_>> {
-    generic.spellings().iter().find_map(|name| pmu.event(*name).transpose()).unwrap_or_else(|| {
+    generic.spellings().iter().find_map(|name| pmu.event(name).transpose()).unwrap_or_else(|| {
         let message = format!("the generic event `{}` has no fields in `config` to set", generic.name());
         Err(Error::error(Kind::Term, message)
             .with_help(format!("use one of `{}`'s own events, or drop the term", pmu.name)))

@@ -2,7 +2,7 @@
 
 mod topdown;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{all, quote};
@@ -117,7 +117,7 @@ fn split_note(ir: &Ir, parts: &[Family], hosts: &[&str]) -> Diagnostic {
             format!("this group is split between {hosts}, whose events always run"),
         );
     }
-    let all_mentions: HashSet<MentionId> = parts.iter().flat_map(mentions).collect();
+    let all_mentions = sorting::distinct(parts.iter().flat_map(mentions));
     // One PMU has every member, and the others have those that exist there.
     if parts.iter().any(|part| part.len() == all_mentions.len()) {
         return Diagnostic::note(Kind::Regrouped, format!("this group becomes one group on each of {hosts}"));

@@ -7,12 +7,9 @@
 //! | Arm's `data` | `{"cpuid": ..., "events": [{"name": ..., "code": ...}]}` |
 //! | Arm's telemetry solution | `{"product_configuration": ..., "events": {NAME: {"code": ...}}, "metrics": ...}` |
 
-use std::collections::BTreeMap;
-
-use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::object::Object;
+use super::object::{Members, Object};
 use super::row::{ANY_CORE, number};
 
 /// The CPUs that a file is for, as far as it says.
@@ -59,8 +56,6 @@ pub(crate) struct Document {
 /// A line, and what is wrong there.
 type Fault = (usize, String);
 
-type Members<'a> = BTreeMap<String, &'a RawValue>;
-
 struct Reader<'a> {
     text: &'a str,
 }
@@ -70,9 +65,10 @@ pub(crate) fn parse(text: &str) -> Result<Document, Fault> {
     if !text.trim_start().starts_with('{') {
         return Ok(Document { audience: Audience::Any, entries: reader.list(text)? });
     }
-    let members: Members<'_> = reader.decode(text)?;
-    let members: Members<'_> =
-        members.into_iter().map(|(key, value)| (key.trim().to_ascii_lowercase(), value)).collect();
+    let mut members = Members::new();
+    for (key, &value) in &reader.decode::<Members<'_>>(text)? {
+        members.insert(key.trim().to_ascii_lowercase(), value);
+    }
     let has = |key: &str| members.contains_key(key);
     match members.get("events") {
         Some(events) if has("product_configuration") => reader.telemetry(&members, events),
@@ -138,17 +134,16 @@ impl<'a> Reader<'a> {
         let version = nibble("major_revision") << 4 | nibble("minor_revision");
 
         let mut entries = Vec::new();
-        for (name, event) in self.decode::<Members<'_>>(events.get())? {
+        for (name, event) in &self.decode::<Members<'_>>(events.get())? {
             let (offset, event) = self.object(event.get())?;
-            entries.extend(arm_event(&name, &event).map(|new| (offset, new)));
+            entries.extend(arm_event(name, &event).map(|new| (offset, new)));
         }
-        let groups: Value =
-            members.get("groups").map_or(Ok(Value::Null), |groups| self.decode(groups.get()))?;
+        let groups = metric_groups(members);
         let metrics: Option<Members<'_>> =
             members.get("metrics").map(|all| self.decode(all.get())).transpose()?;
-        for (name, metric) in metrics.unwrap_or_default() {
+        for (name, metric) in &metrics.unwrap_or_default() {
             let (offset, metric) = self.object(metric.get())?;
-            entries.push((offset, arm_metric(&name, &metric, &groups["metrics"])));
+            entries.push((offset, arm_metric(name, &metric, &groups)));
         }
         Ok(Document { audience: Audience::ArmCore { implementer, part, version }, entries })
     }
@@ -163,10 +158,18 @@ fn arm_event(name: &str, event: &Object) -> Option<Object> {
     Some(new)
 }
 
-fn arm_metric(name: &str, metric: &Object, groups: &Value) -> Object {
-    let has_it =
-        |group: &Value| group["metrics"].as_array().is_some_and(|all| all.iter().any(|one| one == name));
-    let groups = groups.as_object().into_iter().flatten().filter(|(_, group)| has_it(group));
+/// The groups of a telemetry file, each with the names of its metrics. What has another shape is passed over.
+fn metric_groups(file: &Members<'_>) -> Vec<(String, Vec<String>)> {
+    fn inside<'a>(value: Option<&&'a RawValue>) -> Members<'a> {
+        value.and_then(|value| serde_json::from_str(value.get()).ok()).unwrap_or_default()
+    }
+    let names_in = |group| serde_json::from_str(inside(Some(group)).get("metrics")?.get()).ok();
+    let groups = inside(inside(file.get("groups")).get("metrics"));
+    groups.iter().filter_map(|(name, group)| Some((name.clone(), names_in(group)?))).collect()
+}
+
+fn arm_metric(name: &str, metric: &Object, groups: &[(String, Vec<String>)]) -> Object {
+    let groups = groups.iter().filter(|(_, metrics)| metrics.iter().any(|member| member == name));
     let mut new = Object::default();
     new.set("metricname", name);
     new.set("metricexpr", metric.text("formula").unwrap_or_default());

@@ -1,5 +1,7 @@
 //! Vendors' event names: the embedded tables, and a user's events directory over them.
 
+mod built;
+pub(crate) mod by_unit;
 pub(crate) mod cpuid;
 mod document;
 mod encoding;
@@ -10,13 +12,16 @@ pub(crate) mod packed;
 pub(crate) mod packed_metrics;
 pub(crate) mod row;
 mod upstream;
+pub(crate) mod wording;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use by_unit::UnitEvents;
 use metric_row::MetricRow;
 use overlay::Overlay;
-use packed::{Packed, Record};
+use packed::{Namesakes, Packed, Record};
 use row::Row;
+use wording::Wording;
 
 /// The folder of `pmu-events/` for an architecture as `uname -m` or Rust names it.
 pub(crate) fn table_arch(arch: &str) -> &str {
@@ -31,23 +36,24 @@ pub(crate) fn table_arch(arch: &str) -> &str {
     folders.iter().find(|(prefix, _)| arch.starts_with(prefix)).map_or(arch, |(_, folder)| folder)
 }
 
+/// Whether `name` is like `inst_retired.any`, as only vendors' names are.
+#[inline]
+pub(crate) fn is_dotted(name: &str) -> bool {
+    name.as_bytes().contains(&b'.')
+}
+
 /// An event's name in lower case, ready to be looked up in several tables.
 #[derive(Clone, Copy)]
 pub(crate) struct Name<'a> {
     pub text: &'a str,
-    hash: u32,
-    /// Whether it is like `inst_retired.any`, as only vendors' names are.
+    pub embedded: Namesakes,
+
     pub is_dotted: bool,
 }
 
 impl<'a> From<&'a str> for Name<'a> {
-    #[inline]
     fn from(text: &'a str) -> Self {
-        Name {
-            text,
-            hash: row::hash(text),
-            is_dotted: text.bytes().fold(false, |found, byte| found | (byte == b'.')),
-        }
+        Name { text, embedded: Namesakes::of(text), is_dotted: is_dotted(text) }
     }
 }
 
@@ -59,26 +65,19 @@ pub(crate) enum Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    pub(crate) fn row(self) -> Row<&'a str> {
+    /// Its facts. The name and the terms may be left out.
+    pub(crate) fn details(self) -> Row<&'a str> {
         match self {
-            Entry::Packed(record) => record.row(),
+            Entry::Packed(record) => record.details(),
             Entry::Loaded(row) => row.borrowed(),
         }
     }
 
     #[inline]
-    pub(crate) fn name(self) -> &'a str {
+    pub(crate) fn wording(self) -> Wording<'a> {
         match self {
-            Entry::Packed(record) => record.name(),
-            Entry::Loaded(row) => &row.name,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn terms(self) -> &'a str {
-        match self {
-            Entry::Packed(record) => record.terms(),
-            Entry::Loaded(row) => &row.terms,
+            Entry::Packed(record) => Wording::Packed(record),
+            Entry::Loaded(row) => Wording::Text { name: &row.name, terms: &row.terms },
         }
     }
 
@@ -86,7 +85,7 @@ impl<'a> Entry<'a> {
     #[inline]
     pub(crate) fn unit(self) -> (&'a str, &'a str) {
         match self {
-            Entry::Packed(record) => (record.pmu(), record.compat()),
+            Entry::Packed(record) => record.unit(),
             Entry::Loaded(row) => (&row.pmu, &row.compat),
         }
     }
@@ -110,13 +109,14 @@ pub(crate) struct Table {
     /// Sorted by name.
     overlay: Option<Arc<Overlay>>,
     cpuid: Option<Box<str>>,
+    by_unit: Arc<OnceLock<Vec<UnitEvents>>>,
 }
 
 impl Table {
     pub(crate) fn new(arch: &str, cpuid: Option<&str>, overlay: Option<Arc<Overlay>>) -> Self {
         let model = cpuid.and_then(cpuid::table_for).and_then(Packed::named).unwrap_or_default();
         let system = Packed::named(&format!("{}/system", table_arch(arch))).unwrap_or_default();
-        Table { model, system, overlay, cpuid: cpuid.map(Box::from) }
+        Table { model, system, overlay, cpuid: cpuid.map(Box::from), by_unit: Arc::default() }
     }
 
     /// Whether the two have the same content.
@@ -150,12 +150,7 @@ impl Table {
         rows
     }
 
-    fn overlay(&self) -> &[Row<String>] {
-        self.overlay.as_ref().map_or(&[], |overlay| &overlay.events)
-    }
-
     /// The first event called `name` whose `pmu` and `compat` suit the caller.
-    #[inline]
     pub(crate) fn find(
         &self,
         name: Name<'_>,
@@ -169,31 +164,35 @@ impl Table {
                 return Some(Entry::Loaded(row));
             }
         }
-        let mut suits = |record: Record| suits(record.pmu(), record.compat());
-        self.system.find(name, &mut suits).or_else(|| self.model.find(name, suits)).map(Entry::Packed)
-    }
-
-    /// The events for each `pmu` and `compat`, by name. Of two with one name, the one in the earlier list holds.
-    pub(crate) fn by_unit(&self) -> Vec<Vec<Entry<'_>>> {
-        let mut all: Vec<Vec<Entry<'_>>> = Vec::new();
-        let loaded = self.overlay().iter().map(Entry::Loaded);
-        let sources: [&mut dyn Iterator<Item = Entry<'_>>; 3] = [
-            &mut { loaded },
-            &mut self.system.records().map(Entry::Packed),
-            &mut self.model.records().map(Entry::Packed),
-        ];
-        for source in sources {
-            let mut lists: Vec<((&str, &str), Vec<Entry<'_>>)> = Vec::new();
-            for entry in source {
-                let unit = entry.unit();
-                // Events come in runs of one PMU.
-                match lists.iter_mut().rfind(|(known, _)| *known == unit) {
-                    Some((_, list)) => list.push(entry),
-                    None => lists.push((unit, vec![entry])),
+        for table in [self.system, self.model] {
+            for entry in table.among(name.embedded).map(Entry::Packed) {
+                let (unit, compat) = entry.unit();
+                if suits(unit, compat) {
+                    return Some(entry);
                 }
             }
-            all.extend(lists.into_iter().map(|(_, list)| list));
         }
-        all
+        None
+    }
+
+    /// The event called `name`, if there is only one, it is for any core, and no events directory has a say.
+    #[inline]
+    pub(crate) fn only_of_cores(&self, name: Name<'_>) -> Option<Entry<'_>> {
+        let mut own = self.model.among(name.embedded);
+        let record = own.next().filter(|record| record.is_for_any_core())?;
+        let has_rival = own.next().is_some()
+            || self.overlay.is_some()
+            || self.system.among(name.embedded).next().is_some();
+        (!has_rival).then_some(Entry::Packed(record))
+    }
+
+    /// The events for each `pmu` and `compat`. Of two with one name, the one in the earlier list holds.
+    pub(crate) fn by_unit(&self) -> &[UnitEvents] {
+        self.by_unit.get_or_init(|| {
+            let mut lists = self.overlay.as_ref().map_or(Vec::new(), UnitEvents::of_overlay);
+            lists.append(&mut UnitEvents::of_embedded(self.system));
+            lists.append(&mut UnitEvents::of_embedded(self.model));
+            lists
+        })
     }
 }

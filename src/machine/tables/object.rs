@@ -2,25 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::row::number;
 
+/// The members of a JSON object, as they are written.
+pub(crate) type Members<'a> = BTreeMap<String, &'a RawValue>;
+
 /// Its keys are in lower case, and its values are text that is not empty.
 #[derive(Debug, Default)]
-pub(crate) struct Object(BTreeMap<String, String>);
+pub(crate) struct Object(Vec<(String, String)>);
 
 impl Object {
     pub(crate) fn parse(json: &str) -> Result<Self, String> {
-        let members: BTreeMap<String, Value> =
-            serde_json::from_str(json).map_err(|_| "each entry of the list must be a JSON object")?;
+        let no_object = |_| "each entry of the list must be a JSON object";
         let mut object = Object::default();
-        for (key, value) in members {
-            match value {
-                Value::Null => {}
-                Value::String(text) => object.set(&key, &text),
-                Value::Bool(flag) => object.set(&key, if flag { "1" } else { "0" }),
-                other => object.set(&key, &other.to_string()),
+        for (key, value) in &serde_json::from_str::<Members<'_>>(json).map_err(no_object)? {
+            match value.get() {
+                "null" => {}
+                "true" => object.set(key, "1"),
+                "false" => object.set(key, "0"),
+                text if text.starts_with('"') => {
+                    object.set(key, &serde_json::from_str::<String>(text).map_err(no_object)?)
+                }
+                other => object.set(key, other),
             }
         }
         Ok(object)
@@ -28,16 +33,18 @@ impl Object {
 
     pub(crate) fn set(&mut self, key: &str, text: &str) {
         if !text.trim().is_empty() {
-            self.0.insert(key.trim().to_ascii_lowercase(), text.trim().to_owned());
+            self.0.push((key.trim().to_ascii_lowercase(), text.trim().to_owned()));
         }
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.0.iter().map(|(key, _)| key.as_str())
     }
 
+    /// Of two values for one key, the later holds.
+    #[inline(never)]
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.0.iter().rfind(|(known, _)| known == key).map(|(_, text)| text.as_str())
     }
 
     pub(crate) fn is(&self, key: &str, word: &str) -> bool {

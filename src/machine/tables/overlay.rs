@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::metric_row::MetricRow;
-use super::packed::Packed;
+use super::packed::{Packed, Record};
 use super::row::Row;
 use super::upstream::{self, Context, Definitions, Fault};
 use super::{cpuid, table_arch};
@@ -38,7 +38,7 @@ pub(crate) fn load(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Overl
 }
 
 fn embedded_events(table: Option<&str>) -> impl Iterator<Item = Row<String>> {
-    table.and_then(Packed::named).into_iter().flat_map(Packed::records).map(|record| record.row().owned())
+    table.and_then(Packed::named).into_iter().flat_map(Packed::positions).map(|at| Record::at(at).row())
 }
 
 fn context_for(arch: &str, cpuid: Option<&str>) -> Context {

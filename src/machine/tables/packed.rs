@@ -1,111 +1,224 @@
-//! Searches the tables that `build.rs` packed, where they lie.
+//! Searches the event tables that the build script packed, where they lie.
 //!
-//! Each file is an array of little-endian words, of 32 bits but for the numbers of entries, which have 16.
-//! A string is an offset into the pool above an 8-bit length. What several tables have is stored once.
+//! Every dependent carries them, so whatever repeats is stored once: events from table to table, and the beginnings
+//! of names. `mem_load_retired.l3_miss` is `miss` behind the beginning `mem_load_retired.l3_`, which is in turn `l3_`
+//! behind `mem_load_retired.`.
 //!
-//! | File | One entry for each | Words |
+//! | File | One entry for each | Holds |
 //! |---|---|---|
-//! | `models` | table, by name | name, first slot, end |
-//! | `slots` | slot of a table's hash table | the number of a record, unless it is free |
-//! | `records` | distinct event, by name, PMU and compat | name, the numbers of its terms and of its details |
-//! | `terms` | distinct list of terms | the list |
-//! | `details` | distinct set of details | period, flags, PMU, counters, scale, unit, topic, compat |
+//! | `records` | distinct event, by name, PMU and compat | The beginning and the end of its name, its terms, its kind |
+//! | `slots` | slot of a hash table of names | The first record of that name, or none |
+//! | `beginnings` | shared beginning | Its own beginning or none, and its end |
+//! | `terms` | distinct list of terms | See [`Terms`] |
+//! | `kinds` | distinct pair of these two | Details, and a set of tables |
+//! | `details` | distinct set of details | Period, two flags, PMU, compat, counters, scale, unit, topic |
+//! | `sets` | distinct set of tables | A bit for each table |
+//! | `tables` | table, by name | Its name |
+//! | `words`, `fields` | piece of text | The text; `word-ends` and `field-ends` say where each ends |
 
-use super::Name;
-use super::row::{self, Row};
+use super::built::{Number, built, extent, position};
+use super::row::{self, ANY_CORE, LAST_TERM, NONE, Row, TERMS_AS_TEXT};
 
-macro_rules! words {
-    ($file:literal) => {
-        include_bytes!(concat!(env!("OUT_DIR"), "/", $file)).as_chunks().0
-    };
+static RECORDS: &[[Number; 4]] = built!(bytes "event-records.bin").as_chunks().0.as_chunks().0;
+static SLOTS: &[Number] = built!(bytes "event-slots.bin").as_chunks().0;
+static BEGINNINGS: &[[Number; 2]] = built!(bytes "event-beginnings.bin").as_chunks().0.as_chunks().0;
+static TERMS: &[u8] = built!(bytes "event-terms.bin");
+static KINDS: &[[Number; 2]] = built!(bytes "event-kinds.bin").as_chunks().0.as_chunks().0;
+static DETAILS: &[[Number; 9]] = built!(bytes "event-details.bin").as_chunks().0.as_chunks().0;
+static TABLES: &[Number] = built!(bytes "event-tables.bin").as_chunks().0;
+static SETS: &[u8] = built!(bytes "event-sets.bin");
+static WORDS: &str = built!(text "event-words.txt");
+static WORD_ENDS: &[[u8; 4]] = built!(bytes "event-word-ends.bin").as_chunks().0;
+static FIELDS: &str = built!(text "event-fields.txt");
+static FIELD_ENDS: &[[u8; 4]] = built!(bytes "event-field-ends.bin").as_chunks().0;
+
+#[inline]
+fn word(number: Number) -> &'static str {
+    &WORDS[extent(WORD_ENDS, number)]
 }
 
-type Word = [u8; 4];
-
-static MODELS: &[[Word; 3]] = words!("models.bin").as_chunks().0;
-static SLOTS: &[[u8; 2]] = words!("slots.bin");
-static RECORDS: &[[Word; 2]] = words!("records.bin").as_chunks().0;
-static TERMS: &[Word] = words!("terms.bin");
-static DETAILS: &[[Word; 8]] = words!("details.bin").as_chunks().0;
-static STRINGS: &str = include_str!(concat!(env!("OUT_DIR"), "/strings.txt"));
-
-fn number(word: Word) -> usize {
-    u32::from_le_bytes(word) as usize
+/// Appends the name that has this beginning and end.
+fn push_name([beginning, end]: [Number; 2], text: &mut String) {
+    if beginning != NONE {
+        push_name(BEGINNINGS[position(beginning)], text);
+    }
+    text.push_str(word(end));
 }
 
 #[inline]
-fn string(reference: Word) -> &'static str {
-    let (offset, len) = (number(reference) >> 8, number(reference) & 0xff);
-    // Not `""`, whose dangling address sends glibc's AVX-512 `memcmp` down a slow path.
-    if len == 0 { &STRINGS[..0] } else { &STRINGS[offset..offset + len] }
+fn is_name([mut beginning, mut end]: [Number; 2], name: &str) -> bool {
+    let mut rest = name.as_bytes();
+    while let Some(before) = rest.strip_suffix(&WORDS.as_bytes()[extent(WORD_ENDS, end)]) {
+        if beginning == NONE {
+            return before.is_empty();
+        }
+        rest = before;
+        [beginning, end] = BEGINNINGS[position(beginning)];
+    }
+    false
 }
 
 /// One embedded event, whose facts are unpacked only when they are needed.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Record(&'static [Word; 2]);
+pub(crate) struct Record(&'static [Number; 4]);
 
 impl Record {
-    #[inline]
-    fn in_slot(slot: [u8; 2]) -> Option<Record> {
-        (slot != row::FREE_SLOT).then(|| Record(&RECORDS[usize::from(u16::from_le_bytes(slot))]))
+    pub(super) fn at(position: usize) -> Record {
+        Record(&RECORDS[position])
     }
 
     #[inline]
-    fn details(self) -> &'static [Word; 8] {
-        &DETAILS[number(self.0[1]) >> 16]
+    fn name(self) -> [Number; 2] {
+        [self.0[0], self.0[1]]
     }
 
     #[inline]
-    pub(crate) fn name(self) -> &'static str {
-        string(self.0[0])
+    fn kind(self) -> [Number; 2] {
+        KINDS[position(self.0[3])]
     }
 
     #[inline]
-    pub(crate) fn pmu(self) -> &'static str {
-        string(self.details()[2])
+    fn stored_details(self) -> &'static [Number; 9] {
+        &DETAILS[position(self.kind()[0])]
+    }
+
+    pub(crate) fn push_name(self, text: &mut String) {
+        push_name(self.name(), text);
     }
 
     #[inline]
-    pub(crate) fn compat(self) -> &'static str {
-        string(self.details()[7])
+    pub(crate) fn terms(self) -> Terms<'static> {
+        match &TERMS[2 * position(self.0[2])..] {
+            &[TERMS_AS_TEXT, low, high, ..] => Terms::Text(word([low, high])),
+            bytes => Terms::Numbers(Numbers(bytes)),
+        }
+    }
+
+    /// Its `pmu` and `compat`.
+    #[inline]
+    pub(crate) fn unit(self) -> (&'static str, &'static str) {
+        let [_, _, _, pmu, compat, ..] = *self.stored_details();
+        (word(pmu), word(compat))
     }
 
     #[inline]
-    pub(crate) fn terms(self) -> &'static str {
-        string(TERMS[number(self.0[1]) & 0xffff])
+    pub(super) fn is_for_any_core(self) -> bool {
+        let [_, _, _, pmu, ..] = *self.stored_details();
+        word(pmu) == ANY_CORE
     }
 
+    #[inline]
     pub(crate) fn has_scale(self) -> bool {
-        number(self.details()[4]) & 0xff != 0
+        let [.., scale, _, _] = *self.stored_details();
+        !extent(WORD_ENDS, scale).is_empty()
     }
 
     pub(crate) fn is_deprecated(self) -> bool {
-        number(self.details()[1]) & 2 != 0
+        let [_, _, [_, deprecated], ..] = *self.stored_details();
+        deprecated != 0
     }
 
     /// Its period, and whether its count needs more than adding up.
     #[inline]
     pub(crate) fn period_and_measure(self) -> (u32, bool) {
-        let [period, flags, ..] = *self.details();
-        (u32::from_le_bytes(period), number(flags) & 1 != 0 || self.has_scale())
+        let [[a, b], [c, d], [per_package, _], ..] = *self.stored_details();
+        (u32::from_le_bytes([a, b, c, d]), per_package != 0 || self.has_scale())
     }
 
-    pub(crate) fn row(self) -> Row<&'static str> {
-        let [period, flags, pmu, counters, scale, unit, topic, compat] = *self.details();
+    /// All but its name and terms.
+    pub(crate) fn details(self) -> Row<&'static str> {
+        let [_, _, [per_package, _], pmu, compat, counters, scale, unit, topic] = *self.stored_details();
         Row {
-            name: self.name(),
-            pmu: string(pmu),
-            terms: self.terms(),
-            period: u32::from_le_bytes(period),
-            counters: string(counters),
-            scale: string(scale),
-            unit: string(unit),
-            per_package: number(flags) & 1 != 0,
+            pmu: word(pmu),
+            period: self.period_and_measure().0,
+            counters: word(counters),
+            scale: word(scale),
+            unit: word(unit),
+            per_package: per_package != 0,
             deprecated: self.is_deprecated(),
-            topic: string(topic),
-            compat: string(compat),
-            description: "",
+            topic: word(topic),
+            compat: word(compat),
+            ..Row::default()
         }
+    }
+
+    pub(super) fn row(self) -> Row<String> {
+        let mut row = self.details().owned();
+        self.push_name(&mut row.name);
+        self.terms().push_to(&mut row.terms);
+        row
+    }
+}
+
+/// An event's terms. An embedded list starts at an even offset, half of which is its number.
+#[derive(Clone, Copy)]
+pub(crate) enum Terms<'a> {
+    /// Each is a byte for its field, marked if it is the last, and its value in LEB128.
+    Numbers(Numbers),
+    /// The few embedded ones that are not all of the form `field=0x1f` are a mark and the number of a word.
+    Text(&'a str),
+}
+
+impl Terms<'_> {
+    /// Appends them as their table has them.
+    pub(crate) fn push_to(self, text: &mut String) {
+        let numbers = match self {
+            Terms::Numbers(numbers) => numbers,
+            Terms::Text(terms) => return text.push_str(terms),
+        };
+        for (field, value) in numbers {
+            text.extend([field, "=0x"]);
+            // A list of events has thousands, for which `write!` is too slow.
+            let digits = (0..=value.checked_ilog2().unwrap_or(0) / 4).rev().map(|at| value >> (4 * at) & 0xf);
+            digits.for_each(|digit| text.push(char::from(b"0123456789abcdef"[digit as usize])));
+            text.push(',');
+        }
+        text.pop();
+    }
+}
+
+/// Fields and their values.
+#[derive(Clone, Copy)]
+pub(crate) struct Numbers(&'static [u8]);
+
+impl Iterator for Numbers {
+    type Item = (&'static str, u64);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (&field, mut rest) = self.0.split_first()?;
+        let (mut value, mut shift) = (0, 0);
+        while let Some(&byte) = rest.split_off_first() {
+            value |= u64::from(byte & 0x7f) << shift;
+            shift += 7;
+            if byte < 0x80 {
+                break;
+            }
+        }
+        self.0 = if field & LAST_TERM == 0 { rest } else { &[] };
+        Some((&FIELDS[extent(FIELD_ENDS, [field & !LAST_TERM, 0])], value))
+    }
+}
+
+/// The events of one name, in all tables.
+#[derive(Clone, Copy)]
+pub(crate) struct Namesakes(&'static [[Number; 4]]);
+
+impl Namesakes {
+    #[inline]
+    pub(super) fn of(name: &str) -> Namesakes {
+        for slot in row::slots(name, SLOTS.len()) {
+            if SLOTS[slot] == NONE {
+                break;
+            }
+            let from_first = &RECORDS[position(SLOTS[slot])..];
+            let first = Record(&from_first[0]).name();
+            if is_name(first, name) {
+                let count = from_first.iter().take_while(|record| Record(record).name() == first).count();
+                return Namesakes(&from_first[..count]);
+            }
+        }
+        Namesakes(&[])
     }
 }
 
@@ -114,38 +227,66 @@ impl Record {
 pub(crate) struct Packed {
     /// Its path in `pmu-events/`, such as `x86/alderlake`.
     pub name: &'static str,
-    slots: &'static [[u8; 2]],
+    /// `None` for the empty table.
+    number: Option<usize>,
 }
 
 impl Packed {
-    fn unpack(&[name, first, end]: &[Word; 3]) -> Packed {
-        Packed { name: string(name), slots: &SLOTS[number(first)..number(end)] }
-    }
-
     pub(crate) fn all() -> impl Iterator<Item = Packed> {
-        MODELS.iter().map(Self::unpack)
+        TABLES.iter().enumerate().map(|(number, &name)| Packed { name: word(name), number: Some(number) })
     }
 
     pub(crate) fn named(name: &str) -> Option<Packed> {
-        MODELS.binary_search_by_key(&name, |model| string(model[0])).ok().map(|at| Self::unpack(&MODELS[at]))
+        Self::all().find(|table| table.name == name)
     }
 
-    /// The first event called `name` that suits the caller.
     #[inline]
-    pub(crate) fn find(&self, name: Name<'_>, mut suits: impl FnMut(Record) -> bool) -> Option<Record> {
-        for slot in row::slots(name.hash, self.slots.len()) {
-            let record = Record::in_slot(self.slots[slot])?;
-            if record.name() == name.text && suits(record) {
-                return Some(record);
+    fn has(self, record: Record) -> bool {
+        let set = position(record.kind()[1]) * TABLES.len().div_ceil(8);
+        self.number.is_some_and(|number| SETS[set + number / 8] >> (number % 8) & 1 != 0)
+    }
+
+    /// Its events among `namesakes`.
+    #[inline]
+    pub(crate) fn among(self, namesakes: Namesakes) -> impl Iterator<Item = Record> {
+        namesakes.0.iter().map(Record).filter(move |&record| self.has(record))
+    }
+
+    /// Where its events are, by name.
+    pub(super) fn positions(self) -> impl Iterator<Item = usize> {
+        let end = if self.number.is_none() { 0 } else { RECORDS.len() };
+        (0..end).filter(move |&position| self.has(Record::at(position)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_table_unpacks_to_its_file_and_finds_its_names() {
+        for table in Packed::all() {
+            let path = format!("{}/pmu-events/{}.tsv", env!("CARGO_MANIFEST_DIR"), table.name);
+            let file = std::fs::read_to_string(path).unwrap();
+            let lines = file.lines().filter(|line| !line.starts_with('#'));
+            let rows: Vec<_> = lines.map(|line| Row::parse(line).unwrap().owned()).collect();
+            let unpacked: Vec<_> = table.positions().map(|position| Record::at(position).row()).collect();
+            assert!(unpacked == rows, "{}", table.name);
+            for namesakes in rows.chunk_by(|a, b| a.name == b.name) {
+                let found = table.among(Namesakes::of(&namesakes[0].name)).map(Record::row);
+                assert_eq!(found.collect::<Vec<_>>(), namesakes);
             }
         }
-        None
+        assert!(Packed::all().count() > 90);
     }
 
-    /// By name.
-    pub(crate) fn records(self) -> impl Iterator<Item = Record> {
-        let mut slots = self.slots.to_vec();
-        slots.sort_unstable_by_key(|&slot| u16::from_le_bytes(slot));
-        slots.into_iter().map_while(Record::in_slot)
+    #[test]
+    fn a_part_of_a_name_is_not_that_name() {
+        let record = Record(&Namesakes::of("mem_load_retired.l3_miss").0[0]);
+        for other in
+            ["", "miss", "em_load_retired.l3_miss", "xmem_load_retired.l3_miss", "mem_load_retired.l2_miss"]
+        {
+            assert!(!is_name(record.name(), other), "{other}");
+        }
     }
 }

@@ -1,7 +1,7 @@
-//! Unpacks the metric tables that `build.rs` packed.
+//! Unpacks the metric tables that the build script packed.
 //!
-//! Formulas repeat from CPU to CPU, and their words within them, so each is stored once. The files hold no pointers,
-//! and only [`table`] refers to them: they cost nothing at start-up, and a program that never calls it lacks them.
+//! Formulas repeat from CPU to CPU, and their words within them, so each is stored once. Only [`table`] refers to
+//! the files, so a program that never calls it lacks them.
 //!
 //! | File | Holds |
 //! |---|---|
@@ -14,27 +14,15 @@
 
 use std::ops::Range;
 
+use super::built::{built, extent};
 use super::metric_row::MetricRow;
 
-macro_rules! built {
-    ($include:ident, $file:literal) => {
-        $include!(concat!(env!("OUT_DIR"), "/", $file))
-    };
-}
-
-static WORDS: &str = built!(include_str, "metric-words.txt");
-static WORD_ENDS: &[[u8; 4]] = built!(include_bytes, "metric-word-ends.bin").as_chunks().0;
-static PIECES: &[[u8; 2]] = built!(include_bytes, "metric-pieces.bin").as_chunks().0;
-static PIECE_ENDS: &[[u8; 4]] = built!(include_bytes, "metric-piece-ends.bin").as_chunks().0;
-static LINES: &[[[u8; 2]; 3]] = built!(include_bytes, "metric-lines.bin").as_chunks().0.as_chunks().0;
-static TABLES: &str = built!(include_str, "metric-tables.txt");
-
-/// Where the item `number` lies, given where each item ends.
-fn extent(ends: &[[u8; 4]], number: [u8; 2]) -> Range<usize> {
-    let end = |index: usize| u32::from_le_bytes(ends[index]) as usize;
-    let index = usize::from(u16::from_le_bytes(number));
-    index.checked_sub(1).map_or(0, end)..end(index)
-}
+static WORDS: &str = built!(text "metric-words.txt");
+static WORD_ENDS: &[[u8; 4]] = built!(bytes "metric-word-ends.bin").as_chunks().0;
+static PIECES: &[[u8; 2]] = built!(bytes "metric-pieces.bin").as_chunks().0;
+static PIECE_ENDS: &[[u8; 4]] = built!(bytes "metric-piece-ends.bin").as_chunks().0;
+static LINES: &[[[u8; 2]; 3]] = built!(bytes "metric-lines.bin").as_chunks().0.as_chunks().0;
+static TABLES: &str = built!(text "metric-tables.txt");
 
 /// Each table's name, such as `x86/alderlake`, and its lines.
 pub(crate) fn tables() -> impl Iterator<Item = (&'static str, Range<usize>)> {

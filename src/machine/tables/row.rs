@@ -1,6 +1,6 @@
 //! One vendor event, and its line in a `pmu-events/` file.
 //!
-//! `build.rs` and the importer compile this file too, so it uses nothing else of the crate.
+//! The build script and the importer compile this file too, so it uses nothing else of the crate.
 
 /// The `pmu` of an event that belongs to every core PMU.
 pub(crate) const ANY_CORE: &str = "core";
@@ -36,7 +36,7 @@ impl<'a> Row<&'a str> {
         (self.name, self.pmu, self.compat)
     }
 
-    #[allow(dead_code, reason = "for build.rs")]
+    #[allow(dead_code, reason = "for the build script")]
     pub(crate) fn parse(line: &'a str) -> Result<Self, String> {
         let mut cells = line.split('\t');
         let mut next = || cells.next().unwrap_or("");
@@ -147,18 +147,25 @@ pub(crate) fn split_scale(text: &str) -> Option<(&str, &str)> {
     Some((&text[..end], text[end..].trim()))
 }
 
-/// What a slot of a packed table holds in place of an event's number.
-pub(crate) const FREE_SLOT: [u8; 2] = [0xff; 2];
+/// What the packed tables have in place of a number where there is none.
+pub(crate) const NONE: [u8; 2] = [0xff; 2];
 
-/// Where to look for `hash` in a packed table of `count` slots, in order.
+/// What a packed list of terms starts with if it is kept as text. Fields have lower numbers.
+pub(crate) const TERMS_AS_TEXT: u8 = 0x7f;
+
+/// The bit that marks the last field of a packed list of terms.
+pub(crate) const LAST_TERM: u8 = 0x80;
+
+/// Where to look for `name` in a hash table of `count` slots, in order.
 #[inline]
-pub(crate) fn slots(hash: u32, count: usize) -> impl Iterator<Item = usize> {
-    let first = ((u64::from(hash) * count as u64) >> 32) as usize;
+pub(crate) fn slots(name: &str, count: usize) -> impl Iterator<Item = usize> + use<> {
+    let first = ((u64::from(hash(name)) * count as u64) >> 32) as usize;
     (first..count).chain(0..first)
 }
 
 /// A name's hash. It takes eight bytes a step, and is the same on every host.
-pub(crate) fn hash(name: &str) -> u32 {
+#[inline]
+fn hash(name: &str) -> u32 {
     let mix = |state: u64, word: u64| (state.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let (words, rest) = name.as_bytes().as_chunks::<8>();
     let short = || rest.iter().fold(0, |tail, &byte| tail << 8 | u64::from(byte));

@@ -1,5 +1,7 @@
 //! Gives each event a counter of its own, or finds the events that have too few between them.
 
+use crate::base::sorting;
+
 use super::rules::{Counters, GENERAL};
 
 /// Whether each of `wants` can have one of its counters. If not: a set of counters that more events are confined to
@@ -32,7 +34,7 @@ fn make_room(event: usize, wants: &[Counters], holders: &mut [Option<usize>], tr
 /// fixed counter or else its lowest free one, and never go back.
 pub(super) fn first_fit_succeeds(wants: &[Counters]) -> bool {
     let mut wants = wants.to_vec();
-    wants.sort_by_key(|counters| counters.count_ones());
+    sorting::sort_by_key(&mut wants, |counters| counters.count_ones());
     let take = |used: Counters, counters: Counters| {
         let free = counters & !used;
         let choice = if free & !GENERAL != 0 { free & !GENERAL } else { free };

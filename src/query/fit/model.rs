@@ -7,6 +7,7 @@ use super::rules::{self, Counters, GENERAL, Section, first};
 use crate::base::attr::Field;
 use crate::base::attr::abi::kind;
 use crate::base::generic::Generic;
+use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::compile::id::EventId;
 use crate::compile::ir::Resolved;
@@ -273,8 +274,7 @@ fn register_shortage(demands: &[&Demand]) -> Option<Finding> {
         distinct.push((choices, extra.value));
     }
     // Events that want the same value share a register.
-    distinct.sort_unstable();
-    distinct.dedup();
+    let distinct = sorting::distinct(distinct);
     let scarce = matching::assign(&distinct.iter().map(|&(choices, _)| choices).collect::<Vec<_>>()).err()?;
     let kind = names[scarce.trailing_zeros() as usize].trim_end_matches(|c: char| c.is_ascii_digit());
     let scarcity = Scarcity::Registers { kind, count: scarce.count_ones() };

@@ -3,6 +3,8 @@
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::sorting;
+use crate::machine::tables::by_unit::Spelled;
+
 use crate::machine::tables::Entry;
 use crate::machine::tables::row::Row;
 
@@ -38,9 +40,9 @@ impl Source {
 pub struct Listed<'a> {
     pub(super) source: Source,
     pub(super) pmu: &'a str,
-    pub(super) units: usize,
+    pub(super) units: u32,
     /// A machine has thousands of vendor events, whose facts stay where they are.
-    pub(super) entry: Option<Entry<'a>>,
+    pub(super) vendors: Option<Spelled<'a>>,
     pub(super) own: Option<Box<Facts>>,
 }
 
@@ -61,14 +63,18 @@ impl Facts {
 }
 
 impl Listed<'_> {
+    fn entry(&self) -> Option<Entry<'_>> {
+        self.vendors.map(Spelled::entry)
+    }
+
     fn row(&self) -> Row<&str> {
-        self.entry.map(Entry::row).unwrap_or_default()
+        self.entry().map(Entry::details).unwrap_or_default()
     }
 
     /// Its name.
     #[inline]
     pub fn name(&self) -> &str {
-        self.own.as_ref().map_or_else(|| self.entry.map_or("", Entry::name), |own| &own.name)
+        self.own.as_ref().map_or_else(|| self.vendors.map_or("", Spelled::name), |own| &own.name)
     }
 
     /// Its other spellings. Those of cache events are too many to give.
@@ -96,13 +102,13 @@ impl Listed<'_> {
 
     /// How many units of the PMU have it.
     pub fn unit_count(&self) -> usize {
-        self.units
+        self.units as usize
     }
 
     /// Its encoding: terms such as `event=0xd1,umask=0x20`, or `type:config` for a generic event or a tracepoint.
     #[inline]
     pub fn encoding(&self) -> &str {
-        self.own.as_ref().map_or_else(|| self.entry.map_or("", Entry::terms), |own| &own.terms)
+        self.own.as_ref().map_or_else(|| self.vendors.map_or("", Spelled::terms), |own| &own.terms)
     }
 
     /// What to multiply its count by to get [`unit`](Self::unit)s.
@@ -122,7 +128,7 @@ impl Listed<'_> {
 
     /// The vendor's description if an events directory supplies it, or nothing.
     pub fn description(&self) -> &str {
-        match self.entry {
+        match self.entry() {
             Some(Entry::Loaded(row)) => &row.description,
             _ => "",
         }
@@ -140,7 +146,7 @@ impl Listed<'_> {
 
     /// Whether the vendor advises against it.
     pub fn is_deprecated(&self) -> bool {
-        match self.entry {
+        match self.entry() {
             Some(Entry::Packed(record)) => record.is_deprecated(),
             _ => self.row().deprecated,
         }
@@ -187,16 +193,21 @@ pub struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub(super) fn joined(parts: Vec<Self>) -> Self {
-        let events = Vec::with_capacity(parts.iter().map(|part| part.events.len()).sum());
-        let mut whole = Listing { events, ..Listing::default() };
-        for part in parts {
-            whole.events.extend(part.events);
-            whole.pmus.extend(part.pmus);
-            whole.notes.extend(part.notes);
-        }
-        sorting::sort_by_key(&mut whole.events, |event| event.source);
-        whole
+    pub(super) fn joined(parts: &[Self]) -> Self {
+        let mut notes: Vec<Diagnostic> = parts.iter().flat_map(Self::notes).cloned().collect();
+        notes.dedup_by(|a, b| a.message() == b.message());
+        let pmus = parts.iter().flat_map(Self::pmus).cloned().collect();
+        Listing { events: Self::events_of(parts).into_iter().cloned().collect(), pmus, notes }
+    }
+
+    /// The events of all `parts` of a list, in the order of the whole.
+    pub(crate) fn events_of(parts: &[Self]) -> Vec<&Listed<'a>> {
+        let runs = parts.iter().flat_map(|part| part.events.chunk_by(|a, b| a.source == b.source));
+        let mut runs = Vec::from_iter(runs);
+        sorting::sort_by_key(&mut runs, |run| run[0].source);
+        let mut events = Vec::with_capacity(runs.iter().map(|run| run.len()).sum());
+        runs.into_iter().for_each(|run| events.extend(run));
+        events
     }
 
     /// The events, by source and PMU.

@@ -4,7 +4,6 @@ pub(crate) mod listing;
 mod wanted;
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use listing::{Facts, Listed, ListedPmu, Listing, Source};
 use wanted::Wanted;
@@ -14,15 +13,29 @@ use crate::base::attr::abi::kind;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result, Severity};
 use crate::base::generic::{Generic, Tool};
-use crate::base::parallel;
+use crate::base::sorting;
 use crate::compile::lower::names::define;
 use crate::machine::named::Named;
 use crate::machine::names::family;
 use crate::machine::pmu::{Pmu, Role, TOOL};
-use crate::machine::tables::Entry;
+use crate::machine::tables::by_unit::UnitEvents;
+use crate::machine::tables::{Entry, is_dotted};
 use crate::machine::{Device, Machine};
+use crate::sys::parallel;
 
-const MANY_PMUS: usize = 32;
+/// So many are worth the start of another thread.
+const JOBS_FOR_A_HELPER: usize = 24;
+
+/// A part of the list that can be made by itself.
+#[derive(Clone, Copy)]
+enum Job<'a, 's> {
+    /// What evc supplies, and what it has to say of the whole.
+    Figures,
+    Family(&'a [Device]),
+    /// One system's.
+    Tracepoints(&'s str),
+    NoTracepoints(&'s Error),
+}
 
 impl Machine {
     /// The events that this machine has by name, and its PMUs.
@@ -33,18 +46,23 @@ impl Machine {
     /// # Errors
     /// If the PMUs cannot be listed. What else cannot be read is in [`Listing::notes`].
     pub fn list(&self, pattern: &str) -> Result<Listing<'_>> {
+        self.list_in_parts(pattern).map(|parts| Listing::joined(&parts))
+    }
+
+    /// The same, before the parts are put together.
+    pub(crate) fn list_in_parts(&self, pattern: &str) -> Result<Vec<Listing<'_>>> {
         let (wanted, devices) = (&Wanted::new(pattern)?, self.devices()?);
-        let vendors = OnceLock::new();
-        let lister = || Lister { machine: self, wanted, vendors: &vendors, listing: Listing::default() };
         let families = devices.chunk_by(|a, b| family(&a.name) == family(&b.name));
-        let jobs: Vec<Option<&[Device]>> = [None].into_iter().chain(families.map(Some)).collect();
-        // Most of the time goes to reading a server's sysfs.
-        let helpers = usize::from(self.is_live() && devices.len() > MANY_PMUS);
-        let parts = parallel::map(&jobs, helpers, |job| match job {
-            Some(devices) => lister().of_family(devices),
-            None => lister().of_no_pmu(),
-        });
-        Ok(Listing::joined(parts))
+        let mut jobs = Vec::from_iter([Job::Figures].into_iter().chain(families.map(Job::Family)));
+        let systems = self.tracing_systems();
+        match &systems {
+            Ok(systems) => jobs.extend(systems.iter().map(|system| Job::Tracepoints(system))),
+            Err(error) => jobs.push(Job::NoTracepoints(error)),
+        }
+        // Most of the time goes to reading sysfs and tracefs.
+        let helpers = if self.is_live() { jobs.len() / JOBS_FOR_A_HELPER } else { 0 };
+        let lister = || Lister { machine: self, wanted, listing: Listing::default() };
+        Ok(parallel::map(&jobs, helpers, |&job| lister().run(job)))
     }
 }
 
@@ -64,35 +82,37 @@ fn name_of<'a>(units: &[Unit<'a>]) -> &'a str {
 struct Lister<'a, 'w> {
     machine: &'a Machine,
     wanted: &'w Wanted,
-    /// The vendor's events for the first CPU, by unit.
-    vendors: &'w OnceLock<Vec<Vec<Entry<'a>>>>,
     listing: Listing<'a>,
 }
 
 impl<'a> Lister<'a, '_> {
-    fn of_family(mut self, devices: &'a [Device]) -> Listing<'a> {
-        let (all, first_table) = (self.units(devices), self.machine.host().table());
-        for units in all.chunk_by(|unit, _| unit.pmu.role != Role::Core) {
-            match units[0].pmu.table() {
-                table if table.is(first_table) => {
-                    self.add_pmu(units, self.vendors.get_or_init(|| table.by_unit()))
-                }
-                table => self.add_pmu(units, &table.by_unit()),
-            }
+    fn run(mut self, job: Job<'a, '_>) -> Listing<'a> {
+        let outcome = match job {
+            Job::Figures => return self.of_figures(),
+            Job::Family(devices) => return self.of_family(devices),
+            Job::Tracepoints(system) => self.add_tracepoints(system),
+            Job::NoTracepoints(error) => Err(error.clone()),
+        };
+        if let Err(error) = outcome {
+            self.warn(error.with_help("tracepoints are missing from the list"));
         }
         self.listing
     }
 
-    fn of_no_pmu(mut self) -> Listing<'a> {
+    fn of_family(mut self, devices: &'a [Device]) -> Listing<'a> {
+        for units in self.units(devices).chunk_by(|unit, _| unit.pmu.role != Role::Core) {
+            self.add_pmu(units);
+        }
+        self.listing
+    }
+
+    fn of_figures(mut self) -> Listing<'a> {
         if let Some(problem) = self.machine.host().unserved_cpu() {
             self.warn(
                 Error::error(Kind::File, problem).with_help("check its `mapfile.csv` and its architecture"),
             );
         }
         self.add_tools();
-        if let Err(error) = self.add_tracepoints() {
-            self.warn(error.with_help("tracepoints are missing from the list"));
-        }
         self.listing
     }
 
@@ -101,7 +121,7 @@ impl<'a> Lister<'a, '_> {
     }
 
     fn push(&mut self, source: Source, pmu: &'a str, facts: Facts) {
-        self.listing.events.push(Listed { source, pmu, units: 1, entry: None, own: Some(Box::new(facts)) });
+        self.listing.events.push(Listed { source, pmu, units: 1, vendors: None, own: Some(Box::new(facts)) });
     }
 
     fn units(&mut self, devices: &'a [Device]) -> Vec<Unit<'a>> {
@@ -121,18 +141,20 @@ impl<'a> Lister<'a, '_> {
         units
     }
 
-    /// Adds the events of `units`, and the PMU itself. `lists` are the vendor's events for this kind of CPU.
-    fn add_pmu(&mut self, units: &[Unit<'a>], lists: &[Vec<Entry<'a>>]) {
+    /// Adds the events of `units`, and the PMU itself.
+    fn add_pmu(&mut self, units: &[Unit<'a>]) {
         let (name, first, events_before) = (name_of(units), units[0].pmu, self.listing.events.len());
         self.add_generic_events(first);
-        self.add_vendor_events(units, lists);
         self.add_sysfs_events(units);
+        self.add_vendor_events(units);
         let has_events = self.listing.events.len() > events_before;
         if name != TOOL && (has_events || self.wanted.has_name(name) || self.wanted.has_pmu(name)) {
             self.listing.pmus.push(ListedPmu {
                 name,
                 units: units.iter().map(|unit| unit.name).collect(),
-                cpus: units.iter().fold(CpuSet::default(), |cpus, unit| cpus.union(&unit.pmu.cpus)),
+                cpus: units
+                    .chunk_by(|a, b| a.pmu.cpus == b.pmu.cpus)
+                    .fold(CpuSet::default(), |cpus, alike| cpus.union(&alike[0].pmu.cpus)),
                 fields: first.fields().into_iter().map(|(name, bits)| (name, bits.to_string())).collect(),
             });
         }
@@ -156,7 +178,7 @@ impl<'a> Lister<'a, '_> {
             let is_wanted = self.wanted.has_event(source, &pmu.name, &name, "")
                 || aliases.iter().any(|alias| self.wanted.has_name(alias));
             // The PMU's own entry wins, and is listed in its place.
-            if is_wanted && matches!(pmu.event(&*name.to_ascii_lowercase()), Ok(None)) {
+            if is_wanted && matches!(pmu.event(&name.to_ascii_lowercase()), Ok(None)) {
                 let encoding = format!("{}:{:#x}", generic.kind, generic.config | extension);
                 let (scale, unit) = if generic.is_clock() { (1e-6, "msec") } else { (1.0, "") };
                 self.push(
@@ -168,10 +190,10 @@ impl<'a> Lister<'a, '_> {
         }
     }
 
-    fn add_vendor_events(&mut self, units: &[Unit<'a>], lists: &[Vec<Entry<'a>>]) {
+    fn add_vendor_events(&mut self, units: &[Unit<'a>]) {
         let (events_before, mut lists_used) = (self.listing.events.len(), 0);
-        for list in lists {
-            let (unit, compat) = list[0].unit();
+        for list in units[0].pmu.table().by_unit() {
+            let (unit, compat) = list.unit();
             let owners: Vec<Unit<'_>> =
                 units.iter().copied().filter(|own| own.pmu.suits_as(own.name, unit, compat)).collect();
             if !owners.is_empty() {
@@ -182,35 +204,33 @@ impl<'a> Lister<'a, '_> {
         // An event that another overrides comes behind it.
         if lists_used > 1 {
             let mut own = self.listing.events.split_off(events_before);
-            own.sort_by(|a, b| (a.pmu, a.name()).cmp(&(b.pmu, b.name())));
+            sorting::sort_by(&mut own, |a, b| (a.pmu, a.name()).cmp(&(b.pmu, b.name())));
             own.dedup_by(|a, b| (a.pmu, a.name()) == (b.pmu, b.name()));
             self.listing.events.extend(own);
         }
     }
 
     /// `owners` are those units of the PMU `shown` that `list` is for.
-    fn add_entries(&mut self, list: &[Entry<'a>], shown: &str, owners: &[Unit<'a>]) {
+    fn add_entries(&mut self, list: &'a UnitEvents, shown: &str, owners: &[Unit<'a>]) {
         let (pmu, owners_name) = (owners[0].pmu, name_of(owners));
-        self.listing.events.reserve(if self.wanted.is_everything() { list.len() } else { 0 });
-        for &entry in list {
-            let (name, terms) = (entry.name(), entry.terms());
+        self.listing.events.reserve(if self.wanted.is_everything() { list.iter().len() } else { 0 });
+        for event in list.iter() {
+            let (name, entry) = (event.name(), event.entry());
             if !self.wanted.is_everything()
-                && !self.wanted.has_event(Source::Vendor, shown, name, entry.row().topic)
+                && !self.wanted.has_event(Source::Vendor, shown, name, entry.details().topic)
             {
                 continue;
             }
-            let is_dotted = name.bytes().any(|byte| byte == b'.');
             let named = match entry {
-                Entry::Packed(record) if is_dotted && !record.has_scale() => {
-                    Ok(Named { name, terms, ..Named::default() })
-                }
-                _ => pmu.vendor_event(entry, is_dotted),
+                _ if !is_dotted(name) => pmu.vendor_event(entry, Some(name)),
+                Entry::Packed(record) if !record.has_scale() => Ok(Named::plain(entry.wording())),
+                _ => pmu.vendor_event(entry, None),
             };
             // The table has events for fields that this kernel lacks. They cannot be counted here.
             let Ok(named) = named.and_then(|named| usable(pmu, named)) else { continue };
             let own = named.measure.is_some().then(|| Box::new(facts_of(&named)));
-            let (source, units) = (Source::Vendor, owners.len());
-            self.listing.events.push(Listed { source, pmu: owners_name, units, entry: Some(entry), own });
+            let (source, units) = (Source::Vendor, owners.len() as u32);
+            self.listing.events.push(Listed { source, pmu: owners_name, units, vendors: Some(event), own });
         }
     }
 
@@ -228,8 +248,8 @@ impl<'a> Lister<'a, '_> {
                 Ok(Some(named)) => self.listing.events.push(Listed {
                     source: Source::Sysfs,
                     pmu: name_of(&owners),
-                    units: owners.len(),
-                    entry: None,
+                    units: owners.len() as u32,
+                    vendors: None,
                     own: Some(Box::new(facts_of(&named))),
                 }),
                 Ok(None) => {}
@@ -247,13 +267,13 @@ impl<'a> Lister<'a, '_> {
         }
     }
 
-    fn add_tracepoints(&mut self) -> Result<()> {
-        for (system, name) in self.machine.tracepoint_names()? {
+    fn add_tracepoints(&mut self, system: &str) -> Result<()> {
+        for name in self.machine.tracepoints_of(system)? {
             let full = format!("{system}:{name}");
             if !self.wanted.has_event(Source::Tracepoint, "", &full, "") {
                 continue;
             }
-            match self.machine.tracepoint_id(&system, &name) {
+            match self.machine.tracepoint_id(system, &name) {
                 Ok(Some(id)) => {
                     self.push(Source::Tracepoint, "tracepoint", Facts::new(full, format!("2:{id:#x}")))
                 }
@@ -272,7 +292,7 @@ fn usable<'a>(pmu: &Pmu, named: Named<'a>) -> Result<Named<'a>> {
 }
 
 fn facts_of(named: &Named<'_>) -> Facts {
-    let facts = Facts::new(named.name, named.terms);
+    let facts = Facts::new(named.wording.name(), named.wording.terms());
     match &named.measure {
         Some(measure) => Facts { scale: measure.scale, unit: measure.unit.clone(), ..facts },
         None => facts,

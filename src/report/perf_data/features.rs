@@ -7,10 +7,10 @@ use super::bytes::Bytes;
 use super::events::FileEvent;
 use super::tracing;
 use crate::backend::plan::Plan;
-use crate::backend::sys;
 use crate::base::attr::Field;
 use crate::base::attr::abi::{branch, kind};
 use crate::base::diagnostic::{Notes, Result};
+use crate::sys;
 
 const TRACING_DATA: u8 = 1;
 const OS_RELEASE: u8 = 4;

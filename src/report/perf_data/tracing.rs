@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::bytes::Bytes;
 use super::events::FileEvent;
 use crate::backend::plan::Plan;
-use crate::backend::sys;
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Result};
 use crate::machine::Machine;
+use crate::sys;
 
 /// `None` if there is no tracepoint among `events`.
 pub(super) fn formats(plan: &Plan, events: &[FileEvent], notes: &mut Notes) -> Result<Option<Bytes>> {

@@ -16,7 +16,8 @@ const DETAILS: [&str; 3] = [
 ];
 
 pub(super) fn details(machine: &Machine, level: u8) -> &'static [&'static str] {
-    if machine.core_pmus().next().is_some() { &DETAILS[..DETAILS.len().min(level.into())] } else { &[] }
+    let is_wanted = level > 0 && machine.core_pmus().next().is_some();
+    if is_wanted { &DETAILS[..DETAILS.len().min(level.into())] } else { &[] }
 }
 
 pub(super) fn events(machine: &Machine, is_system: bool, imitates_perf: bool) -> Vec<&'static str> {

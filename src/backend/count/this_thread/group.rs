@@ -5,9 +5,9 @@ use std::ops::Range;
 use crate::backend::count::counters::Counters;
 use crate::backend::count::moment::Raw;
 use crate::backend::plan::batch::Call;
-use crate::backend::sys::user_page::UserPage;
 use crate::base::diagnostic::Result;
 use crate::machine::pmu::Role;
+use crate::sys::user_page::UserPage;
 
 pub(super) struct Group {
     pub calls: Range<usize>,

@@ -19,18 +19,12 @@ const LEAST_LATENCY: u64 = 3;
 fn encoded(pmu: &Pmu, named: Named<'_>) -> Result<Encoded> {
     let definition = define(pmu, &named)?;
     if let Some((parameter, _)) = definition.parameters.first() {
-        let message = format!("{} needs a value for {}", quote(named.name), quote(parameter));
-        let help = format!("give it to `-e`: `{}/{},{parameter}=.../`", pmu.name, named.name);
+        let name = named.wording.name();
+        let message = format!("{} needs a value for {}", quote(&name), quote(parameter));
+        let help = format!("give it to `-e`: `{}/{name},{parameter}=.../`", pmu.name);
         return Err(Error::error(Kind::Term, message).with_help(help));
     }
-    Ok(Encoded {
-        kind: pmu.kind,
-        words: definition.bits.values,
-        default_period: definition.period,
-        measure: named.measure,
-        counters: named.counters,
-        ..Encoded::default()
-    })
+    Ok(Encoded::of_definition(pmu, named, &definition))
 }
 
 /// `None` if `pmu` lacks the event, or one of the masks.

@@ -4,6 +4,7 @@ use super::prefix::model_of;
 use crate::base::attr::abi::kind;
 use crate::base::diagnostic::Result;
 use crate::base::generic::Generic;
+use crate::base::text::cut;
 use crate::machine::Machine;
 use crate::machine::named::Named;
 use crate::machine::pmu::{Pmu, Role};
@@ -90,20 +91,24 @@ pub(super) fn is_load_latency(event: &str, mask: &str) -> bool {
     event == "mem_trans_retired" && ["load_latency", "latency_above_threshold"].contains(&mask)
 }
 
+type EventAndMask = (&'static str, &'static str);
+
 /// The listed pairs for `pmu`: libpfm4's event and mask, and the vendor's.
-fn pairs(pmu: &Pmu) -> impl Iterator<Item = ((&'static str, &'static str), (&'static str, &'static str))> {
-    let sections = PAIRS.split("\n[").skip(1).filter_map(|section| section.split_once("]\n"));
-    let own = sections.filter(|(models, _)| {
-        pmu.role == Role::Core && models.split(' ').any(|model| model == model_of(pmu))
-    });
-    own.flat_map(|(_, lines)| lines.lines()).flat_map(|line| {
-        let mut words = line.split(' ');
-        let (event, vendors_event) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-        words.map(move |word| {
-            let (mask, vendors_mask) = word.split_once('=').unwrap_or((word, word));
-            ((event, mask), (vendors_event, vendors_mask))
-        })
-    })
+fn pairs(pmu: &Pmu) -> Vec<(EventAndMask, EventAndMask)> {
+    let mut pairs = Vec::new();
+    for (models, lines) in PAIRS.split("\n[").skip(1).filter_map(|section| section.split_once("]\n")) {
+        if pmu.role != Role::Core || !models.split(' ').any(|model| model == model_of(pmu)) {
+            continue;
+        }
+        for mut words in lines.lines().map(|line| line.split(' ')) {
+            let (event, vendors_event) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+            for word in words {
+                let (mask, vendors_mask) = cut(word, b'=').unwrap_or((word, word));
+                pairs.push(((event, mask), (vendors_event, vendors_mask)));
+            }
+        }
+    }
+    pairs
 }
 
 /// The event of `pmu` that libpfm4 calls `event:mask`. `mask` may be empty, or several with dots between them.
@@ -113,20 +118,20 @@ pub(super) fn find<'a>(
     event: &str,
     mask: &str,
 ) -> Result<Option<Named<'a>>> {
-    if let Some(named) = pmu.event(&*joined(event, mask))? {
+    if let Some(named) = pmu.event(&joined(event, mask))? {
         return Ok(Some(named));
     }
     if pmu.role != Role::Core {
-        return energy(event).filter(|_| mask.is_empty()).map_or(Ok(None), |name| pmu.event(&*name));
+        return energy(event).filter(|_| mask.is_empty()).map_or(Ok(None), |name| pmu.event(&name));
     }
     if let Some((_, name)) = ARCHITECTURAL.iter().find(|(name, _)| *name == event) {
-        return if mask.is_empty() && is_intel(machine) { pmu.event(*name) } else { Ok(None) };
+        return if mask.is_empty() && is_intel(machine) { pmu.event(name) } else { Ok(None) };
     }
     if is_load_latency(event, mask) {
         return pmu.event("mem_trans_retired.load_latency_gt_4");
     }
-    if let Some((_, (event, mask))) = pairs(pmu).find(|(own, _)| *own == (event, mask)) {
-        return pmu.event(&*joined(event, mask));
+    if let Some((_, (event, mask))) = pairs(pmu).into_iter().find(|(own, _)| *own == (event, mask)) {
+        return pmu.event(&joined(event, mask));
     }
     // libpfm4 has `_` where the vendor has a second dot, and an event for each of two offcore registers.
     let is_offcore = ["offcore_response_0", "offcore_response_1"].contains(&event);
@@ -136,19 +141,19 @@ pub(super) fn find<'a>(
             events.contains(&own_event) && own_mask.replace('.', "_") == mask.replace('.', "_")
         })
     };
-    pmu.event_names().find(is_it).map_or(Ok(None), |name| pmu.event(name))
+    pmu.event_names().into_iter().find(is_it).map_or(Ok(None), |name| pmu.event(name))
 }
 
 /// The names that `pmu` has for `event` with any mask, as libpfm4 and as the vendor write them.
 pub(super) fn relatives(pmu: &Pmu, event: &str) -> Vec<(String, String)> {
-    let listed = pairs(pmu).filter(|((own, _), _)| *own == event);
+    let listed = pairs(pmu).into_iter().filter(|((own, _), _)| *own == event);
     let listed = listed.map(|((_, mask), (vendors, own))| (joined(event, mask), joined(vendors, own)));
-    let alike = pmu.event_names().filter(|name| name.split('.').next() == Some(event));
+    let alike = pmu.event_names().into_iter().filter(|name| name.split('.').next() == Some(event));
     alike.map(|name| (name.to_owned(), name.to_owned())).chain(listed).collect()
 }
 
 /// The events that libpfm4 has for `pmu` under names that are not the vendor's.
 pub(super) fn renamed_events(machine: &Machine, pmu: &Pmu) -> Vec<&'static str> {
     let architectural = ARCHITECTURAL.iter().map(|(name, _)| *name).filter(|_| is_intel(machine));
-    pairs(pmu).map(|((event, _), _)| event).chain(architectural).collect()
+    pairs(pmu).into_iter().map(|((event, _), _)| event).chain(architectural).collect()
 }

@@ -8,7 +8,8 @@ use std::marker::PhantomData;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::{Mapping, page_size};
+use super::mapping::Mapping;
+use super::page_size;
 
 /// The start of `struct perf_event_mmap_page`.
 #[repr(C)]

@@ -1,0 +1,108 @@
+//! Shares out work that is mostly system calls among a few threads.
+
+use std::os::unix::thread::JoinHandleExt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{Builder, JoinHandle};
+
+/// They contend for the kernel's locks on the process, so more would gain little.
+const MOST_HELPERS: usize = 3;
+
+const SET_BYTES: usize = size_of::<libc::cpu_set_t>();
+
+/// `work` for each of `jobs`, in their order. The caller's thread takes part, beside up to `helpers` others.
+pub(crate) fn map<T: Sync, R: Send + Sync>(
+    jobs: &[T],
+    helpers: usize,
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
+    let results: Vec<OnceLock<R>> = jobs.iter().map(|_| OnceLock::new()).collect();
+    share(jobs.len(), helpers, &|job| _ = results[job].set(work(&jobs[job])));
+    results.into_iter().filter_map(OnceLock::into_inner).collect()
+}
+
+fn share(jobs: usize, helpers: usize, work: &(dyn Fn(usize) + Sync)) {
+    let next = AtomicUsize::new(0);
+    let take_jobs = || {
+        let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        taken.take_while(|&job| job < jobs).for_each(work);
+    };
+    let mut crew = Crew(Vec::new());
+    if let Some(cpus) = (helpers > 0).then(Cpus::of_this_thread).flatten() {
+        for _ in 0..helpers.min(cpus.count_others()).min(MOST_HELPERS) {
+            // SAFETY: the thread borrows only what was made before `crew`, which joins it when it is dropped.
+            let helper = unsafe { Builder::new().spawn_unchecked(take_jobs) };
+            // One that cannot be started leaves its share to the others.
+            crew.0.extend(helper.inspect(|helper| cpus.send_elsewhere(helper)));
+        }
+    }
+    take_jobs();
+}
+
+/// Threads that are waited for when this is dropped. Unlike scoped threads, they can be moved from outside.
+struct Crew(Vec<JoinHandle<()>>);
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        let panics: Vec<_> = self.0.drain(..).filter_map(|helper| helper.join().err()).collect();
+        if let Some(panic) = panics.into_iter().next().filter(|_| !std::thread::panicking()) {
+            std::panic::resume_unwind(panic);
+        }
+    }
+}
+
+/// Where a thread may run.
+struct Cpus {
+    allowed: libc::cpu_set_t,
+    /// All but the one that it is on.
+    others: libc::cpu_set_t,
+}
+
+impl Cpus {
+    fn of_this_thread() -> Option<Cpus> {
+        // SAFETY: all zeros is the empty set, the kernel writes one set, and `own` is checked to lie within a set.
+        unsafe {
+            let mut allowed = std::mem::zeroed();
+            super::checked(libc::sched_getaffinity(0, SET_BYTES, &raw mut allowed)).ok()?;
+            let own = usize::try_from(libc::sched_getcpu()).ok().filter(|&own| own < 8 * SET_BYTES)?;
+            let mut others = allowed;
+            libc::CPU_CLR(own, &mut others);
+            Some(Cpus { allowed, others })
+        }
+    }
+
+    fn count_others(&self) -> usize {
+        // SAFETY: it only reads the set.
+        unsafe { libc::CPU_COUNT(&self.others) as usize }
+    }
+
+    /// Some kernels queue a new thread behind its parent for longer than all the work takes. This moves it at once,
+    /// and leaves it as free to move again as it was.
+    fn send_elsewhere(&self, thread: &JoinHandle<()>) {
+        for cpus in [&self.others, &self.allowed] {
+            // SAFETY: the thread has not been joined, and the call reads one set.
+            unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, SET_BYTES, cpus) };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_come_in_order_and_the_caller_may_run_where_it_could() {
+        let allowed = || Cpus::of_this_thread().unwrap().count_others();
+        let (before, jobs) = (allowed(), Vec::from_iter(0..1000));
+        for count in [0, 1, 1000] {
+            assert_eq!(map(&jobs[..count], 3, |job| 2 * job), Vec::from_iter((0..count).map(|job| 2 * job)));
+        }
+        assert_eq!(allowed(), before);
+    }
+
+    #[test]
+    #[should_panic(expected = "job 700")]
+    fn a_job_that_panics_is_not_left_out_in_silence() {
+        map(&Vec::from_iter(0..1000), 3, |&job| assert!(job != 700, "job {job}"));
+    }
+}
