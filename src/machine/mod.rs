@@ -14,6 +14,7 @@ pub(crate) mod tables;
 pub(crate) mod tracepoints;
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -55,8 +56,8 @@ struct Shared {
     /// The usual core PMU. Its events need no listing of the others.
     cpu: Device,
     cores: OnceLock<Vec<usize>>,
-    /// Each name in any PMU's `events/`, in lower case, with the position of that device. They are sorted.
-    alias_owners: OnceLock<Vec<(String, usize)>>,
+    /// Each name in any PMU's `events/`, in lower case, with the positions of its units. They are sorted.
+    alias_owners: OnceLock<Vec<(String, Range<usize>)>>,
 }
 
 /// A PMU by name, which is read when it is first needed.
@@ -323,17 +324,21 @@ impl Machine {
     /// The positions in [`devices`](Self::devices) of those with an event called `name` in sysfs.
     pub(crate) fn alias_owners(&self, name: &str) -> impl Iterator<Item = usize> {
         let all = self.0.alias_owners.get_or_init(|| {
-            let mut all = Vec::new();
-            for (at, device) in self.devices().unwrap_or_default().iter().enumerate() {
-                for name in self.host().source.list(&pmu_path(&device.name, "events")).unwrap_or_default() {
-                    all.push((name.to_ascii_lowercase(), at));
+            let (mut all, mut first) = (Vec::new(), 0);
+            for units in
+                self.devices().unwrap_or_default().chunk_by(|a, b| names::are_twins(&a.name, &b.name))
+            {
+                let positions = first..first + units.len();
+                first = positions.end;
+                for name in self.host().source.list(&pmu_path(&units[0].name, "events")).unwrap_or_default() {
+                    all.push((name.to_ascii_lowercase(), positions.clone()));
                 }
             }
-            sorting::sort(&mut all);
+            sorting::sort_by(&mut all, |(a, _), (b, _)| a.cmp(b));
             all
         });
         let from_first = all[all.partition_point(|(known, _)| **known < *name)..].iter();
-        from_first.take_while(move |(known, _)| known == name).map(|&(_, at)| at)
+        from_first.take_while(move |(known, _)| known == name).flat_map(|(_, positions)| positions.clone())
     }
 }
 

@@ -10,6 +10,12 @@ pub(crate) fn family(name: &str) -> &str {
     }
 }
 
+/// Whether the two are units of one uncore PMU. The kernel's drivers give all of those the same fields and events, and a
+/// server has a hundred.
+pub(crate) fn are_twins(one: &str, other: &str) -> bool {
+    one.starts_with("uncore_") && family(one) == family(other)
+}
+
 /// What the PMUs of one kind have in common, even if they are numbered in several places: `hisi_sccl_ddrc`.
 pub(crate) fn without_numbers(name: &str) -> String {
     let words = family(name).split('_').map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));

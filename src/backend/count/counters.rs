@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::counts::Counts;
+use super::descriptors::Descriptors;
 use super::figures::CpuTimes;
 use super::layout::Layout;
 use super::moment::{Answer, Moment, Raw, Stage, Value};
@@ -32,7 +33,7 @@ use crate::sys;
 pub struct Counters {
     pub(super) layout: Arc<Layout>,
     /// One for each call.
-    pub(super) files: Vec<File>,
+    pub(super) files: Descriptors,
     /// They are removed when this is dropped, which is after `files`.
     _probes: Vec<Definition>,
     /// For a call that was opened again: what its earlier descriptors had counted.
@@ -95,7 +96,7 @@ impl Plan {
                 TaskClocks::default()
             }
         };
-        let places = match Places::watch(&plan, function) {
+        let places = match Places::watch(&plan, function, is_the_system_call) {
             Ok(places) => places,
             Err(error) => {
                 go_without(&mut plan, "CPUs and cgroups that go away", &error)?;
@@ -111,7 +112,7 @@ impl Plan {
             owners: Owners::watch(&plan),
             cpu_times: CpuTimes::for_plan(&plan),
             layout: Arc::new(Layout::new(plan, unsupported)?),
-            files,
+            files: Descriptors(files),
             _probes: probes,
             carried: HashMap::new(),
             places,
@@ -157,8 +158,8 @@ impl Counters {
     }
 
     /// Hands the descriptors over, as for a BPF program to attach to. The events stay enabled or disabled.
-    pub fn into_descriptors(self) -> Vec<(Call, OwnedFd)> {
-        self.layout.plan.calls.iter().cloned().zip(self.files.into_iter().map(OwnedFd::from)).collect()
+    pub fn into_descriptors(mut self) -> Vec<(Call, OwnedFd)> {
+        self.layout.plan.calls.iter().cloned().zip(self.files.drain(..).map(OwnedFd::from)).collect()
     }
 
     pub(crate) fn descriptor(&self, call: usize) -> BorrowedFd<'_> {

@@ -5,6 +5,7 @@
 
 pub(crate) mod counters;
 pub(crate) mod counts;
+mod descriptors;
 pub(crate) mod figures;
 mod following;
 mod layout;

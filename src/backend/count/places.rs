@@ -19,6 +19,10 @@ use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
 use crate::base::sorting;
 use crate::machine::Machine;
+use crate::sys::parallel;
+
+/// So many are worth the start of another thread.
+const MANY_CPUS: usize = 64;
 
 /// A place at which events have missed something since the last look.
 pub(crate) enum Change {
@@ -55,6 +59,10 @@ impl Tripwire {
         let leader = File::from(function(&request)?);
         let member = File::from(function(&request.led_by(&leader))?);
         Ok(Tripwire([leader, member]))
+    }
+
+    fn open_directly(cpu: u32) -> io::Result<Self> {
+        Self::open(cpu, &mut |request| request.open())
     }
 
     fn is_tripped(&self) -> bool {
@@ -99,7 +107,12 @@ impl Places {
         Places { machine: machine.clone(), cpus: Vec::new(), cgroups: Vec::new() }
     }
 
-    pub(super) fn watch(plan: &Plan, function: &mut OpenFunction<'_>) -> io::Result<Self> {
+    /// If `function` `is_the_system_call` and no more, that may also be made without it.
+    pub(super) fn watch(
+        plan: &Plan,
+        function: &mut OpenFunction<'_>,
+        is_the_system_call: bool,
+    ) -> io::Result<Self> {
         let machine = &plan.events.machine;
         let mut places = Places::none(machine);
         let covered: CpuSet = plan.calls.iter().filter_map(|call| call.cpu).collect();
@@ -107,8 +120,13 @@ impl Places {
             return Ok(places);
         }
         // A task's events are its own, and outlast their CPU's absence.
-        for cpu in covered.iter().filter(|_| plan.target.is_system()) {
-            places.set(cpu, Watch::Tripwire(Tripwire::open(cpu, function)?));
+        let cpus = Vec::from_iter(covered.iter().filter(|_| plan.target.is_system()));
+        let tripwires = match is_the_system_call {
+            true => parallel::map(&cpus, cpus.len() / MANY_CPUS, |&cpu| Tripwire::open_directly(cpu)),
+            false => cpus.iter().map(|&cpu| Tripwire::open(cpu, function)).collect(),
+        };
+        for (cpu, tripwire) in cpus.into_iter().zip(tripwires) {
+            places.set(cpu, Watch::Tripwire(tripwire?));
         }
         let host = machine.host();
         let planned = machine.online_cpus()?.intersection(&host.online_now().unwrap_or_default());
@@ -173,7 +191,7 @@ impl Places {
     pub(super) fn resume(&mut self, change: &Change) -> io::Result<()> {
         match change {
             &Change::Cpu { cpu, .. } => {
-                self.set(cpu, Watch::Tripwire(Tripwire::open(cpu, &mut |request| request.open())?));
+                self.set(cpu, Watch::Tripwire(Tripwire::open_directly(cpu)?));
             }
             Change::Cgroup { name, .. } => {
                 if let Some(cgroup) = self.cgroup(name) {

@@ -73,6 +73,31 @@ pub(super) struct Assessment {
     by_type: Option<(u64, u64)>,
 }
 
+/// What any of a timeline's calls shows.
+#[derive(Default)]
+struct Signs {
+    has_counted: bool,
+    has_cpu_gap: bool,
+    has_cgroup_gap: bool,
+    was_moved: bool,
+    is_evicted: bool,
+    /// The kernel has forgotten some of its time, and it ran for all the rest.
+    has_stood_still: bool,
+    longest_enabled: u64,
+}
+
+impl Signs {
+    fn add(&mut self, raw: &Raw) {
+        self.has_counted |= raw.value > 0;
+        self.has_cpu_gap |= raw.cpu_gaps > 0;
+        self.has_cgroup_gap |= raw.cgroup_gaps > 0;
+        self.was_moved |= raw.was_moved;
+        self.is_evicted |= raw.is_evicted;
+        self.has_stood_still |= raw.forgotten > 0 && raw.running == raw.enabled;
+        self.longest_enabled = self.longest_enabled.max(raw.true_enabled());
+    }
+}
+
 impl<'a> Evidence<'a> {
     #[inline]
     pub(super) fn raw(self, call: usize) -> Raw {
@@ -108,7 +133,9 @@ impl<'a> Evidence<'a> {
 
     pub(super) fn assess(self, timeline: &Timeline) -> Assessment {
         let (mut enabled, mut running, mut by_type) = (u64::MAX, 0u64, Some((0u64, 0u64)));
+        let mut signs = Signs::default();
         for raw in timeline.calls.iter().map(|&call| self.raw(call)) {
+            signs.add(&raw);
             // They were enabled one after another. For the shortest of their times, all of them were.
             enabled = enabled.min(raw.true_enabled());
             running = running.saturating_add(raw.running);
@@ -127,8 +154,8 @@ impl<'a> Evidence<'a> {
         let mut assessment =
             Assessment { doubt: None, calls: timeline.calls.len() as u64, enabled, running, by_type };
         assessment.doubt = self
-            .why_no_count(timeline, &assessment)
-            .or_else(|| self.why_too_low(timeline, &assessment))
+            .why_no_count(timeline, &signs, &assessment)
+            .or_else(|| self.why_too_low(timeline, &signs, &assessment))
             .or((running < enabled).then_some(if is_whole { Doubt::Multiplexed } else { Doubt::Elsewhere }));
         assessment
     }
@@ -137,27 +164,22 @@ impl<'a> Evidence<'a> {
         &self.layout.plan.calls[timeline.calls[0]]
     }
 
-    fn any(self, timeline: &Timeline, test: impl Fn(Raw) -> bool) -> bool {
-        timeline.calls.iter().any(|&call| test(self.raw(call)))
-    }
-
     fn is_pinned(self, timeline: &Timeline) -> bool {
         self.layout.plan.events[self.first_call(timeline).event].has(Modifier::Pinned)
     }
 
-    fn is_evicted(self, timeline: &Timeline, enabled: u64) -> bool {
+    fn is_evicted(self, timeline: &Timeline, signs: &Signs, enabled: u64) -> bool {
         // Once its task has ended, an evicted event reads like one whose time stood still.
-        let has_stood_still =
-            || enabled == 0 || self.any(timeline, |raw| raw.forgotten > 0 && raw.running == raw.enabled);
-        self.any(timeline, |raw| raw.is_evicted)
-            || self.is_pinned(timeline) && self.first_call(timeline).thread.is_some() && has_stood_still()
+        let has_stood_still = enabled == 0 || signs.has_stood_still;
+        signs.is_evicted
+            || self.is_pinned(timeline) && self.first_call(timeline).thread.is_some() && has_stood_still
     }
 
-    fn why_no_count(self, timeline: &Timeline, times: &Assessment) -> Option<Doubt> {
+    fn why_no_count(self, timeline: &Timeline, signs: &Signs, times: &Assessment) -> Option<Doubt> {
         /// A counter that was on for less may truly have seen nothing.
         const SHORTEST_PROOF: u64 = 10_000;
-        let is_zero = || !self.any(timeline, |raw| raw.value > 0);
-        let is_evicted = || self.is_evicted(timeline, times.enabled);
+        let is_zero = !signs.has_counted;
+        let is_evicted = || self.is_evicted(timeline, signs, times.enabled);
         Some(match (self.end.stage, timeline.zero) {
             (Stage::NeverEnabled, _) => Doubt::NeverEnabled,
             (Stage::WaitingForExec, _) if !self.end.times.has_changed_owner => Doubt::NoExec,
@@ -165,9 +187,9 @@ impl<'a> Evidence<'a> {
                 Doubt::TasksHadEnded
             }
             _ if times.running == 0 && (times.enabled > 0 || is_evicted()) => Doubt::NoTurn,
-            (_, Zero::Forced) if is_zero() => Doubt::CannotFireInUserSpace,
-            (_, Zero::Unclaimed) if is_zero() => Doubt::NotImplemented,
-            (_, Zero::Impossible) if times.running >= SHORTEST_PROOF && is_zero() => Doubt::DeadCounter,
+            (_, Zero::Forced) if is_zero => Doubt::CannotFireInUserSpace,
+            (_, Zero::Unclaimed) if is_zero => Doubt::NotImplemented,
+            (_, Zero::Impossible) if times.running >= SHORTEST_PROOF && is_zero => Doubt::DeadCounter,
             _ => return None,
         })
     }
@@ -176,21 +198,23 @@ impl<'a> Evidence<'a> {
         self.start.map_or(0, |start| start.times.enabled) == self.end.times.enabled
     }
 
-    fn why_too_low(self, timeline: &Timeline, times: &Assessment) -> Option<Doubt> {
+    fn why_too_low(self, timeline: &Timeline, signs: &Signs, times: &Assessment) -> Option<Doubt> {
         let lags_behind_clock = || {
             let (elapsed, enabled) = (self.times().elapsed, Duration::from_nanos(times.enabled));
             enabled + Duration::from_millis(1) < elapsed.mul_f64(0.98)
         };
         Some(match () {
-            () if self.any(timeline, |raw| raw.cpu_gaps > 0) => Doubt::CpuWasOffline,
-            () if self.any(timeline, |raw| raw.was_moved) && lags_behind_clock() => Doubt::CpuWasOffline,
-            () if self.any(timeline, |raw| raw.cgroup_gaps > 0) => Doubt::CgroupWasRemoved,
+            () if signs.has_cpu_gap => Doubt::CpuWasOffline,
+            () if signs.was_moved && lags_behind_clock() => Doubt::CpuWasOffline,
+            () if signs.has_cgroup_gap => Doubt::CgroupWasRemoved,
             () if self.layout.plan.may_miss_threads => Doubt::ThreadsMayBeMissing,
             () if self.layout.plan.uninherited.contains(&self.first_call(timeline).event) => {
                 Doubt::NotInherited
             }
-            () if self.is_evicted(timeline, times.enabled) => Doubt::Evicted,
-            () if self.end.times.has_changed_owner || self.has_left_command(timeline, times.enabled) => {
+            () if self.is_evicted(timeline, signs, times.enabled) => Doubt::Evicted,
+            () if self.end.times.has_changed_owner
+                || self.has_left_command(timeline, signs, times.enabled) =>
+            {
                 Doubt::LeftCommand
             }
             () if timeline.zero == Zero::Unclaimed => Doubt::Unclaimed,
@@ -199,11 +223,10 @@ impl<'a> Evidence<'a> {
     }
 
     /// A command's CPU time also has its start and its exit in it, which can be long if it had much memory.
-    fn has_left_command(self, timeline: &Timeline, enabled: u64) -> bool {
+    fn has_left_command(self, timeline: &Timeline, signs: &Signs, enabled: u64) -> bool {
         const START_AND_EXIT: Duration = Duration::from_millis(25);
         let Some(command) = self.times().command else { return false };
-        let longest =
-            timeline.calls.iter().map(|&call| self.raw(call).true_enabled()).fold(enabled, u64::max);
+        let longest = signs.longest_enabled.max(enabled);
         self.first_call(timeline).attr.has(Field::INHERIT)
             && Duration::from_nanos(longest) + START_AND_EXIT < command / 2
     }

@@ -15,6 +15,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use probes::{Definition, Prepared};
 use request::{OpenFunction, OpenRequest};
@@ -101,7 +102,7 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>, is_the_system_c
         events: plan.events.clone(),
         target: plan.target.clone(),
         batches,
-        calls,
+        calls: Arc::new(calls),
         notes,
         uninherited: plan.uninherited.clone(),
         ..*plan

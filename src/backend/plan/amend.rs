@@ -1,5 +1,7 @@
 //! Plans made from other plans: with other attrs, other threads, or one more CPU.
 
+use std::sync::Arc;
+
 use super::Plan;
 use super::batch::{Batch, Member};
 use super::target::Target;
@@ -41,7 +43,7 @@ impl Plan {
         for batch in &self.batches {
             calls.extend(batch.calls(&self.events, &target, calls.len()));
         }
-        Plan { calls, target, ..self.clone() }
+        Plan { calls: Arc::new(calls), target, ..self.clone() }
     }
 
     /// With calls at its end for a CPU that has come online. `None` if that is of a core type that had no CPU before,
@@ -58,7 +60,8 @@ impl Plan {
             let on_cpu = |member: &Member| Member { cpus: Some(CpuSet::from_iter([cpu])), ..member.clone() };
             let batch = Batch { members: members.map(on_cpu).collect(), cgroup: batch.cgroup.clone() };
             if !batch.members.is_empty() {
-                plan.calls.extend(batch.calls(&self.events, &self.target, plan.calls.len()));
+                let calls = batch.calls(&self.events, &self.target, plan.calls.len());
+                Arc::make_mut(&mut plan.calls).extend(calls);
             }
         }
         Some(plan)

@@ -28,7 +28,8 @@ pub struct Plan {
     pub(crate) events: Arc<EventList>,
     pub(crate) target: Target,
     pub(crate) batches: Vec<Batch>,
-    pub(crate) calls: Vec<Call>,
+    /// Shared with clones, since a server has thousands.
+    pub(crate) calls: Arc<Vec<Call>>,
     pub(crate) notes: Vec<Diagnostic>,
     pub(crate) is_sampling: bool,
     pub(crate) is_strict: bool,
@@ -107,7 +108,7 @@ impl Plan {
             events: Arc::new(events),
             target: target.clone(),
             batches: batches.all,
-            calls,
+            calls: Arc::new(calls),
             notes,
             is_sampling,
             is_strict: false,

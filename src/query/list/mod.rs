@@ -16,7 +16,7 @@ use crate::base::generic::{Generic, Tool};
 use crate::base::sorting;
 use crate::compile::lower::names::define;
 use crate::machine::named::Named;
-use crate::machine::names::family;
+use crate::machine::names::{are_twins, family};
 use crate::machine::pmu::{Pmu, Role, TOOL};
 use crate::machine::tables::by_unit::UnitEvents;
 use crate::machine::tables::{Entry, is_dotted};
@@ -66,8 +66,7 @@ impl Machine {
     }
 }
 
-/// One unit of a PMU. The kernel's uncore driver makes all units of one kind alike, and a server has a hundred, so
-/// for those `pmu` is the first of them.
+/// One unit of a PMU. Of [twins](are_twins), `pmu` is the first.
 #[derive(Clone, Copy)]
 struct Unit<'a> {
     name: &'a str,
@@ -129,7 +128,7 @@ impl<'a> Lister<'a, '_> {
         for device in devices {
             let name = &device.name;
             match units.last() {
-                Some(&last) if name.starts_with("uncore_") => {
+                Some(&last) if are_twins(last.name, name) => {
                     units.push(Unit { name, ..last });
                 }
                 _ => match self.machine.load(device) {

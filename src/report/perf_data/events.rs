@@ -40,7 +40,7 @@ pub(super) fn of(sampler: &mut Sampler) -> Result<Vec<FileEvent>> {
     let plan = sampler.plan();
     let mut order: Vec<EventId> = Vec::new();
     let mut attrs: HashMap<EventId, &Attr> = HashMap::new();
-    for call in &plan.calls {
+    for call in plan.calls() {
         if !attrs.contains_key(&call.event) {
             order.push(call.event);
         }

@@ -147,13 +147,13 @@ impl StatReport {
     /// The rows and the metrics of one run or interval, which has counts for each pass.
     fn results_of(&mut self, passes: &[Counts]) -> (Vec<Row>, Vec<Measured>) {
         let mut rows: Vec<Vec<Row>> = passes.iter().map(|counts| self.rows_of(counts)).collect();
-        let Some(list) = &self.list else { return (rows.concat(), Vec::new()) };
+        let Some(list) = &self.list else { return (rows.into_iter().flatten().collect(), Vec::new()) };
         match metrics::of_counts(list, passes, &self.places) {
             Ok(metrics) if rows.len() > 1 => (metrics::rows_of_passes(list, rows), metrics),
             Ok(metrics) => (rows.pop().unwrap_or_default(), metrics),
             Err(error) => {
                 self.notes.push(error);
-                (rows.concat(), Vec::new())
+                (rows.into_iter().flatten().collect(), Vec::new())
             }
         }
     }

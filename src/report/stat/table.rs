@@ -1,5 +1,7 @@
 //! Rows as evc's table for people, in which every count that is not exact says so.
 
+use std::fmt::Write as _;
+
 use super::page::Page;
 use super::place::Place;
 use super::row::Row;
@@ -10,38 +12,34 @@ use crate::base::text::printable;
 const WIDEST: usize = 72;
 
 pub(super) fn rows(page: &Page<'_>) -> String {
-    let place = |row: &Row| match row.place {
-        Place::Everywhere => String::new(),
-        place => page.places.label(place) + " ",
-    };
-    let label = |row: &Row| {
+    let cells = |row: &Row| {
+        let place =
+            if row.place == Place::Everywhere { String::new() } else { page.places.label(row.place) + " " };
         let indent = if row.is_detail { "  " } else { "" };
-        format!("{indent}{} {}", row.name, row.cgroup.as_deref().unwrap_or(""))
+        [place, row.unit.clone(), [indent, &row.name, " ", row.cgroup.as_deref().unwrap_or("")].concat()]
     };
-    let width = |cell: &dyn Fn(&Row) -> String| {
-        page.rows.iter().map(|row| cell(row).chars().count()).max().unwrap_or(0).min(WIDEST)
-    };
-    let (place_width, unit_width, label_width) =
-        (width(&place), width(&|row| row.unit.clone()), width(&label));
+    let cells: Vec<[String; 3]> = page.rows.iter().map(cells).collect();
+    let width =
+        |column: usize| cells.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST);
+    let [place_width, unit_width, label_width] = [0, 1, 2].map(width);
     let stamp = page.stamp.map(|stamp| format!("{stamp:>16} ")).unwrap_or_default();
 
-    let mut out = String::new();
-    for row in page.rows {
+    let (mut out, mut line) = (String::new(), String::new());
+    for (row, [place, unit, label]) in page.rows.iter().zip(&cells) {
         let (mark, caveat) = doubt(row);
         let value = mark.to_owned() + &page.table_value(row);
-        let mut line = format!(
-            "{stamp}{:place_width$}{value:>18} {:unit_width$} {:label_width$}",
-            place(row),
-            row.unit,
-            label(row)
-        );
+        line.clear();
+        // Writing to a string cannot fail.
+        let _ =
+            write!(line, "{stamp}{place:place_width$}{value:>18} {unit:unit_width$} {label:label_width$}");
         if let Some((value, rate)) = row.rate.and_then(|rate| Some((rate.value?, rate))) {
-            line += &format!(" # {value:>8.*} {}", rate.decimals, rate.label);
+            let _ = write!(line, " # {value:>8.*} {}", rate.decimals, rate.label);
         }
         if page.options.shows_spread && row.mean().is_some() {
-            line += &format!("  (+- {:.2}%)", row.spread());
+            let _ = write!(line, "  (+- {:.2}%)", row.spread());
         }
-        out += &printable((line + &caveat).trim_end());
+        line += &caveat;
+        out += &printable(line.trim_end());
         out.push('\n');
     }
     out
