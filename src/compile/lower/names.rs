@@ -105,6 +105,14 @@ pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>>
     Ok(definition)
 }
 
+/// Whether [`define`] succeeds. A list asks this of thousands.
+#[inline]
+pub(crate) fn can_define(pmu: &Pmu, named: &Named<'_>) -> bool {
+    let fits = |(name, value)| matches!(pmu.field(name), Ok(Some(bits)) if value <= bits.max());
+    matches!(named.wording.stored_terms(), Terms::Numbers(terms) if { terms }.all(fits))
+        || define(pmu, named).is_ok()
+}
+
 fn define_by_text<'a>(
     pmu: &Pmu,
     named: &Named<'a>,

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::Entry;
 use super::overlay::Overlay;
 use super::packed::{Packed, Record};
+use super::wording::Wording;
 
 /// The events of one source that have one `pmu` and `compat`, by name.
 pub(crate) struct UnitEvents {
@@ -23,39 +24,33 @@ struct Spelling {
     bounds: Vec<u32>,
 }
 
-fn entry_at(overlay: Option<&Arc<Overlay>>, position: usize) -> Entry<'_> {
-    match overlay {
-        Some(overlay) => Entry::Loaded(&overlay.events[position]),
-        None => Entry::Packed(Record::at(position)),
-    }
-}
-
 impl UnitEvents {
     pub(super) fn of_overlay(overlay: &Arc<Overlay>) -> Vec<Self> {
-        Self::sorted_out(Some(overlay), &mut (0..overlay.events.len()))
+        let mut lists: Vec<Self> = Vec::new();
+        for (position, row) in (0..).zip(&overlay.events) {
+            match lists.iter_mut().rfind(|list| list.unit() == (&*row.pmu, &*row.compat)) {
+                Some(list) => list.positions.push(position),
+                None => lists.push(Self::new(Some(Arc::clone(overlay)), vec![position])),
+            }
+        }
+        lists
     }
 
     pub(super) fn of_embedded(table: Packed) -> Vec<Self> {
-        Self::sorted_out(None, &mut table.positions())
+        table.positions_by_unit().into_iter().map(|positions| Self::new(None, positions)).collect()
     }
 
-    fn sorted_out(overlay: Option<&Arc<Overlay>>, all: &mut dyn Iterator<Item = usize>) -> Vec<Self> {
-        let mut lists: Vec<((&str, &str), Vec<u32>)> = Vec::new();
-        for position in all {
-            let unit = entry_at(overlay, position).unit();
-            // Events come in runs of one PMU.
-            match lists.iter_mut().rfind(|(known, _)| *known == unit) {
-                Some((_, list)) => list.push(position as u32),
-                None => lists.push((unit, vec![position as u32])),
-            }
-        }
-        let list =
-            |(_, positions)| UnitEvents { overlay: overlay.cloned(), positions, spelling: OnceLock::new() };
-        lists.into_iter().map(list).collect()
+    fn new(overlay: Option<Arc<Overlay>>, positions: Vec<u32>) -> Self {
+        UnitEvents { overlay, positions, spelling: OnceLock::new() }
     }
 
+    #[inline]
     fn entry(&self, index: usize) -> Entry<'_> {
-        entry_at(self.overlay.as_ref(), self.positions[index] as usize)
+        let position = self.positions[index] as usize;
+        match &self.overlay {
+            Some(overlay) => Entry::Loaded(&overlay.events[position]),
+            None => Entry::Packed(Record::at(position)),
+        }
     }
 
     /// Their `pmu` and `compat`.
@@ -74,8 +69,16 @@ impl UnitEvents {
         let (mut text, mut bounds) =
             (String::with_capacity(USUAL_BYTES * count), Vec::with_capacity(2 * count + 1));
         bounds.push(0);
+        let mut earlier = None;
         for wording in (0..count).map(|index| self.entry(index).wording()) {
-            wording.push_name(&mut text);
+            let start = text.len();
+            match (wording, earlier) {
+                (Wording::Packed(record), Some((Wording::Packed(earlier), name))) => {
+                    record.push_name_behind(earlier, name, &mut text)
+                }
+                _ => wording.push_name(&mut text),
+            }
+            earlier = Some((wording, start..text.len()));
             bounds.push(text.len() as u32);
             wording.stored_terms().push_to(&mut text);
             bounds.push(text.len() as u32);

@@ -18,6 +18,9 @@ pub(crate) fn matches(pattern: &str, cpuid: &str) -> bool {
         const VERSION: u64 = 0x00f0_000f;
         return wanted & !VERSION == found & !VERSION && found & VERSION >= wanted & VERSION;
     }
+    if starts_otherwise(pattern, cpuid) {
+        return false;
+    }
     // An x86 id ends in a stepping, which only some patterns name.
     let dashes = |text: &str| {
         text.split('[').enumerate().map(|(index, part)| outside_class(index, part)).sum::<usize>()
@@ -42,16 +45,23 @@ pub(super) fn midr(text: &str) -> Option<u64> {
 
 /// Whether the regular expression `pattern` matches all of `text`.
 pub(crate) fn is_full_match(pattern: &str, text: &str) -> bool {
-    // Compiling a pattern takes longer than all the rest of a look-up, and most are ruled out by how they start.
-    let plain = pattern.find(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_');
-    let Some(plain) = plain else { return pattern.eq_ignore_ascii_case(text) };
-    let start = &pattern[..plain];
-    let must_start_so =
-        pattern[plain..].starts_with(['[', '(']) && (pattern.ends_with(')') || !pattern.contains('|'));
-    if must_start_so && !text.get(..plain).is_some_and(|head| head.eq_ignore_ascii_case(start)) {
-        return false;
+    if pattern.bytes().all(is_plain) {
+        return pattern.eq_ignore_ascii_case(text);
     }
-    Regex::new(&format!("(?i)^(?:{pattern})$")).is_ok_and(|regex| regex.is_match(text))
+    !starts_otherwise(pattern, text)
+        && Regex::new(&format!("(?i)^(?:{pattern})$")).is_ok_and(|regex| regex.is_match(text))
+}
+
+fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_'
+}
+
+/// Compiling a pattern takes longer than all the rest of a look-up, and most are ruled out by how they start.
+fn starts_otherwise(pattern: &str, text: &str) -> bool {
+    let (start, rest) = pattern.split_at(pattern.bytes().take_while(|&byte| is_plain(byte)).count());
+    let must_start_so =
+        rest.is_empty() || rest.starts_with(['[', '(']) && (rest.ends_with(')') || !rest.contains('|'));
+    must_start_so && !text.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start))
 }
 
 /// The maker of the CPUs of an embedded table, with its article.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::metric_row::MetricRow;
-use super::packed::{Packed, Record};
+use super::packed::Packed;
 use super::row::Row;
 use super::upstream::{self, Context, Definitions, Fault};
 use super::{cpuid, table_arch};
@@ -37,17 +37,17 @@ pub(crate) fn load(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Overl
         })
 }
 
-fn embedded_events(table: Option<&str>) -> impl Iterator<Item = Row<String>> {
-    table.and_then(Packed::named).into_iter().flat_map(Packed::positions).map(|at| Record::at(at).row())
+fn embedded_events(table: Option<&str>) -> Vec<Row<String>> {
+    table.and_then(Packed::named).unwrap_or_default().rows()
 }
 
 fn context_for(arch: &str, cpuid: Option<&str>) -> Context {
     let mut context = Context::default();
     let standard = format!("{arch}/standard");
-    let events = embedded_events(Some(&standard)).collect();
+    let events = embedded_events(Some(&standard));
     context.add_standard(Definitions { events, ..Definitions::default() });
     let own = embedded_events(cpuid.and_then(cpuid::table_for));
-    context.embedded = own.map(|row| (row.name.clone(), row)).collect();
+    context.embedded = own.into_iter().map(|row| (row.name.clone(), row)).collect();
     context.midr = cpuid.and_then(cpuid::midr);
     context
 }

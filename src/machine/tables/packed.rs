@@ -16,8 +16,11 @@
 //! | `tables` | table, by name | Its name |
 //! | `words`, `fields` | piece of text | The text; `word-ends` and `field-ends` say where each ends |
 
+use std::ops::Range;
+
 use super::built::{Number, built, extent, position};
 use super::row::{self, ANY_CORE, LAST_TERM, NONE, Row, TERMS_AS_TEXT};
+use crate::base::sorting;
 
 static RECORDS: &[[Number; 4]] = built!(bytes "event-records.bin").as_chunks().0.as_chunks().0;
 static SLOTS: &[Number] = built!(bytes "event-slots.bin").as_chunks().0;
@@ -86,6 +89,16 @@ impl Record {
         push_name(self.name(), text);
     }
 
+    /// The same, into a text that has the `name` of an `earlier` one. Neighbours mostly begin alike.
+    pub(super) fn push_name_behind(self, earlier: Record, name: Range<usize>, text: &mut String) {
+        let ([beginning, end], [earlier_beginning, earlier_end]) = (self.name(), earlier.name());
+        if beginning != earlier_beginning {
+            return self.push_name(text);
+        }
+        text.extend_from_within(name.start..name.end - extent(WORD_ENDS, earlier_end).len());
+        text.push_str(word(end));
+    }
+
     #[inline]
     pub(crate) fn terms(self) -> Terms<'static> {
         match &TERMS[2 * position(self.0[2])..] {
@@ -142,7 +155,7 @@ impl Record {
         }
     }
 
-    pub(super) fn row(self) -> Row<String> {
+    fn row(self) -> Row<String> {
         let mut row = self.details().owned();
         self.push_name(&mut row.name);
         self.terms().push_to(&mut row.terms);
@@ -167,10 +180,11 @@ impl Terms<'_> {
             Terms::Text(terms) => return text.push_str(terms),
         };
         for (field, value) in numbers {
-            text.extend([field, "=0x"]);
+            text.push_str(field);
+            text.push_str("=0x");
             // A list of events has thousands, for which `write!` is too slow.
             let digits = (0..=value.checked_ilog2().unwrap_or(0) / 4).rev().map(|at| value >> (4 * at) & 0xf);
-            digits.for_each(|digit| text.push(char::from(b"0123456789abcdef"[digit as usize])));
+            digits.for_each(|digit| text.push(char::from_digit(digit as u32, 16).unwrap_or_default()));
             text.push(',');
         }
         text.pop();
@@ -241,21 +255,45 @@ impl Packed {
     }
 
     #[inline]
-    fn has(self, record: Record) -> bool {
-        let set = position(record.kind()[1]) * TABLES.len().div_ceil(8);
-        self.number.is_some_and(|number| SETS[set + number / 8] >> (number % 8) & 1 != 0)
+    fn is_in(self, set: Number) -> bool {
+        let start = position(set) * TABLES.len().div_ceil(8);
+        self.number.is_some_and(|number| SETS[start + number / 8] >> (number % 8) & 1 != 0)
     }
 
     /// Its events among `namesakes`.
     #[inline]
     pub(crate) fn among(self, namesakes: Namesakes) -> impl Iterator<Item = Record> {
-        namesakes.0.iter().map(Record).filter(move |&record| self.has(record))
+        namesakes.0.iter().map(Record).filter(move |&record| self.is_in(record.kind()[1]))
     }
 
-    /// Where its events are, by name.
-    pub(super) fn positions(self) -> impl Iterator<Item = usize> {
-        let end = if self.number.is_none() { 0 } else { RECORDS.len() };
-        (0..end).filter(move |&position| self.has(Record::at(position)))
+    /// Where its events are, by name: a list for each `pmu` and `compat`.
+    pub(super) fn positions_by_unit(self) -> Vec<Vec<u32>> {
+        let mut units = Vec::new();
+        let list_of = |&[details, set]: &[Number; 2]| {
+            let [_, _, _, pmu, compat, ..] = DETAILS[position(details)];
+            self.is_in(set).then(|| {
+                units.iter().position(|&known| known == [pmu, compat]).unwrap_or_else(|| {
+                    units.push([pmu, compat]);
+                    units.len() - 1
+                }) as u16
+            })
+        };
+        let list_of_kind: Vec<Option<u16>> = KINDS.iter().map(list_of).collect();
+        let mut lists = vec![Vec::new(); units.len()];
+        for (number, &[.., kind]) in (0..).zip(if lists.is_empty() { &[] } else { RECORDS }) {
+            if let Some(list) = list_of_kind[position(kind)] {
+                lists[usize::from(list)].push(number);
+            }
+        }
+        lists
+    }
+
+    /// By name.
+    pub(super) fn rows(self) -> Vec<Row<String>> {
+        sorting::distinct(self.positions_by_unit().concat())
+            .into_iter()
+            .map(|position| Record::at(position as usize).row())
+            .collect()
     }
 }
 
@@ -270,8 +308,7 @@ mod tests {
             let file = std::fs::read_to_string(path).unwrap();
             let lines = file.lines().filter(|line| !line.starts_with('#'));
             let rows: Vec<_> = lines.map(|line| Row::parse(line).unwrap().owned()).collect();
-            let unpacked: Vec<_> = table.positions().map(|position| Record::at(position).row()).collect();
-            assert!(unpacked == rows, "{}", table.name);
+            assert!(table.rows() == rows, "{}", table.name);
             for namesakes in rows.chunk_by(|a, b| a.name == b.name) {
                 let found = table.among(Namesakes::of(&namesakes[0].name)).map(Record::row);
                 assert_eq!(found.collect::<Vec<_>>(), namesakes);

@@ -14,7 +14,7 @@ use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result, Severity};
 use crate::base::generic::{Generic, Tool};
 use crate::base::sorting;
-use crate::compile::lower::names::define;
+use crate::compile::lower::names::{can_define, define};
 use crate::machine::named::Named;
 use crate::machine::names::{are_twins, family};
 use crate::machine::pmu::{Pmu, Role, TOOL};
@@ -226,7 +226,7 @@ impl<'a> Lister<'a, '_> {
                 _ => pmu.vendor_event(entry, None),
             };
             // The table has events for fields that this kernel lacks. They cannot be counted here.
-            let Ok(named) = named.and_then(|named| usable(pmu, named)) else { continue };
+            let Some(named) = named.ok().filter(|named| can_define(pmu, named)) else { continue };
             let own = named.measure.is_some().then(|| Box::new(facts_of(&named)));
             let (source, units) = (Source::Vendor, owners.len() as u32);
             self.listing.events.push(Listed { source, pmu: owners_name, units, vendors: Some(event), own });

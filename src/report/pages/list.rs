@@ -179,14 +179,22 @@ fn write_event(
     const SPACES: &str = "                                                                                ";
     line.clear();
     line.push_str("  ");
-    for (cell, width) in [event.name(), event.encoding()].into_iter().zip(widths) {
-        line.extend([cell, &SPACES[..width.min(SPACES.len() - 2).saturating_sub(cell.len()) + 2]]);
+    let pad =
+        |cell: &str, width: usize| &SPACES[..width.min(SPACES.len() - 2).saturating_sub(cell.len()) + 2];
+    let (name, encoding) = (event.name(), event.encoding());
+    line.push_str(name);
+    line.push_str(pad(name, widths[0]));
+    line.push_str(encoding);
+    let (aliases, unit, description) = (event.aliases(), event.unit(), event.description());
+    let mark = if event.is_deprecated() { "[deprecated] " } else { "" };
+    if !(aliases.is_empty() && unit.is_empty() && mark.is_empty() && description.is_empty()) {
+        line.push_str(pad(encoding, widths[1]));
+        aliases.iter().for_each(|alias| line.extend(["[or ", alias, "] "]));
+        if !unit.is_empty() {
+            line.extend(["[", unit, "] "]);
+        }
+        line.extend([mark, description]);
     }
-    event.aliases().iter().for_each(|alias| line.extend(["[or ", alias, "] "]));
-    if !event.unit().is_empty() {
-        line.extend(["[", event.unit(), "] "]);
-    }
-    line.extend([if event.is_deprecated() { "[deprecated] " } else { "" }, event.description()]);
     line.truncate(line.trim_ascii_end().len());
     if let Cow::Owned(safe) = printable(line) {
         *line = safe;
