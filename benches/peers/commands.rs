@@ -5,9 +5,10 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 
-use crate::timing::{EVC, HERE, MODEL, SCRATCH, compare, evc, median, numbers, on_model, perf, processes};
+use crate::timing::{
+    EVC, HERE, MODEL, SCRATCH, compare, cpu_time, evc, median, numbers, on_model, perf, processes,
+};
 
 pub fn parse() {
     const EVENT: &str = "mem_load_retired.l3_miss";
@@ -75,17 +76,6 @@ pub fn cgroups() {
     }
     let arguments = ["stat", "-a", "-e", "sched:sched_switch", "--for-each-cgroup", &names.join(","), "true"];
     compare("a tracepoint on 200 cgroups", processes(11, [evc(&arguments), perf(&arguments)]));
-}
-
-/// The milliseconds of CPU time that `command` takes.
-fn cpu_time(mut command: Command) -> Option<f64> {
-    let so_far = || {
-        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
-        (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e3
-    };
-    let before = so_far();
-    let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status().ok()?;
-    status.success().then(|| so_far() - before)
 }
 
 pub fn intervals() {

@@ -6,7 +6,7 @@ mod library;
 mod timing;
 mod weight;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 13] = [
     ("strings", library::strings),
     ("parse", commands::parse),
     ("stat", commands::stat),
@@ -18,7 +18,8 @@ const PARTS: [(&str, fn()); 12] = [
     ("split", commands::split),
     ("scaling", library::scaling),
     ("reading", library::reading),
-    ("weight", weight::dependent),
+    ("size", weight::size),
+    ("build", weight::build),
 ];
 
 fn main() {

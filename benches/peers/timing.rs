@@ -6,6 +6,8 @@ use std::time::Instant;
 use std::{env, fs};
 
 use evc::Machine;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 pub const MODEL: &str = "sapphirerapids";
 pub const EVC: &str = env!("CARGO_BIN_EXE_evc");
@@ -71,6 +73,17 @@ pub fn processes<const N: usize>(runs: usize, mut commands: [Command; N]) -> [Op
         }
     }
     times.map(|times| times.map(median))
+}
+
+/// The milliseconds of CPU time that `command` takes.
+pub fn cpu_time(mut command: Command) -> Option<f64> {
+    let so_far = || {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+        (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e3
+    };
+    let before = so_far();
+    let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status().ok()?;
+    status.success().then(|| so_far() - before)
 }
 
 pub fn against(ours: f64, peer: &str, theirs: Option<f64>, unit: &str) -> String {

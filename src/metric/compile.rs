@@ -17,6 +17,7 @@ use super::{definition, select, topdown, trial};
 use crate::backend::plan::target::Target;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
+use crate::base::sorting;
 use crate::compile::builder::Builder;
 use crate::compile::class::Class;
 use crate::compile::events::EventList;
@@ -177,7 +178,7 @@ fn report_guesses(
         let unknown = group.members.iter().find(|&&input| !is_known(input));
         families.extend(unknown.map(|input| quote(inputs[input.0].first().resolved().pmu.family())));
     }
-    families.sort_unstable();
+    sorting::sort(&mut families);
     families.dedup();
     if !families.is_empty() {
         let message = format!(
@@ -206,7 +207,7 @@ fn build(machine: &Machine, inputs: &[Input], packing: &Packing, request: &Metri
     let mut added = HashMap::new();
     for (number, group) in packing.groups.iter().enumerate() {
         let mut members = group.members.clone();
-        members.sort_by_key(|input| inputs[input.0].class() != Class::Slots);
+        sorting::sort_by_key(&mut members, |input| inputs[input.0].class() != Class::Slots);
         let id = (members.len() > 1).then(|| builder.start_group());
         for input in members {
             added.insert((number, input), builder.add(inputs[input.0].events(), id));

@@ -1,6 +1,6 @@
 //! Counts to values, for each row of a report.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::formula::{Aspect, InputId, Node, NodeId};
@@ -15,6 +15,7 @@ use crate::backend::count::reading::State;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{counted, quote};
 use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::sorting;
 use crate::compile::events::EventList;
 
 /// By how many points a share may pass 0 or 100% through rounding, and top-down shares may miss their sum.
@@ -81,10 +82,10 @@ impl MetricList {
             let slots = &self.0.slots[index];
             let own: Vec<&Samples<K>> =
                 metric.inputs().iter().filter_map(|input| samples.get(&slots[input])).collect();
-            let mut keys: BTreeSet<&K> = own.iter().flat_map(|samples| samples.rows()).collect();
+            let mut keys = sorting::distinct(own.iter().flat_map(|samples| samples.rows()));
             keys.retain(|key| own.iter().all(|samples| samples.get(key).is_some()));
             if keys.is_empty() {
-                keys.insert(&nowhere);
+                keys.push(&nowhere);
             }
             for key in keys {
                 let sample = |input: InputId| samples.get(slots.get(&input)?)?.get(key);

@@ -11,6 +11,7 @@ use super::formula::InputId;
 use super::inputs::Input;
 use super::resolved::Metric;
 use super::room::{self, Room};
+use crate::base::sorting;
 use crate::compile::id::EventId;
 
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +77,7 @@ pub(super) fn pack(
     for (index, metric) in metrics.iter().enumerate() {
         sets.extend(packer.sets(index, metric.inputs()));
     }
-    sets.sort_by_key(|set| Reverse(set.members.len()));
+    sorting::sort_by_key(&mut sets, |set| Reverse(set.members.len()));
     let (whole, divided): (Vec<Set>, Vec<Set>) =
         sets.into_iter().partition(|set| packer.stays_whole(set, &metrics[set.metric]));
     for set in &whole {
@@ -186,7 +187,7 @@ impl Packer<'_> {
                 candidates.push((Reverse(own), Reverse(shared(group, &set.members)), index));
             }
         }
-        candidates.sort_unstable();
+        sorting::sort(&mut candidates);
         candidates.into_iter().map(|(.., index)| index).find(|&index| {
             let members = &self.groups[index].members;
             let has_room =

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::room::{self, Room};
 use crate::base::diagnostic::Result;
+use crate::base::sorting;
 use crate::compile::builder::Builder;
 use crate::compile::events::{Event, EventList};
 use crate::compile::id::EventId;
@@ -102,7 +103,7 @@ pub(super) fn divide(list: &EventList, most: usize, shared_from: usize) -> Resul
     }
     let build = |(mut own, _): (Vec<usize>, Load<'_>)| {
         own.extend(&everywhere);
-        own.sort_unstable();
+        sorting::sort(&mut own);
         let mut builder = Builder::new(list.machine());
         copy(&mut builder, own.iter().map(|&mention| &mentions[mention]));
         let (events, numbers) = builder.finish()?;

@@ -1,9 +1,10 @@
 //! Counts as formulas take them: raw, without any scale of sysfs, and summed over a row's CPUs, threads and units.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::backend::count::counts::Total;
 use crate::backend::count::reading::{Reading, State};
+use crate::base::sorting;
 
 /// One input in one row.
 #[derive(Clone, Copy, Debug)]
@@ -83,14 +84,14 @@ impl<K: Ord + Clone> Samples<K> {
             return Samples::Everywhere(sample);
         }
         let mut rows: BTreeMap<K, Sample> = BTreeMap::new();
-        let (mut units, mut lacks_a_unit) = (BTreeSet::new(), false);
+        let (mut units, mut lacks_a_unit) = (Vec::new(), false);
         for part in total.parts() {
             let (key, sample) = (row(part.cpu(), part.thread()), Sample::plain(part.reading()));
             lacks_a_unit |= sample.state == State::Unsupported;
-            units.insert((key.clone(), part.event().index()));
+            units.push((key.clone(), part.event().index()));
             rows.entry(key).and_modify(|sum| *sum = sum.plus(sample)).or_insert(sample);
         }
-        for (key, _) in units {
+        for (key, _) in sorting::distinct(units) {
             rows.entry(key).and_modify(|sample| sample.units += 1);
         }
         // A unit that the kernel refused is in no row, and makes the sum of the others incomplete in all of them.

@@ -1,6 +1,6 @@
 //! From the names that a user asks for to resolved metrics, one for each core type that has them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::catalog::Catalog;
@@ -13,6 +13,7 @@ use super::topdown;
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::written::{Span, Written};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
+use crate::base::sorting;
 use crate::machine::pmu::Role;
 use crate::machine::tables::row::split_scale;
 use crate::machine::tables::{cpuid, packed_metrics};
@@ -46,7 +47,7 @@ pub(super) fn by_names(scope: &Scope, catalog: &Catalog, list: &str) -> Result<V
 
 fn unknown_name(scope: &Scope, catalog: &Catalog, name: &str) -> Error {
     let known = catalog.metrics().flat_map(|(_, row)| row.groups().chain([row.name.as_str()]));
-    let mut suggestions = nearest(name, known.collect::<BTreeSet<_>>());
+    let mut suggestions = nearest(name, sorting::distinct(known));
     let with_prefix = format!("tma_{name}");
     if !catalog.named(&with_prefix).is_empty() {
         suggestions = vec![with_prefix];
@@ -70,7 +71,7 @@ fn unknown_name(scope: &Scope, catalog: &Catalog, name: &str) -> Error {
 pub(super) fn topdown(catalog: &Catalog, depth: u32, notes: &mut Notes) -> Result<Vec<usize>> {
     let mut levels: Vec<(u32, usize)> =
         catalog.metrics().filter_map(|(index, row)| Some((topdown::level(row)?, index))).collect();
-    levels.sort_unstable();
+    sorting::sort(&mut levels);
     let Some(&(deepest, _)) = levels.last() else {
         let stalls: Vec<usize> =
             topdown::STALLS.iter().flat_map(|name| catalog.named(name)).copied().collect();

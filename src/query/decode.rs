@@ -4,6 +4,7 @@ use crate::base::attr::abi::kind;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::generic::Generic;
+use crate::base::sorting;
 use crate::compile::lower::explain::unknown_pmu;
 use crate::compile::lower::names::{BUILT_IN, define, raw_code};
 use crate::machine::Machine;
@@ -69,7 +70,7 @@ impl<'a> Spelling<'a> {
         // A built-in term hides a field of its name.
         let mut usable: Vec<(usize, (&str, Bits))> = pmu.fields().into_iter().enumerate().collect();
         usable.retain(|(_, (name, _))| !BUILT_IN.contains(name) && !WORDS.contains(name) && is_word(name));
-        usable.sort_unstable_by_key(|&(place, (name, bits))| {
+        sorting::sort_by_key(&mut usable, |&(place, (name, bits))| {
             (!is_hinted(name), bits.mask.count_zeros(), place)
         });
         let (mut taken, mut chosen) = ([0; 5], Vec::new());
@@ -79,7 +80,7 @@ impl<'a> Spelling<'a> {
                 chosen.push((place, (name, bits.extract(&words))));
             }
         }
-        chosen.sort_unstable();
+        sorting::sort(&mut chosen);
         let rest = std::array::from_fn(|word| words[word] & !taken[word]);
         Spelling { fields: chosen.into_iter().map(|(_, field)| field).collect(), rest }
     }
@@ -112,7 +113,7 @@ pub(crate) fn is_word(name: &str) -> bool {
 /// Every event that `pmu` has by name.
 fn named_events(pmu: &Pmu) -> Vec<Named<'_>> {
     let mut names = pmu.event_names();
-    names.sort_unstable();
+    sorting::sort(&mut names);
     names.dedup();
     names.into_iter().filter_map(|name| pmu.event(name).ok()?).collect()
 }

@@ -3,6 +3,7 @@
 use crate::base::attr::Field;
 use crate::base::attr::abi::{self, kind};
 use crate::base::generic::Generic;
+use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::compile::events::{Event, EventList};
 use crate::compile::id::EventId;
@@ -34,7 +35,7 @@ impl EventList {
             return vec![family];
         }
         let mut by_position = family.clone();
-        by_position.sort_unstable();
+        sorting::sort(&mut by_position);
         let parts: Vec<Vec<EventId>> =
             by_position.chunk_by(|&a, &b| self[a].leader == self[b].leader).map(Vec::from).collect();
         if parts.iter().any(|part| self.needs_host(part)) { vec![family] } else { parts }

@@ -8,6 +8,7 @@ use super::target::Target;
 use crate::backend::cgroup::Finder;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::sorting;
 
 impl Target {
     /// [`each_cgroup`](Self::each_cgroup) for a list as perf takes it, with commas between its items. If it holds any of
@@ -53,7 +54,7 @@ fn walk(root: &Path, name: String, all: &mut Vec<String>) {
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     let mut children: Vec<String> =
         folders.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    children.sort_unstable();
+    sorting::sort(&mut children);
     let prefix = if name.is_empty() { String::new() } else { format!("{name}/") };
     all.push(name);
     children.into_iter().for_each(|child| walk(root, prefix.clone() + &child, all));

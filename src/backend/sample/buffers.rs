@@ -8,6 +8,7 @@ use crate::backend::plan::Plan;
 use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::sys;
 
@@ -99,7 +100,7 @@ fn share_rings(plan: &Plan) -> Vec<Vec<usize>> {
         writes_alike && (!is_tracer(plan, call) || own.event == other.event)
     };
     let mut order: Vec<usize> = (0..plan.calls.len()).collect();
-    order.sort_unstable_by_key(|&call| (plan.calls[call].cpu, !is_tracer(plan, call), call));
+    sorting::sort_by_key(&mut order, |&call| (plan.calls[call].cpu, !is_tracer(plan, call), call));
     let mut rings: Vec<Vec<usize>> = Vec::new();
     for on_one_cpu in order.chunk_by(|&a, &b| plan.calls[a].cpu == plan.calls[b].cpu) {
         let first = rings.len();

@@ -1,13 +1,12 @@
 //! Samples again where a CPU or a cgroup has come back, and says what was missed.
 
-use std::collections::BTreeSet;
-
 use super::Sampler;
 use super::index::{IdEntry, Index};
 use super::record::Record;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Kind, Result};
+use crate::base::sorting;
 
 impl Sampler {
     /// Opens events where the target has come back, and gives their new ids. Their CPUs get new rings, so `take` gets
@@ -50,7 +49,7 @@ impl Sampler {
             let message = format!("CPUs {cpus} were not sampled all the time");
             gaps.push(warning(message, "they went offline, or came online, during the run"));
         }
-        for name in self.counters.interrupted_cgroups().collect::<BTreeSet<_>>() {
+        for name in sorting::distinct(self.counters.interrupted_cgroups()) {
             let message = format!("the cgroup {} was removed", quote(&name.to_string_lossy()));
             gaps.push(warning(
                 message,

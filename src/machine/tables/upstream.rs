@@ -177,7 +177,7 @@ pub(crate) fn read_file(
     role: Option<&str>,
     context: &Context,
 ) -> Result<(Audience, Definitions), Fault> {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let topic = stem.replace('-', " ");
     let mut definitions = Definitions::default();
     if topic.ends_with("metricgroups") {

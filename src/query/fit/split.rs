@@ -3,6 +3,7 @@
 use super::answer::{Fit, Verdict};
 use super::judge::Judge;
 use crate::base::diagnostic::{Result, Severity, Span};
+use crate::base::sorting;
 use crate::compile::builder::Builder;
 use crate::compile::events::{Event, EventList};
 use crate::compile::id::EventId;
@@ -68,7 +69,7 @@ fn divide(
             None => groups.push(vec![member]),
         }
     }
-    groups.iter_mut().for_each(|group| group.sort_unstable());
+    groups.iter_mut().for_each(|group| sorting::sort(group));
     groups
 }
 

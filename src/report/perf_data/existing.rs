@@ -1,6 +1,5 @@
 //! Records that the kernel does not send: for its own code, for processes that were already running, and for losses.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
@@ -12,6 +11,7 @@ use crate::backend::sample::index::IdEntry;
 use crate::backend::tasks;
 use crate::base::attr::abi::sample;
 use crate::base::attr::{Attr, Field};
+use crate::base::sorting;
 
 #[derive(Clone, Copy)]
 struct Task {
@@ -146,11 +146,11 @@ impl Existing<'_> {
 
     /// Adds the processes that `threads` are of, or all if there is none.
     pub(super) fn add_processes(&mut self, threads: &[u32]) {
-        let processes: BTreeSet<u32> = match threads {
-            [] => tasks::all_processes().into_iter().collect(),
+        let processes = match threads {
+            [] => tasks::all_processes(),
             _ => threads.iter().filter_map(|&thread| process_of(thread)).collect(),
         };
-        for process in processes {
+        for process in sorting::distinct(processes) {
             self.add_process(process);
         }
     }

@@ -7,6 +7,7 @@ use super::metrics::Measured;
 use super::page::Page;
 use super::place::Place;
 use crate::backend::count::reading::State;
+use crate::base::sorting;
 use crate::base::text::printable;
 use crate::metric::topdown;
 
@@ -82,7 +83,7 @@ fn trees(page: &Page<'_>, metrics: &[&Measured]) -> Vec<String> {
     let whole: u64 = by_core.values().map(|nodes| time_of(nodes)).sum();
     let is_shared = by_core.len() > 1 && whole > 0;
     let mut by_core = Vec::from_iter(by_core);
-    by_core.sort_by_key(|(_, nodes)| Reverse(time_of(nodes)));
+    sorting::sort_by_key(&mut by_core, |(_, nodes)| Reverse(time_of(nodes)));
 
     let mut lines = Vec::new();
     for (core, nodes) in by_core {
@@ -104,7 +105,7 @@ struct Tree<'a> {
 
 impl<'a> Tree<'a> {
     fn new(mut nodes: Vec<&'a Measured>) -> Self {
-        nodes.sort_by_key(|own| own.metric().level());
+        sorting::sort_by_key(&mut nodes, |own| own.metric().level());
         let parent = |child: &&Measured| {
             nodes.iter().position(|other| topdown::is_below(child.metric(), other.metric()))
         };

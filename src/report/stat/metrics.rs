@@ -9,6 +9,7 @@ use crate::backend::count::counts::Counts;
 use crate::backend::count::reading::State;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Kind, Result};
+use crate::base::sorting;
 use crate::metric::list::MetricList;
 use crate::metric::resolved::Metric;
 use crate::metric::samples::{weaker, weakness};
@@ -62,7 +63,7 @@ pub(super) fn rows_of_passes(list: &MetricList, passes: Vec<Vec<Row>>) -> Vec<Ro
             );
         }
     }
-    all.sort_by_key(|row| row.mention);
+    sorting::sort_by_key(&mut all, |row| row.mention);
     all
 }
 
@@ -197,7 +198,7 @@ pub(super) fn entries<'a>(rows: &'a [Row], metrics: &'a [Measured]) -> Vec<Entry
         entries.push(Entry { place, counters, cgroup, row: Some(row), metric: metrics.first().copied() });
         entries.extend(metrics.into_iter().skip(1).map(|metric| alone(metric, counters)));
     }
-    loose.sort_by_key(|metric| (metric.place, &metric.cgroup, metric.metric().core_type()));
+    sorting::sort_by_key(&mut loose, |metric| (metric.place, &metric.cgroup, metric.metric().core_type()));
     entries.extend(loose.into_iter().map(|metric| alone(metric, 0)));
     entries
 }
@@ -207,14 +208,14 @@ pub(super) fn doubts(metrics: &[Measured], shows_states: bool) -> Vec<Diagnostic
     let names = |is_meant: &dyn Fn(&Measured) -> bool| {
         let mut names: Vec<String> =
             metrics.iter().filter(|own| is_meant(own)).map(|own| quote(&own.metric().label())).collect();
-        names.sort_unstable();
+        sorting::sort(&mut names);
         names.dedup();
         (!names.is_empty()).then(|| all(names))
     };
     // A metric with a problem was reported before the run.
     let mut causes: Vec<&str> =
         metrics.iter().filter(|own| own.metric().problem().is_none()).filter_map(Measured::cause).collect();
-    causes.sort_unstable();
+    sorting::sort(&mut causes);
     causes.dedup();
     let lacking =
         |cause: &str| Some(format!("no value for {}: {cause}", names(&|own| own.cause() == Some(cause))?));

@@ -33,6 +33,7 @@ use crate::backend::count::reading::State;
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::Scope;
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::sorting;
 use crate::base::text::printable;
 
 use crate::compile::input::Input;
@@ -230,7 +231,7 @@ impl StatReport {
             });
         }
         if rows.iter().any(|row| row.place.shows_counters()) {
-            rows.sort_by_key(|row| row.place);
+            sorting::sort_by_key(&mut rows, |row| row.place);
         }
         rows
     }

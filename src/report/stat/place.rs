@@ -6,6 +6,7 @@ use std::fmt;
 use super::options::Aggregation;
 use crate::backend::tasks;
 use crate::base::diagnostic::Result;
+use crate::base::sorting;
 use crate::machine::Machine;
 use crate::machine::host::Location;
 
@@ -152,7 +153,7 @@ impl Places {
     pub(super) fn cpus_at(&self, location: Location) -> Vec<u32> {
         let mut cpus: Vec<u32> =
             self.locations.iter().filter(|(_, at)| **at == location).map(|(&cpu, _)| cpu).collect();
-        cpus.sort_unstable();
+        sorting::sort(&mut cpus);
         cpus
     }
 

@@ -8,6 +8,7 @@ use super::row::{Identity, Row};
 use crate::backend::count::counts::{Counts, Part, Total};
 use crate::backend::count::reading::Reading;
 use crate::base::attr::Field;
+use crate::base::sorting;
 use crate::compile::events::Event;
 use crate::machine::pmu::Role;
 
@@ -23,7 +24,7 @@ pub(super) fn of_counts(counts: &Counts, options: &StatOptions, places: &Places)
     }
     if options.imitates_perf && plan.events.machine.is_hybrid() {
         // perf gives all of a group on one core type, and then on the next. Scripts find rows by their position.
-        rows.sort_by_key(|row| row.event);
+        sorting::sort_by_key(&mut rows, |row| row.event);
     }
     rows
 }
@@ -106,7 +107,7 @@ impl Splitter<'_> {
         let mut by_pmu = Vec::from_iter(by_pmu);
         if self.options.aggregation == Aggregation::Cpu {
             // perf gives all CPUs of one PMU, and then those of the next.
-            by_pmu.sort_by_key(|&((place, pmu), _)| (pmu, place));
+            sorting::sort_by_key(&mut by_pmu, |&((place, pmu), _)| (pmu, place));
         }
         let whole_name = total.name();
         for ((place, pmu), bundle) in by_pmu {
