@@ -2,6 +2,7 @@
 
 mod dictionary;
 mod events;
+mod link;
 mod machines;
 mod metrics;
 #[allow(dead_code)]
@@ -24,8 +25,7 @@ fn main() -> Result<()> {
     metrics::pack(&out)?;
     machines::pack(&out)?;
     note_perf_bindings();
-    link_unwinder_in();
-    Ok(())
+    link::tune(&out)
 }
 
 /// The architectures are those for which `Cargo.toml` asks for perf-event-open-sys.
@@ -34,15 +34,6 @@ fn note_perf_bindings() {
     let served = ["x86_64", "x86", "aarch64", "riscv64", "powerpc64", "loongarch64", "s390x"];
     if std::env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| served.contains(&arch.as_str())) {
         println!("cargo::rustc-cfg=has_perf_bindings");
-    }
-}
-
-/// To load `libgcc_s` would be a tenth of a short run of the command. A native GNU toolchain has it as an archive too.
-fn link_unwinder_in() {
-    let [host, target, profile] =
-        ["HOST", "TARGET", "PROFILE"].map(|name| std::env::var(name).unwrap_or_default());
-    if host == target && target == "x86_64-unknown-linux-gnu" && profile == "release" {
-        println!("cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-lgcc_eh,--pop-state");
     }
 }
 

@@ -394,3 +394,12 @@ fn every_group_fits_and_holds_each_small_metric_whole() {
         );
     }
 }
+
+#[test]
+fn a_metric_that_is_defined_twice_is_reported() {
+    let request = MetricRequest::new().define("a=1").define("b=2").define("A=3");
+    let list = model("alderlake").compile_metrics(&request, &Target::system()).unwrap();
+    let notes: Vec<&str> = list.notes().iter().map(|note| note.message()).collect();
+    assert_eq!(notes, ["`a` is defined more than once, and the last definition holds"]);
+    assert!(list.metrics().iter().all(|metric| metric.name() != "a"));
+}

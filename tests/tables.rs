@@ -235,6 +235,22 @@ fn each_of_arms_files_goes_to_its_core() {
 }
 
 #[test]
+fn an_odd_member_of_one_of_arms_groups_costs_no_other() {
+    let file = r#"{"product_configuration": {"implementer": "0x41", "part_num": "0xd0c"}, "events": {},
+        "metrics": {"mine": {"formula": "CPU_CYCLES"}}, "groups": {"metrics": {"Mixed": {"metrics": [null, "mine"]}}}}"#;
+    let metrics = with_files(&model("neoverse-n1"), &[("n1.json", file)]).metrics().unwrap();
+    let mine = metrics.iter().find(|metric| metric.name() == "mine").unwrap();
+    assert_eq!(mine.groups().collect::<Vec<_>>(), ["Mixed"]);
+}
+
+#[test]
+fn units_of_a_snapshot_may_have_different_events() {
+    let file = "sys/bus/event_source/devices/uncore_imc_1/events/odd";
+    let list = common::altered("sapphirerapids", &[(file, Some("event=0x5"))]).compile("odd").unwrap();
+    assert_eq!(list.events().map(|event| event.pmu()).collect::<Vec<_>>(), ["uncore_imc_1"]);
+}
+
+#[test]
 fn every_listed_event_compiles_on_as_many_units_as_it_says() {
     for name in Machine::models() {
         let machine = model(name);

@@ -22,8 +22,14 @@ const LISTS: [(&str, &str, usize); 3] = [
     ("topdown metrics", "{instructions,slots},topdown-retiring,cycles,", 4),
 ];
 
-pub fn strings() {
+/// In a fresh process: prints the nanoseconds that `expression` takes to become an attr.
+pub fn compile_short(expression: &str) {
     let machine = Machine::model(MODEL).unwrap();
+    let compile = || _ = black_box(machine.compile(black_box(expression)).unwrap().event(0).attr());
+    println!("{}", best(40, 5000, compile));
+}
+
+pub fn strings() {
     let program = format!("{SCRATCH}/pfm");
     let built = numbers(Command::new("cc").args(["-O2", &format!("{HERE}/pfm.c"), "-lpfm", "-o", &program]));
     let pfm = |force: Option<&str>, name| {
@@ -32,14 +38,15 @@ pub fn strings() {
         Some(built.as_ref().and_then(|_| numbers(&mut command))?[0] / 1e3)
     };
     for [what, ours, pfms] in STRINGS {
-        let compile = || _ = black_box(machine.compile(black_box(ours)).unwrap().event(0).attr());
+        let mut evc = with(Command::new(env::current_exe().unwrap()), &["compile", ours]);
         let mut perf =
             with(on_model(peer("EVC_BENCH_PYTHON", "python3")), &[&format!("{HERE}/parse_events.py"), ours]);
         // They take turns, because a shared machine has slow spells that outlast one measurement.
         let turns: Vec<[Option<f64>; 3]> = (0..15)
             .map(|_| {
-                let perf = numbers(&mut perf).map(|times| times[0] / 1e3);
-                [Some(best(40, 5000, compile) / 1e3), pfm((ours != pfms).then_some("spr"), pfms), perf]
+                let [evc, perf] =
+                    [&mut evc, &mut perf].map(|command| numbers(command).map(|times| times[0] / 1e3));
+                [evc, pfm((ours != pfms).then_some("spr"), pfms), perf]
             })
             .collect();
         let [evc, pfm, perf] =

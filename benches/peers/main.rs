@@ -25,6 +25,7 @@ const PARTS: [(&str, fn()); 13] = [
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["compile", expression] => library::compile_short(expression),
         ["compile", piece, count] => library::compile_long(piece, count.parse().unwrap()),
         ["memory-of", program, rest @ ..] => commands::memory_of(program, rest),
         // `cargo test --all-targets` runs this program too, without `--bench`.

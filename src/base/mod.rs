@@ -6,6 +6,5 @@ pub(crate) mod cpus;
 pub(crate) mod diagnostic;
 pub(crate) mod generic;
 pub(crate) mod limits;
-
 pub(crate) mod sorting;
 pub(crate) mod text;

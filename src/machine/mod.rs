@@ -325,12 +325,13 @@ impl Machine {
     pub(crate) fn alias_owners(&self, name: &str) -> impl Iterator<Item = usize> {
         let all = self.0.alias_owners.get_or_init(|| {
             let (mut all, mut first) = (Vec::new(), 0);
-            for units in
-                self.devices().unwrap_or_default().chunk_by(|a, b| names::are_twins(&a.name, &b.name))
-            {
+            let list = |device: &Device| self.host().source.list(&pmu_path(&device.name, "events"));
+            // A snapshot may have been edited, and costs nothing to read.
+            let are_twins = |a: &Device, b: &Device| self.is_live() && names::are_twins(&a.name, &b.name);
+            for units in self.devices().unwrap_or_default().chunk_by(are_twins) {
                 let positions = first..first + units.len();
                 first = positions.end;
-                for name in self.host().source.list(&pmu_path(&units[0].name, "events")).unwrap_or_default() {
+                for name in units.iter().find_map(|unit| list(unit).ok()).unwrap_or_default() {
                     all.push((name.to_ascii_lowercase(), positions.clone()));
                 }
             }

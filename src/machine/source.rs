@@ -10,7 +10,6 @@ use std::sync::OnceLock;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::sorting;
-
 use crate::base::text::{decode, decode_bytes};
 
 pub(crate) const DEVICES: &str = "sys/bus/event_source/devices";

@@ -67,9 +67,11 @@ fn compile(
     let scope =
         Scope { denied: request.denied.clone(), level: request.level, ..Scope::new(machine, target)? };
     let definitions = request.definitions.iter().map(|text| definition::parse(text));
-    let catalog = Catalog::new(&scope, definitions.collect::<Result<_>>()?);
+    let definitions = definitions.collect::<Result<Vec<_>>>()?;
     let mut notes = Notes(request.events.as_ref().map_or(Vec::new(), |events| events.notes().to_vec()));
     notes.0.extend(earlier_notes);
+    definition::report_repeats(&definitions, &mut notes);
+    let catalog = Catalog::new(&scope, definitions);
     let entries = choose(&scope, &catalog, request, &mut notes)?;
     let (metrics, inputs) = select::resolve(&scope, &catalog, &entries, request.merges_core_types)?;
     if request.events.as_ref().is_none_or(|events| events.events().len() == 0)

@@ -4,11 +4,25 @@ use super::catalog::Entry;
 use super::syntax::{self, lexer};
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::written::{Span, Written};
-use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
+use crate::base::sorting;
 use crate::machine::tables::metric_row::MetricRow;
 
 pub(super) fn parse(text: &str) -> Result<Entry> {
     read(text).map_err(|error| error.in_expression(&Written::from(text.get(..1 << 20).unwrap_or(text))))
+}
+
+pub(super) fn report_repeats(definitions: &[Entry], notes: &mut Notes) {
+    let mut names: Vec<String> =
+        definitions.iter().map(|entry| entry.row.name.to_ascii_lowercase()).collect();
+    sorting::sort(&mut names);
+    for repeats in names.chunk_by(|a, b| a == b).filter(|names| names.len() > 1) {
+        let message =
+            format!("{} is defined more than once, and the last definition holds", quote(&repeats[0]));
+        notes.add(|| {
+            Diagnostic::warning(Kind::Syntax, message).with_help("letter case does not tell metrics apart")
+        });
+    }
 }
 
 fn read(text: &str) -> Result<Entry> {

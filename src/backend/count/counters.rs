@@ -62,6 +62,9 @@ impl Plan {
     /// When counting, an event that the kernel does not have is no error: it reads as
     /// [`State::Unsupported`](crate::State::Unsupported).
     ///
+    /// For hundreds of descriptors, opening and dropping each start up to three short-lived threads, and call
+    /// `sched_setaffinity` on those. Where no thread can be started, the caller's does all the work.
+    ///
     /// # Errors
     /// The cause and the fix, for the event and the CPU concerned. Nothing is left open.
     pub fn open(&self) -> Result<Counters> {

@@ -107,7 +107,7 @@ impl Places {
         Places { machine: machine.clone(), cpus: Vec::new(), cgroups: Vec::new() }
     }
 
-    /// If `function` `is_the_system_call` and no more, that may also be made without it.
+    /// If `function` only makes the system call, it is passed over, so that several threads can share the work.
     pub(super) fn watch(
         plan: &Plan,
         function: &mut OpenFunction<'_>,

@@ -62,7 +62,7 @@ enum Progress {
     Replaced(Vec<Batch>),
 }
 
-/// If `function` `is_the_system_call` and no more, that may also be made without it.
+/// If `function` only makes the system call, it may be passed over, so that several threads can share the work.
 pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>, is_the_system_call: bool) -> Result<Opened> {
     refuse_missing_machinery(plan)?;
     let Prepared { plan, definitions } = probes::prepare(plan);

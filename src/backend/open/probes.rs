@@ -6,7 +6,6 @@
 //! instead, and opened as a tracepoint. Without tracefs it is not inherited, and its count is marked.
 
 use std::borrow::Cow;
-
 use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};

@@ -1,7 +1,6 @@
 //! Decides on which CPUs, and in which cgroup, each event opens for a target.
 
 use std::borrow::Cow;
-
 use std::path::Path;
 use std::sync::Arc;
 

@@ -109,8 +109,11 @@ pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>>
 #[inline]
 pub(crate) fn can_define(pmu: &Pmu, named: &Named<'_>) -> bool {
     let fits = |(name, value)| matches!(pmu.field(name), Ok(Some(bits)) if value <= bits.max());
-    matches!(named.wording.stored_terms(), Terms::Numbers(terms) if { terms }.all(fits))
-        || define(pmu, named).is_ok()
+    let is_plain = match named.wording.stored_terms() {
+        Terms::Numbers(mut terms) => terms.all(fits),
+        Terms::Text(_) => false,
+    };
+    is_plain || define(pmu, named).is_ok()
 }
 
 fn define_by_text<'a>(

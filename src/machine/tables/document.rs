@@ -163,7 +163,10 @@ fn metric_groups(file: &Members<'_>) -> Vec<(String, Vec<String>)> {
     fn inside<'a>(value: Option<&&'a RawValue>) -> Members<'a> {
         value.and_then(|value| serde_json::from_str(value.get()).ok()).unwrap_or_default()
     }
-    let names_in = |group| serde_json::from_str(inside(Some(group)).get("metrics")?.get()).ok();
+    let names_in = |group| {
+        let members: Vec<&RawValue> = serde_json::from_str(inside(Some(group)).get("metrics")?.get()).ok()?;
+        Some(members.into_iter().filter_map(|name| serde_json::from_str(name.get()).ok()).collect())
+    };
     let groups = inside(inside(file.get("groups")).get("metrics"));
     groups.iter().filter_map(|(name, group)| Some((name.clone(), names_in(group)?))).collect()
 }

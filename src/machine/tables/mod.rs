@@ -47,7 +47,6 @@ pub(crate) fn is_dotted(name: &str) -> bool {
 pub(crate) struct Name<'a> {
     pub text: &'a str,
     pub embedded: Namesakes,
-
     pub is_dotted: bool,
 }
 

@@ -1,8 +1,7 @@
 //! Gives each event a counter of its own, or finds the events that have too few between them.
 
-use crate::base::sorting;
-
 use super::rules::{Counters, GENERAL};
+use crate::base::sorting;
 
 /// Whether each of `wants` can have one of its counters. If not: a set of counters that more events are confined to
 /// than it has members.

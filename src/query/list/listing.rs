@@ -3,9 +3,8 @@
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::sorting;
-use crate::machine::tables::by_unit::Spelled;
-
 use crate::machine::tables::Entry;
+use crate::machine::tables::by_unit::Spelled;
 use crate::machine::tables::row::Row;
 
 /// Who gives an event its name.
@@ -75,6 +74,12 @@ impl Listed<'_> {
     #[inline]
     pub fn name(&self) -> &str {
         self.own.as_ref().map_or_else(|| self.vendors.map_or("", Spelled::name), |own| &own.name)
+    }
+
+    /// Whether it is an embedded event with no more to it than its name and encoding, which are plain ASCII.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.own.is_none() && matches!(self.entry(), Some(Entry::Packed(record)) if !record.is_deprecated())
     }
 
     /// Its other spellings. Those of cache events are too many to give.

@@ -41,7 +41,7 @@ impl Machine {
     /// The events that this machine has by name, and its PMUs.
     ///
     /// `pattern` is a glob or a part of a name, in any letter case; or a PMU, a topic or a [`Source`]. An empty one
-    /// matches everything.
+    /// matches everything. A large sysfs or tracefs is read on a few threads.
     ///
     /// # Errors
     /// If the PMUs cannot be listed. What else cannot be read is in [`Listing::notes`].
@@ -86,14 +86,14 @@ struct Lister<'a, 'w> {
 
 impl<'a> Lister<'a, '_> {
     fn run(mut self, job: Job<'a, '_>) -> Listing<'a> {
-        let outcome = match job {
+        let (outcome, missing) = match job {
             Job::Figures => return self.of_figures(),
             Job::Family(devices) => return self.of_family(devices),
-            Job::Tracepoints(system) => self.add_tracepoints(system),
-            Job::NoTracepoints(error) => Err(error.clone()),
+            Job::Tracepoints(system) => (self.add_tracepoints(system), "some tracepoints"),
+            Job::NoTracepoints(error) => (Err(error.clone()), "tracepoints"),
         };
         if let Err(error) = outcome {
-            self.warn(error.with_help("tracepoints are missing from the list"));
+            self.warn(error.with_help(format!("{missing} are missing from the list")));
         }
         self.listing
     }

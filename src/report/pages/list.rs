@@ -177,30 +177,32 @@ fn write_event(
     line: &mut String,
 ) -> io::Result<()> {
     const SPACES: &str = "                                                                                ";
-    line.clear();
-    line.push_str("  ");
     let pad =
         |cell: &str, width: usize| &SPACES[..width.min(SPACES.len() - 2).saturating_sub(cell.len()) + 2];
     let (name, encoding) = (event.name(), event.encoding());
+    line.clear();
+    line.push_str("  ");
     line.push_str(name);
     line.push_str(pad(name, widths[0]));
     line.push_str(encoding);
-    let (aliases, unit, description) = (event.aliases(), event.unit(), event.description());
-    let mark = if event.is_deprecated() { "[deprecated] " } else { "" };
-    if !(aliases.is_empty() && unit.is_empty() && mark.is_empty() && description.is_empty()) {
+    if !event.is_plain() {
         line.push_str(pad(encoding, widths[1]));
-        aliases.iter().for_each(|alias| line.extend(["[or ", alias, "] "]));
-        if !unit.is_empty() {
-            line.extend(["[", unit, "] "]);
-        }
-        line.extend([mark, description]);
+        add_remarks(event, line);
     }
+    line.push('\n');
+    out.write_all(line.as_bytes())
+}
+
+fn add_remarks(event: &Listed<'_>, line: &mut String) {
+    event.aliases().iter().for_each(|alias| line.extend(["[or ", alias, "] "]));
+    if !event.unit().is_empty() {
+        line.extend(["[", event.unit(), "] "]);
+    }
+    line.extend([if event.is_deprecated() { "[deprecated] " } else { "" }, event.description()]);
     line.truncate(line.trim_ascii_end().len());
     if let Cow::Owned(safe) = printable(line) {
         *line = safe;
     }
-    line.push('\n');
-    out.write_all(line.as_bytes())
 }
 
 fn write_metrics(out: &mut dyn Write, metrics: &[Metric]) -> io::Result<()> {

@@ -35,7 +35,6 @@ use crate::backend::plan::target::Scope;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::sorting;
 use crate::base::text::printable;
-
 use crate::compile::input::Input;
 use crate::machine::Machine;
 use crate::metric::list::MetricList;
