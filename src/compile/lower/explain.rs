@@ -270,7 +270,7 @@ pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: 
 
 pub(super) fn term_without_pmu(name: &str, what: &str) -> Error {
     Error::error(Kind::Term, format!("{what} takes no term {}", quote(name)))
-        .suggesting(nearest(name, &[&BUILT_IN[..], &WORDS].concat()))
+        .suggesting(nearest(name, [&BUILT_IN[..], &WORDS].concat()))
         .with_help("a PMU's own fields need its name, as in `cpu/r3c,cmask=1/`")
 }
 
