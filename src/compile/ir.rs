@@ -239,9 +239,12 @@ impl Ir {
             Form::Tracepoint(name) => name.to_string(),
             Form::Added(added) => added.name().into(),
             _ => {
-                let name = compact(mention.span.of(text));
-                let quotes = if name.starts_with(['\'', '"']) { 2 } else { 0 };
-                name.replacen(['\'', '"'], "", quotes).trim_end_matches(':').to_owned()
+                let mut name = compact(mention.span.of(text));
+                if name.starts_with(['\'', '"']) {
+                    name = name.replacen(['\'', '"'], "", 2);
+                }
+                name.truncate(name.trim_end_matches(':').len());
+                name
             }
         })
     }

@@ -122,13 +122,9 @@ impl<'a> Part<'a> {
 
     /// Its event's name, with the modifier `u` if it fell back to user space.
     pub fn name(&self) -> String {
-        self.as_opened(self.event.name())
-    }
-
-    fn as_opened(&self, name: String) -> String {
         match self.call {
-            Some(call) => name_as_opened(name, self.event, &call.attr),
-            None => name,
+            Some(call) => name_as_opened(self.event.name(), self.event, &call.attr),
+            None => self.event.name(),
         }
     }
 
@@ -200,10 +196,14 @@ impl<'a> Total<'a> {
             true => event.name_on(names::family(event.pmu())),
             false => event.written_name(),
         };
-        match self.parts().next() {
-            Some(part) => part.as_opened(name),
+        match self.first_call() {
+            Some(call) => name_as_opened(name, self.counts.plan().events.view(call.event), &call.attr),
             None => name,
         }
+    }
+
+    fn first_call(self) -> Option<&'a Call> {
+        self.sum.timelines.first().map(|timeline| &self.counts.plan().calls[timeline.calls[0]])
     }
 
     /// The sum of its parts.
@@ -246,8 +246,7 @@ impl<'a> Total<'a> {
 
     /// A part of "at least 0" for each CPU that came online, and on which no event could be opened.
     fn missed_cpus(self) -> impl Iterator<Item = Part<'a>> {
-        let (plan, event) = (self.counts.plan(), self.event());
-        let first_call = self.sum.timelines.first().map(|timeline| &plan.calls[timeline.calls[0]]);
+        let (event, first_call) = (self.event(), self.first_call());
         let is_on_each_cpu =
             first_call.is_some_and(|call| call.cpu.is_some()) && event.resolved().own_cpus.is_none();
         let cpus =

@@ -38,13 +38,11 @@ impl Page<'_> {
 
     /// The row's value for a table, with commas between its thousands unless the options say otherwise.
     pub(super) fn table_value(&self, row: &Row) -> String {
-        let number = row.short_value_text();
-        if self.options.plain_numbers {
-            return number;
+        let mut number = row.short_value_text();
+        if !self.options.plain_numbers {
+            let digits = number.bytes().take_while(u8::is_ascii_digit).count();
+            (1..digits).rev().skip(2).step_by(3).for_each(|at| number.insert(at, ','));
         }
-        let (whole, rest) =
-            number.split_at(number.find(|c: char| !c.is_ascii_digit()).unwrap_or(number.len()));
-        let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-        groups.join(",") + rest
+        number
     }
 }

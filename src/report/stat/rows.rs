@@ -1,6 +1,6 @@
 //! Counts to rows: kept apart by place and by PMU, and joined over runs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use super::options::{Aggregation, PmuRows, StatOptions};
 use super::place::{Place, Places};
@@ -18,7 +18,7 @@ pub(super) fn of_counts(counts: &Counts, options: &StatOptions, places: &Places)
     let online = plan.events.machine.online_cpus().ok();
     let first_cpu = plan.target.cpus.as_ref().or(online).and_then(|cpus| cpus.first());
     let splitter = Splitter { options, places, first_cpu };
-    let mut rows = Vec::new();
+    let mut rows = Vec::with_capacity(counts.totals().len());
     for total in counts.totals() {
         splitter.add_rows(total, &mut rows);
     }
@@ -95,23 +95,23 @@ impl Splitter<'_> {
     }
 
     fn add_rows(&self, total: Total<'_>, rows: &mut Vec<Row>) {
-        let by_pmu = bundles(total, |part| (self.place(part), self.own_pmu(part.event())));
+        let mut by_pmu = bundles(total, |part| (self.place(part), self.own_pmu(part.event())));
         let has_several_pmus = || total.parts().any(|part| part.event().id() != total.event().id());
         let shows_totals = self.options.has_own_table()
             && self.options.pmu_rows == PmuRows::CoreTypes
             && self.options.aggregation != Aggregation::Cpu
             && is_on_one_core_type(total.event())
             && has_several_pmus();
-        let mut totals = if shows_totals { bundles(total, |part| self.place(part)) } else { BTreeMap::new() };
+        let totals = if shows_totals { bundles(total, |part| self.place(part)) } else { Vec::new() };
+        let mut totals = totals.into_iter().peekable();
 
-        let mut by_pmu = Vec::from_iter(by_pmu);
         if self.options.aggregation == Aggregation::Cpu {
             // perf gives all CPUs of one PMU, and then those of the next.
             sorting::sort_by_key(&mut by_pmu, |&((place, pmu), _)| (pmu, place));
         }
         let whole_name = total.name();
         for ((place, pmu), bundle) in by_pmu {
-            if let Some(sum) = totals.remove(&place) {
+            if let Some((_, sum)) = totals.next_if(|&(own_place, _)| own_place == place) {
                 rows.push(self.row(place, whole_name.clone(), &sum, false));
             }
             // A metric has an event for each core type even where rows are merged.
@@ -165,11 +165,18 @@ fn is_on_one_core_type(event: Event<'_>) -> bool {
     event.resolved().pmu.role == Role::Core && event.list().machine.is_hybrid()
 }
 
-fn bundles<'a, K: Ord>(total: Total<'a>, key: impl Fn(&Part<'a>) -> K) -> BTreeMap<K, Bundle<'a>> {
-    let mut bundles: BTreeMap<K, Bundle<'a>> = BTreeMap::new();
-    for part in total.parts() {
-        let add = |bundle: &mut Bundle<'a>| bundle.reading = bundle.reading.plus(part.reading());
-        bundles.entry(key(&part)).and_modify(add).or_insert(Bundle { first: part, reading: part.reading() });
+/// The sums of the parts that have the same `key`, in the order of the keys.
+fn bundles<'a, K: Ord + Copy>(total: Total<'a>, key: impl Fn(&Part<'a>) -> K) -> Vec<(K, Bundle<'a>)> {
+    let alone = |part| (key(&part), Bundle { first: part, reading: part.reading() });
+    let mut bundles = Vec::from_iter(total.parts().map(alone));
+    if !bundles.is_sorted_by_key(|&(key, _)| key) {
+        sorting::sort_by_key(&mut bundles, |&(key, _)| key);
     }
+    bundles.dedup_by(|(key, later), (earlier_key, earlier)| {
+        if key == earlier_key {
+            earlier.reading = earlier.reading.plus(later.reading);
+        }
+        key == earlier_key
+    });
     bundles
 }

@@ -10,6 +10,7 @@ use crate::base::text::printable;
 
 /// One very long cell is let run over, and does not widen its column.
 const WIDEST: usize = 72;
+const USUAL_LINE: usize = 80;
 
 pub(super) fn rows(page: &Page<'_>) -> String {
     let cells = |row: &Row| {
@@ -24,10 +25,11 @@ pub(super) fn rows(page: &Page<'_>) -> String {
     let [place_width, unit_width, label_width] = [0, 1, 2].map(width);
     let stamp = page.stamp.map(|stamp| format!("{stamp:>16} ")).unwrap_or_default();
 
-    let (mut out, mut line) = (String::new(), String::new());
+    let (mut out, mut line) = (String::with_capacity(USUAL_LINE * page.rows.len()), String::new());
     for (row, [place, unit, label]) in page.rows.iter().zip(&cells) {
         let (mark, caveat) = doubt(row);
-        let value = mark.to_owned() + &page.table_value(row);
+        let mut value = page.table_value(row);
+        value.insert_str(0, mark);
         line.clear();
         // Writing to a string cannot fail.
         let _ =
@@ -47,11 +49,11 @@ pub(super) fn rows(page: &Page<'_>) -> String {
 
 /// The mark before a value that is not exact, and the words behind its row.
 fn doubt(row: &Row) -> (&'static str, String) {
-    let percent = row.percent_running();
+    let percent = || row.percent_running();
     match row.state() {
-        State::Estimated => ("~", format!("  (estimated from {percent:.2}% of the time)")),
-        State::Partial if percent >= 99.99 => (">=", "  (a lower bound)".into()),
-        State::Partial => (">=", format!("  (counted for {percent:.2}% of the time, not scaled)")),
+        State::Estimated => ("~", format!("  (estimated from {:.2}% of the time)", percent())),
+        State::Partial if percent() >= 99.99 => (">=", "  (a lower bound)".into()),
+        State::Partial => (">=", format!("  (counted for {:.2}% of the time, not scaled)", percent())),
         _ => ("", String::new()),
     }
 }
