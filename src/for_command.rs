@@ -1,6 +1,7 @@
 //! What only the `evc` command needs: its pages, its control channel, and some `unsafe`. This is no part of the API.
 
 pub use crate::backend::control::{Control, ControlRequest};
+pub use crate::backend::count::tour::Tour;
 pub use crate::backend::smi::SmiFreeze;
 use crate::backend::tasks;
 pub use crate::report::pages::check::Checked;

@@ -123,6 +123,21 @@ fn intervals_can_be_counted_and_summed_up() {
     assert_eq!(column(&csv, 2), ["faults"]);
 }
 
+/// With so many events, evc moves to each CPU to read them.
+#[test]
+fn every_counter_of_every_cpu_is_read_in_each_interval() {
+    let events = ["cpu-clock,{cpu-clock,cpu-clock}"; 5].join(",");
+    let post = "grep Cpus_allowed_list /proc/self/status";
+    let script = format!(
+        "evc stat -x, -a -A -I 20 --interval-count 3 -e '{events}' --post '{post} >a'; {post} | cmp a"
+    );
+    let Some(csv) = said(&script) else { return };
+    let cpus = evc::Machine::live().unwrap().online_cpus().unwrap().len();
+    let times: Vec<f64> = column(&csv, 2).iter().map(|time| time.parse().unwrap()).collect();
+    assert_eq!(times.len(), 3 * 15 * cpus, "{csv}");
+    assert!(times.iter().all(|&time| time > 0.0), "{csv}");
+}
+
 #[test]
 fn hardware_that_is_missing_costs_no_other_count() {
     if evc::Machine::live().unwrap().core_pmus().next().is_some() || !can_count() {

@@ -144,7 +144,8 @@ impl<'a> Prober<'a> {
         }
         let needs_cpu = members.iter().any(|&member| list[member].pmu.role == Role::Uncore);
         // A task's own events need no privilege. It has only to be on a CPU that they cover.
-        let Some(cpu) = leader.cpus().iter().find(|&cpu| needs_cpu || sys::pin_thread(cpu).is_ok()) else {
+        let Some(cpu) = leader.cpus().iter().find(|&cpu| needs_cpu || sys::affinity::pin_thread(cpu).is_ok())
+        else {
             return Err(Error::error(
                 Kind::Target,
                 format!("this process may not run on CPUs {}", leader.cpus()),

@@ -2,11 +2,14 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod affinity;
 mod child;
 #[cfg_attr(not(has_perf_bindings), path = "no_events.rs")]
 mod events;
 pub(crate) mod mapping;
 pub(crate) mod parallel;
+#[cfg(feature = "cli")]
+pub(crate) mod tour;
 pub(crate) mod user_page;
 
 use std::fs::File;
@@ -105,14 +108,6 @@ pub fn local_time_now() -> String {
     // SAFETY: `time` may be given null, and `ctime_r` writes 26 bytes at most.
     unsafe { libc::ctime_r(&libc::time(std::ptr::null_mut()), text.as_mut_ptr().cast()) };
     String::from_utf8_lossy(&text).trim_end_matches(['\0', '\n']).to_owned()
-}
-
-/// Keeps the calling thread on `cpu`.
-pub(crate) fn pin_thread(cpu: u32) -> io::Result<()> {
-    let mut mask: Vec<libc::c_ulong> = vec![0; (cpu / libc::c_ulong::BITS) as usize + 1];
-    mask[(cpu / libc::c_ulong::BITS) as usize] = 1 << (cpu % libc::c_ulong::BITS);
-    // SAFETY: the kernel reads no more of the mask than the size that is given.
-    checked(unsafe { libc::sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr().cast()) }).map(drop)
 }
 
 /// Waits until one of `fds` is readable or hung up, a signal comes, or `timeout` passes.

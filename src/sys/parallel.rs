@@ -1,14 +1,13 @@
 //! Shares out work that is mostly system calls among a few threads.
 
-use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{Builder, JoinHandle};
 
+use super::affinity::{Affinity, current_cpu};
+
 /// They contend for the kernel's locks on the process, so more would gain little.
 const MOST_HELPERS: usize = 3;
-
-const SET_BYTES: usize = size_of::<libc::cpu_set_t>();
 
 /// `work` for each of `jobs`, in their order. The caller's thread takes part, beside up to `helpers` others.
 pub(crate) fn map<T: Sync, R: Send + Sync>(
@@ -34,13 +33,21 @@ fn share(jobs: usize, helpers: usize, work: &(dyn Fn(usize) + Sync)) {
         drop(starting.lock());
     };
     let mut crew = Crew(Vec::new());
-    if let Some(cpus) = (helpers > 0).then(Cpus::of_this_thread).flatten() {
+    if helpers > 0
+        && let Some((allowed, here)) = Affinity::of_this_thread().zip(current_cpu())
+    {
+        let elsewhere = allowed.without(here);
         let _starting = starting.lock();
-        for _ in 0..helpers.min(cpus.count_others()).min(MOST_HELPERS) {
+        for _ in 0..helpers.min(elsewhere.count()).min(MOST_HELPERS) {
             // SAFETY: the thread borrows only what was made before `crew`, which joins it when it is dropped.
             let helper = unsafe { Builder::new().spawn_unchecked(help) };
             // One that cannot be started leaves its share to the others.
-            crew.0.extend(helper.inspect(|helper| cpus.send_elsewhere(helper)));
+            let Ok(helper) = helper else { continue };
+            // Some kernels queue a new thread behind its parent for longer than all the work takes. This moves it at
+            // once, and leaves it as free to move again as it was.
+            elsewhere.apply_to(&helper);
+            allowed.apply_to(&helper);
+            crew.0.push(helper);
         }
     }
     take_jobs();
@@ -54,41 +61,6 @@ impl Drop for Crew {
         let panics: Vec<_> = self.0.drain(..).filter_map(|helper| helper.join().err()).collect();
         if let Some(panic) = panics.into_iter().next().filter(|_| !std::thread::panicking()) {
             std::panic::resume_unwind(panic);
-        }
-    }
-}
-
-/// Where a thread may run.
-struct Cpus {
-    allowed: libc::cpu_set_t,
-    /// All but the one that it is on.
-    others: libc::cpu_set_t,
-}
-
-impl Cpus {
-    fn of_this_thread() -> Option<Cpus> {
-        // SAFETY: all zeros is the empty set, the kernel writes one set, and `own` is checked to lie within a set.
-        unsafe {
-            let mut allowed = std::mem::zeroed();
-            super::checked(libc::sched_getaffinity(0, SET_BYTES, &raw mut allowed)).ok()?;
-            let own = usize::try_from(libc::sched_getcpu()).ok().filter(|&own| own < 8 * SET_BYTES)?;
-            let mut others = allowed;
-            libc::CPU_CLR(own, &mut others);
-            Some(Cpus { allowed, others })
-        }
-    }
-
-    fn count_others(&self) -> usize {
-        // SAFETY: it only reads the set.
-        unsafe { libc::CPU_COUNT(&self.others) as usize }
-    }
-
-    /// Some kernels queue a new thread behind its parent for longer than all the work takes. This moves it at once,
-    /// and leaves it as free to move again as it was.
-    fn send_elsewhere(&self, thread: &JoinHandle<()>) {
-        for cpus in [&self.others, &self.allowed] {
-            // SAFETY: the thread is still there, and the call reads one set.
-            unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, SET_BYTES, cpus) };
         }
     }
 }

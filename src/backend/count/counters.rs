@@ -56,6 +56,9 @@ pub struct Counters {
     buffer: Vec<u8>,
 }
 
+/// What reads every descriptor, in an order of its own.
+pub(super) type Reader<'a> = dyn FnMut(&mut Counters) -> Result<()> + 'a;
+
 impl Plan {
     /// Opens the events, falling back where the kernel refuses. [`Counters::notes`] reports each fallback.
     ///
@@ -257,7 +260,7 @@ impl Counters {
     /// # Errors
     /// As for [`read`](Self::read).
     pub fn reset(&mut self) -> Result<()> {
-        self.refresh()?;
+        self.refresh(&mut Self::read_in_order)?;
         self.baseline = Some(Arc::new(self.latest.clone()));
         Ok(())
     }
@@ -270,8 +273,13 @@ impl Counters {
     /// # Errors
     /// If a descriptor cannot be read, or the plan is [strict](Plan::strict) and a count is not exact.
     pub fn read(&mut self) -> Result<Counts> {
+        self.read_by(&mut Self::read_in_order)
+    }
+
+    pub(super) fn read_by(&mut self, reader: &mut Reader<'_>) -> Result<Counts> {
         let mut counts = Counts { layout: Arc::clone(&self.layout), start: None, end: Moment::default() };
-        self.read_into(&mut counts).map(|()| counts)
+        self.refresh(reader)?;
+        self.copy_into(&mut counts).map(|()| counts)
     }
 
     /// As [`read`](Self::read), into counts that came from it. For the calling thread that takes one system call for
@@ -280,7 +288,11 @@ impl Counters {
     /// # Errors
     /// As for [`read`](Self::read).
     pub fn read_into(&mut self, counts: &mut Counts) -> Result<()> {
-        self.refresh()?;
+        self.refresh(&mut Self::read_in_order)?;
+        self.copy_into(counts)
+    }
+
+    fn copy_into(&self, counts: &mut Counts) -> Result<()> {
         counts.layout.clone_from(&self.layout);
         counts.start.clone_from(&self.baseline);
         counts.end.copy_from(&self.latest);
@@ -292,7 +304,7 @@ impl Counters {
 
     /// For each call, the samples that the kernel has had no room for, as far as it keeps a total.
     pub(crate) fn lost_samples(&mut self) -> Result<Vec<u64>> {
-        self.refresh()?;
+        self.refresh(&mut Self::read_in_order)?;
         Ok(self.latest.raws.iter().map(|raw| raw.lost_samples).collect())
     }
 
@@ -305,11 +317,11 @@ impl Counters {
         }
     }
 
-    fn refresh(&mut self) -> Result<()> {
+    fn refresh(&mut self, reader: &mut Reader<'_>) -> Result<()> {
         self.follow();
         self.advance_time();
         self.clocks.read().map_err(|error| Error::system("read the clock of a task", &error))?;
-        self.read_calls(0..self.files.len())?;
+        reader(self)?;
         self.clocks.correct(&mut self.latest.raws);
         self.latest.times.has_changed_owner |= self.owners.have_changed();
         self.advance_stage();
@@ -333,6 +345,10 @@ impl Counters {
         } else if latest.stage == Stage::Started && !latest.raws.is_empty() && has_ended() {
             latest.stage = Stage::TasksEnded;
         }
+    }
+
+    fn read_in_order(&mut self) -> Result<()> {
+        self.read_calls(0..self.files.len())
     }
 
     pub(super) fn read_calls(&mut self, calls: Range<usize>) -> Result<()> {

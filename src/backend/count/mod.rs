@@ -16,4 +16,6 @@ mod places;
 pub(crate) mod reading;
 mod task_clocks;
 pub(crate) mod this_thread;
+#[cfg(feature = "cli")]
+pub(crate) mod tour;
 mod trust;

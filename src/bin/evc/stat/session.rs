@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
+use evc::for_command::Tour;
 use evc::{
     Aggregation, Counters, Counts, Diagnostic, EventList, Kind, MetricList, Plan, Severity, StatReport,
     State, Target,
@@ -191,6 +192,7 @@ impl Session<'_> {
         let period =
             Some(Duration::from_millis(output.interval_print.into())).filter(|period| !period.is_zero());
         let (mut due, mut printed, mut earlier) = (period.unwrap_or(Duration::MAX), 0, None::<Counts>);
+        let mut tour = period.map(|_| Tour::new(counters.plan()));
         loop {
             self.switch.serve(|on| if on { counters.enable() } else { counters.disable() })?;
             let is_over = run.is_over();
@@ -206,8 +208,8 @@ impl Session<'_> {
             if is_over {
                 counters.disable()?;
             }
-            let counts = counters.read()?;
-            let Some(period) = period else { return Ok(counts) };
+            let Some((period, tour)) = period.zip(tour.as_mut()) else { return Ok(counters.read()?) };
+            let counts = tour.read(counters)?;
             let time = self.switch.elapsed(run, &counts);
             match &earlier {
                 Some(earlier) => self.print_interval(&counts.since(earlier), time),
