@@ -80,6 +80,21 @@ fn control_switches_the_events_before_it_answers() {
 }
 
 #[test]
+fn control_reaches_a_child_that_is_being_started() {
+    // The shell starts `head` just as evc obeys.
+    let script = format!(
+        "mkfifo control ack; evc stat -x, -D -1 --control fifo:control,ack {WRITES} --filter 'count == 512' sh -c '
+            ask() {{ echo $1 >control; head -c 5 ack >/dev/null; }}
+            for round in $(seq 100); do ask enable; {}; ask disable; {}; done'",
+        writes(1),
+        writes(200)
+    );
+    let is_right = || said(&script).is_none_or(|csv| column(&csv, 0) == ["100"]);
+    // On a busy machine a fork can outlast evc's wait for it, though rarely.
+    assert!(is_right() || is_right());
+}
+
+#[test]
 fn a_delay_leaves_the_start_out() {
     let Some(csv) =
         said(&format!("evc stat -x, -D 700 {WRITES} sh -c '{}; sleep 1.5; {}'", writes(100), writes(5)))

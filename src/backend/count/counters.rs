@@ -7,7 +7,8 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::counts::Counts;
 use super::descriptors::Descriptors;
@@ -28,6 +29,9 @@ use crate::base::attr::Field;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
 use crate::sys;
+
+/// Time for a task that is being started to get its events.
+const TIME_TO_INHERIT: Duration = Duration::from_millis(1);
 
 /// The open events of a [`Plan`]. They start disabled. Their descriptors close on exec, and when this is dropped.
 pub struct Counters {
@@ -186,7 +190,8 @@ impl Counters {
     /// Starts counting, or goes on after [`disable`](Self::disable).
     ///
     /// For a [command](crate::Target::command), call this just before starting it: the first call only starts the
-    /// clock, and the exec enables the events.
+    /// clock, and the exec enables the events. Otherwise this takes a millisecond if the target is other tasks and
+    /// their children, so as to reach a child that is just being started.
     ///
     /// # Errors
     /// If the kernel refuses.
@@ -204,40 +209,62 @@ impl Counters {
             return Ok(());
         }
         self.latest.stage = Stage::Started;
-        self.switch_events(true)?;
-        // A thread that was being started just then has copied its parent's events while they were still disabled.
-        if self.plan().target.can_start_tasks_at_any_time() {
-            self.switch_events(true)?;
-        }
-        self.switch_clocks(true)
+        self.switch(true)?;
+        self.switch_newborn_tasks(true)
     }
 
-    /// Stops counting. The counts stay.
+    /// Stops counting. The counts stay. As [`enable`](Self::enable), this can take a millisecond.
     ///
     /// # Errors
     /// If the kernel refuses.
     pub fn disable(&mut self) -> Result<()> {
         self.follow();
-        let outcome = self.switch_clocks(false).and_then(|()| self.switch_events(false));
-        let target = &self.plan().target;
-        if let Scope::Command(id) = &target.scope
-            && target.starts_at_exec()
-            && !self.was_disabled
-        {
-            self.latest.times.command =
-                sys::ended_child(*id).ok().flatten().map(|[user, system]| user + system);
+        let outcome = self.switch(false);
+        let time_of_ended_command = self.time_of_ended_command();
+        if self.plan().target.starts_at_exec() && !self.was_disabled {
+            self.latest.times.command = time_of_ended_command;
         }
         self.advance_time();
-
         (self.since, self.was_disabled) = (None, true);
 
-        outcome
+        if time_of_ended_command.is_some() {
+            return outcome;
+        }
+        outcome.and_then(|()| self.switch_newborn_tasks(false))
+    }
+
+    /// The CPU time of the target, if it is a command that has ended and has not been waited for.
+    fn time_of_ended_command(&self) -> Option<Duration> {
+        let Scope::Command(id) = self.plan().target.scope else { return None };
+        sys::ended_child(id).ok().flatten().map(|[user, system]| user + system)
     }
 
     /// Holds the samples back while the side-band event goes on, so that later samples find their mappings.
     pub(crate) fn set_paused(&mut self, is_paused: bool) -> Result<()> {
         self.is_paused = is_paused;
-        self.switch_events(self.is_enabled())
+        self.switch(self.is_enabled())?;
+        self.switch_newborn_tasks(self.is_enabled())
+    }
+
+    fn switch(&self, on: bool) -> Result<()> {
+        match on {
+            true => self.switch_events(true).and_then(|()| self.switch_clocks(true)),
+            false => self.switch_clocks(false).and_then(|()| self.switch_events(false)),
+        }
+    }
+
+    /// Repeats a switch. A task that was being started during the first has copied its parent's events as they were,
+    /// and the kernel may later hand those copies to the parent too. It cannot be reached until it has them all.
+    fn switch_newborn_tasks(&self, on: bool) -> Result<()> {
+        let target = &self.plan().target;
+        if !target.can_start_tasks_at_any_time() {
+            return Ok(());
+        }
+        // A caller that measures itself would count the wait.
+        if !target.includes_caller() {
+            thread::sleep(TIME_TO_INHERIT);
+        }
+        self.switch(on)
     }
 
     fn switch_events(&self, on: bool) -> Result<()> {

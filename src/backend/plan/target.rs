@@ -141,9 +141,14 @@ impl Target {
         matches!(self.scope, Scope::System(_))
     }
 
-    /// Whether a task may be passing events on to a new one just when they are enabled.
+    /// Whether a task may be passing events on to a new one just when they are switched.
     pub(crate) fn can_start_tasks_at_any_time(&self) -> bool {
         self.inherit && !self.is_system()
+    }
+
+    /// Whether the calling thread is among its tasks.
+    pub(crate) fn includes_caller(&self) -> bool {
+        self.tasks().contains(&sys::thread_id())
     }
 
     pub(crate) fn starts_at_exec(&self) -> bool {
