@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::cgroup_clocks::CgroupClocks;
 use super::counts::Counts;
 use super::descriptors::Descriptors;
 use super::figures::CpuTimes;
@@ -43,6 +44,7 @@ pub struct Counters {
     /// For a call that was opened again: what its earlier descriptors had counted.
     pub(super) carried: HashMap<usize, Value>,
     clocks: TaskClocks,
+    pub(super) cgroup_clocks: CgroupClocks,
     owners: Owners,
     pub(super) places: Places,
     /// Whether events may be opened again without the caller's own function.
@@ -106,6 +108,13 @@ impl Plan {
                 TaskClocks::default()
             }
         };
+        let cgroup_clocks = match CgroupClocks::open(&plan, function) {
+            Ok(clocks) => clocks,
+            Err(error) => {
+                go_without(&mut plan, "the time of cgroups", &error)?;
+                CgroupClocks::default()
+            }
+        };
         let places = match Places::watch(&plan, function, is_the_system_call) {
             Ok(places) => places,
             Err(error) => {
@@ -119,6 +128,7 @@ impl Plan {
         Ok(Counters {
             latest: Moment { raws: vec![Raw::default(); files.len()], ..Moment::default() },
             clocks,
+            cgroup_clocks,
             owners: Owners::watch(&plan),
             cpu_times: CpuTimes::for_plan(&plan),
             layout: Arc::new(Layout::new(plan, unsupported)?),

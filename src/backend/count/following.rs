@@ -83,17 +83,20 @@ impl Counters {
                 continue;
             }
             let is_new = !self.plan().calls.iter().any(|call| change.affects(call));
-            let outcome = self.places.resume(&change).and_then(|()| match change {
-                Change::Cpu { cpu, .. } if is_new => self.open_on_new_cpu(cpu),
-                _ => self.reopen(&change),
-            });
-            if outcome.is_err() {
+            if self.resume_at(&change, is_new).is_err() {
                 self.places.give_up(&change);
                 if let (Change::Cpu { cpu, .. }, true) = (change, is_new && self.is_enabled()) {
                     self.latest.unwatched_cpus.push(cpu);
                 }
             }
         }
+    }
+
+    fn resume_at(&mut self, change: &Change, is_new: bool) -> io::Result<()> {
+        self.places.resume(change)?;
+        let &Change::Cpu { cpu, .. } = change else { return self.reopen(change) };
+        self.cgroup_clocks.start_on(cpu, &mut |request| request.open())?;
+        if is_new { self.open_on_new_cpu(cpu) } else { self.reopen(change) }
     }
 
     fn reopen(&mut self, change: &Change) -> io::Result<()> {

@@ -3,6 +3,7 @@
 //! `counters` gathers evidence into a `moment`: the kernel's values, and what `task_clocks` and `places` saw.
 //! `trust` alone decides from that how far a count can be believed, `counts` hands it out, and `notes` says why.
 
+mod cgroup_clocks;
 pub(crate) mod counters;
 pub(crate) mod counts;
 mod descriptors;

@@ -34,6 +34,10 @@ impl<'a> OpenRequest<'a> {
         OpenRequest { attr, thread, cpu, cgroup: None, leader: None }
     }
 
+    pub(crate) fn in_cgroup(self, folder: &'a File) -> Self {
+        OpenRequest { cgroup: Some(folder.as_fd()), ..self }
+    }
+
     pub(crate) fn led_by(self, leader: &'a File) -> Self {
         OpenRequest { leader: Some(leader.as_fd()), ..self }
     }

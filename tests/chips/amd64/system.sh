@@ -9,6 +9,12 @@ expect "sums by socket" "S0,4,[0-9]{1,2},.* S1,4,$about," $count -a --per-socket
 mkdir /sys/fs/cgroup/busy /sys/fs/cgroup/idle
 expect "cgroups" '^1000,,syscalls:sys_enter_write,busy,.* 0,,syscalls:sys_enter_write,idle,' \
     $count -e syscalls:sys_enter_write -G busy,idle sh -c "echo 0 >/sys/fs/cgroup/busy/cgroup.procs; exec $writes"
+# A clock that never shares a counter counts just its own time running.
+mkdir /sys/fs/cgroup/fresh
+sh -c "echo 0 >/sys/fs/cgroup/fresh/cgroup.procs
+    exec taskset -c 1 evc stat -x, -o fresh.csv -C 1 -e cpu-clock -G fresh sh -c 'sleep 0.1; spin 100000000'"
+near "the time of a cgroup that is running when it is enabled" \
+    "$(awk -F, '/cpu-clock/ { print $5 / 1e6 }' fresh.csv)" "$(awk -F, '/cpu-clock/ { print $1 }' fresh.csv)" 10
 
 evc record -o two.data -a -e 'cpu-clock/cpu=0-1,name=low/,cpu-clock/cpu=5-7,name=high/' taskset -c 6 spin 300000000
 expect "the hot function on other CPUs" 'spin .*\[006\].* high: .* hot\+0x' perf script -i two.data

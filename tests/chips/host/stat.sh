@@ -8,7 +8,6 @@ for format in --big-num '-x;' -j; do
     like_perf $format -D -1 -e task-clock true
     like_perf $format -C 0 -I 20 --interval-count 2 --summary -e cpu-clock
     like_perf $format -a -A -e cpu-clock,faults true
-    like_perf $format -a -e cpu-clock --for-each-cgroup / true
     like_perf $format -M page_faults_per_second true
     like_perf $format --metric-only -M page_faults_per_second true
     for place in socket die cluster cache core node; do
