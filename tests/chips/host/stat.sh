@@ -37,10 +37,10 @@ done
 like_perf -t $busy -e task-clock sleep 0.1
 kill $busy
 
-# Statuses.
-like_perf '-x;' -e faults sh -c 'exit 7'
-like_perf '-x;' -e faults -r 2 sh -c 'exit 7'
-like_perf '-x;' -e faults sh -c 'kill -9 $$'
+# Statuses. perf loses that of a command which ends before it waits.
+like_perf '-x;' -e faults sh -c 'sleep 0.2; exit 7'
+like_perf '-x;' -e faults -r 2 sh -c 'sleep 0.2; exit 7'
+like_perf '-x;' -e faults sh -c 'sleep 0.2; kill -9 $$'
 like_perf '-x;' -e faults --timeout 100 sleep 5
 like_perf '-x;' -e faults --pre true --post false true
 like_perf -e faults no-such-command
@@ -52,11 +52,12 @@ for options in --bogus '-r x' '-r -1' '-e bogus' '-M bogus' '-x, -j' '-x, -B' '-
 done
 
 # counted PROGRAM: seven writes while counting is on, and seven on either side. It prints the acknowledgements too.
+# Each order waits until its reader has started, since perf misses a child that is being started.
 counted() {
     rm -f control ack
     mkfifo control ack
     $1 stat -x, -o phase -D -1 --control fifo:control,ack -e syscalls:sys_enter_write --filter 'count == 512' sh -c "
-        tell() { echo \$1 >control; dd if=ack bs=64 count=1 status=none | od -An -tx1; }
+        tell() { { sleep 0.2; echo \$1 >control; } & dd if=ack bs=64 count=1 status=none | od -An -tx1; }
         $writes; tell enable; $writes; tell ping; tell disable; $writes" 2>/dev/null
     grep -o '^[0-9]*,' phase
 }
