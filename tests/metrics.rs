@@ -306,6 +306,17 @@ fn an_events_directory_adds_and_describes_metrics() {
     assert_eq!((mine.scale(), mine.unit()), (1e3, "things"));
 }
 
+#[test]
+fn a_directory_of_metrics_alone_serves_the_cpu() {
+    let folder = tempfile::tempdir().unwrap();
+    let notes = |text: &str| {
+        std::fs::write(folder.path().join("metrics.json"), text).unwrap();
+        model("sapphirerapids").with_events_dir(folder.path()).unwrap().list("mine").unwrap().notes().len()
+    };
+    assert_eq!(notes(r#"[{"MetricName": "mine", "MetricExpr": "cs"}]"#), 0);
+    assert_eq!(notes(r#"[{"MetricName": "mine", "MetricExpr": "cs", "Compat": "0x01"}]"#), 1);
+}
+
 /// A random formula over `leaves`, with every operation in brackets, and its value if the leaves are numbers.
 fn random_formula(random: &mut fastrand::Rng, leaves: &[&str], depth: u32) -> (String, Option<f64>) {
     if depth == 0 || random.u8(..5) == 0 {

@@ -78,8 +78,12 @@ impl Host {
 
     /// If an events directory was given and has nothing for some kind of CPU here, words that say so.
     pub(crate) fn unserved_cpu(&self) -> Option<String> {
-        // Events with a `compat` are those of system PMUs, which any CPU gets.
-        let unserved = self.overlays.iter().filter(|(_, rows)| rows.iter().all(|row| !row.compat.is_empty()));
+        // Rows with a `compat` are those of system PMUs, which any CPU gets.
+        let has_events = |overlay: &overlay::Overlay| overlay.iter().any(|row| row.compat.is_empty());
+        let has_metrics =
+            |overlay: &overlay::Overlay| overlay.metrics.iter().any(|row| row.compat.is_empty());
+        let unserved =
+            self.overlays.iter().filter(|(_, overlay)| !has_events(overlay) && !has_metrics(overlay));
         let cpuid = unserved.map(|(cpuid, _)| cpuid.as_deref().unwrap_or("unknown")).min()?;
         Some(format!("the events directory has no events for this CPU's id ({cpuid})"))
     }
