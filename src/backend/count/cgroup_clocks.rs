@@ -4,6 +4,7 @@
 //! enabled can be booked all the time since the last, or since boot, as enabled and as running. If it shared a counter,
 //! it would then hardly be scaled. So a `dummy` event comes first, and stays enabled.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -18,7 +19,7 @@ use crate::base::cpus::CpuSet;
 pub(super) struct CgroupClocks {
     /// The root cgroup, which is never removed. `None` if no event is in a cgroup.
     root: Option<File>,
-    by_cpu: Vec<(u32, File)>,
+    by_cpu: HashMap<u32, File>,
 }
 
 impl CgroupClocks {
@@ -37,8 +38,7 @@ impl CgroupClocks {
     pub(super) fn start_on(&mut self, cpu: u32, function: &mut OpenFunction<'_>) -> io::Result<()> {
         let Some(root) = &self.root else { return Ok(()) };
         let clock = function(&OpenRequest::alone(&Attr::dummy(), None, Some(cpu)).in_cgroup(root))?;
-        self.by_cpu.retain(|(other, _)| *other != cpu);
-        self.by_cpu.push((cpu, clock.into()));
+        self.by_cpu.insert(cpu, clock.into());
         Ok(())
     }
 }

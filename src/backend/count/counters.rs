@@ -101,27 +101,14 @@ impl Plan {
 
     fn open_through(&self, function: &mut OpenFunction<'_>, is_the_system_call: bool) -> Result<Counters> {
         let Opened { mut plan, files, unsupported, probes } = open::open(self, function, is_the_system_call)?;
-        let clocks = match TaskClocks::open(&plan, function) {
-            Ok(clocks) => clocks,
-            Err(error) => {
-                go_without(&mut plan, "the time of tasks that end", &error)?;
-                TaskClocks::default()
-            }
-        };
-        let cgroup_clocks = match CgroupClocks::open(&plan, function) {
-            Ok(clocks) => clocks,
-            Err(error) => {
-                go_without(&mut plan, "the time of cgroups", &error)?;
-                CgroupClocks::default()
-            }
-        };
-        let places = match Places::watch(&plan, function, is_the_system_call) {
-            Ok(places) => places,
-            Err(error) => {
-                go_without(&mut plan, "CPUs and cgroups that go away", &error)?;
-                Places::none(&plan.events.machine)
-            }
-        };
+        let clocks = TaskClocks::open(&plan, function);
+        let clocks = or_go_without(clocks, "the time of tasks that end", &mut plan)?.unwrap_or_default();
+        let cgroup_clocks = CgroupClocks::open(&plan, function);
+        let cgroup_clocks =
+            or_go_without(cgroup_clocks, "the time of cgroups", &mut plan)?.unwrap_or_default();
+        let places = Places::watch(&plan, function, is_the_system_call);
+        let places = or_go_without(places, "CPUs and cgroups that go away", &mut plan)?
+            .unwrap_or_else(|| Places::none(&plan.events.machine));
         // Counts can be told from those of other counters by this.
         plan.events = Arc::new((*plan.events).clone());
         let largest = plan.batches.iter().map(|batch| batch.members.len()).max().unwrap_or(0);
@@ -144,6 +131,11 @@ impl Plan {
             buffer: vec![0; Answer::size(largest)],
         })
     }
+}
+
+/// What was opened to look out for `what`. If that failed, the plan gets a note, or is refused if it is strict.
+fn or_go_without<T>(opened: io::Result<T>, what: &str, plan: &mut Plan) -> Result<Option<T>> {
+    opened.map(Some).or_else(|error| go_without(plan, what, &error).map(|()| None))
 }
 
 /// Says that an event of evc's own, which looks out for `what`, could not be opened.
