@@ -96,7 +96,7 @@ pub use compile::events::{Event, EventList};
 pub use compile::input::Input;
 pub use compile::ir::CallGraph;
 pub use machine::Machine;
-pub use machine::host::Location;
+pub use machine::platform::Location;
 pub use metric::list::MetricList;
 pub use metric::request::MetricRequest;
 pub use metric::resolved::Metric;

@@ -20,7 +20,7 @@ impl SmiFreeze {
     /// If the machine has no such setting, or this user may not change it.
     pub fn new(machine: &Machine) -> Result<Self> {
         let (source, mut freeze, mut is_frozen) =
-            (&machine.host().source, SmiFreeze { changed: Vec::new() }, false);
+            (&machine.platform().source, SmiFreeze { changed: Vec::new() }, false);
         for pmu in machine.core_pmus().filter(|_| machine.is_live()) {
             let file = format!("{DEVICES}/{pmu}/freeze_on_smi");
             let Some(setting) = source.text(&file) else { continue };

@@ -26,7 +26,6 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
 }
 
 /// `str::split_once`, which is quicker so on short texts.
-#[inline]
 pub(crate) fn cut(text: &str, separator: u8) -> Option<(&str, &str)> {
     let at = text.bytes().position(|byte| byte == separator)?;
     Some((&text[..at], &text[at + 1..]))

@@ -36,7 +36,6 @@ pub(crate) enum Class {
 impl Class {
     pub(crate) const SLOTS_CONFIG: u64 = 0x400;
 
-    #[inline]
     pub(crate) fn of(pmu: &Pmu, kind: u32, words: &[u64; 5]) -> Class {
         match (kind, pmu.role) {
             (kind::HARDWARE | kind::CACHE, _) => Class::Generic,
@@ -60,7 +59,6 @@ impl Class {
     }
 
     /// Intel's driver knows its special events by their event and umask, as long as they have no filter.
-    #[inline]
     fn of_core(pmu: &Pmu, words: &[u64; 5]) -> Class {
         /// `edge`, `pc`, `any`, `inv`, `cmask`, `in_tx` and `in_tx_cp`.
         const FILTERS: u64 = 0x3_ffac_0000;

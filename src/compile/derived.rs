@@ -60,7 +60,7 @@ impl EventList {
             ir.events.extend(events.iter().map(|event| Resolved {
                 mention: MentionId::at(event.mention.index() + copy * mentions.len()),
                 leader: moved(event.leader),
-                family: moved(event.family),
+                whole_group_leader: moved(event.whole_group_leader),
                 ..event.clone()
             }));
             ir.mentions.extend(mentions.iter().cloned());

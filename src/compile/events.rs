@@ -33,14 +33,12 @@ pub struct EventList {
 impl Index<EventId> for EventList {
     type Output = Resolved;
 
-    #[inline]
     fn index(&self, id: EventId) -> &Resolved {
         &self.ir[id]
     }
 }
 
 impl EventList {
-    #[inline]
     pub(super) fn new(machine: Machine, text: Written, ir: impl Into<Arc<Ir>>, notes: Notes) -> Self {
         EventList { machine, notes: notes.in_expression(&text), text, ir: ir.into() }
     }
@@ -69,7 +67,6 @@ impl EventList {
         self.view(EventId::at(index))
     }
 
-    #[inline]
     pub(crate) fn view(&self, id: EventId) -> Event<'_> {
         Event { list: self, id }
     }
@@ -99,9 +96,9 @@ impl EventList {
     }
 
     /// The members of each family, which is a group before it is split by CPU sets.
-    pub(crate) fn families(&self) -> impl Iterator<Item = Vec<EventId>> {
-        self.ir.events.chunk_by(|a, b| a.family == b.family).map(|members| {
-            let positions = (members[0].family.index()..).take(members.len());
+    pub(crate) fn whole_groups(&self) -> impl Iterator<Item = Vec<EventId>> {
+        self.ir.events.chunk_by(|a, b| a.whole_group_leader == b.whole_group_leader).map(|members| {
+            let positions = (members[0].whole_group_leader.index()..).take(members.len());
             let mut family: Vec<EventId> = positions.map(EventId::at).collect();
             sorting::sort_by_key(&mut family, |&member| self[member].rank);
             family
@@ -128,7 +125,6 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    #[inline]
     pub(crate) fn resolved(self) -> &'a Resolved {
         &self.list[self.id]
     }
@@ -141,7 +137,6 @@ impl<'a> Event<'a> {
         self.list
     }
 
-    #[inline]
     pub(crate) fn class(self) -> Class {
         self.resolved().class
     }
@@ -182,7 +177,6 @@ impl<'a> Event<'a> {
 
     /// What the expression says of it. A [`Plan`](crate::Plan) adds what counting or sampling needs besides.
     /// `None` for a figure such as `duration_time`, for which nothing is opened.
-    #[inline]
     pub fn attr(self) -> Option<&'a Attr> {
         self.class().is_opened().then_some(&self.resolved().attr)
     }

@@ -8,12 +8,10 @@ macro_rules! position {
 
         impl $name {
             /// `index` fits, because longer lists are refused.
-            #[inline]
             pub(crate) fn at(index: usize) -> Self {
                 $name(index as u32)
             }
 
-            #[inline]
             pub(crate) fn index(self) -> usize {
                 self.0 as usize
             }

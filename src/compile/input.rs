@@ -84,7 +84,6 @@ fn join(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<(Written, 
     Ok((Written::in_pieces(&text, pieces), ast))
 }
 
-#[inline]
 fn refuse_if_long(bytes: usize) -> Result<()> {
     if bytes <= limits::EXPRESSION_BYTES {
         return Ok(());
@@ -227,7 +226,6 @@ impl Machine {
     }
 
     /// The stages behind parsing.
-    #[inline]
     fn finish(&self, text: Written, ast: &Ast, on_error: OnError<'_>) -> Result<EventList> {
         // It is made where it will stay, since to move it would take a tenth of the time.
         let (mut shared, mut notes) = (Arc::<Ir>::default(), Notes::default());

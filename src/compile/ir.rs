@@ -155,7 +155,7 @@ pub(crate) struct Resolved {
     /// Its leader when counting on CPUs.
     pub leader: EventId,
     /// Its leader otherwise. A family is a group before it is split by CPU sets.
-    pub family: EventId,
+    pub whole_group_leader: EventId,
     /// Its place in its family.
     pub rank: u32,
 }
@@ -179,7 +179,7 @@ impl Resolved {
 
     /// Takes it out of any group, as the event `id` of a list.
     pub(crate) fn stand_alone(&mut self, id: EventId, mention: MentionId) {
-        (self.mention, self.leader, self.family, self.rank) = (mention, id, id, 0);
+        (self.mention, self.leader, self.whole_group_leader, self.rank) = (mention, id, id, 0);
         self.set_own_leading(true);
     }
 
@@ -190,7 +190,6 @@ impl Resolved {
     }
 
     /// Only a leader may be pinned or exclusive, and it is so for its whole group.
-    #[inline]
     pub(crate) fn set_leading(&self, attr: &mut Attr, leads: bool) {
         attr.set(Field::PINNED, leads && self.has(Modifier::Pinned));
         attr.set(Field::EXCLUSIVE, leads && self.has(Modifier::Exclusive));
@@ -210,7 +209,6 @@ pub(crate) fn compact(text: &str) -> String {
 impl Index<EventId> for Ir {
     type Output = Resolved;
 
-    #[inline]
     fn index(&self, id: EventId) -> &Resolved {
         &self.events[id.index()]
     }

@@ -36,7 +36,6 @@ impl Bits {
     }
 
     /// Each run of adjacent bits, lowest first: where it starts, and how wide it is.
-    #[inline]
     fn runs(self) -> impl Iterator<Item = (u32, u32)> {
         let mut left = self.mask;
         std::iter::from_fn(move || {
@@ -48,7 +47,6 @@ impl Bits {
     }
 
     /// `value` spread over the field's bits, if it fits.
-    #[inline]
     pub(crate) fn place(self, mut value: u64) -> Option<u64> {
         let start = self.mask.trailing_zeros();
         let is_one_run = (self.mask >> start).wrapping_add(1) & self.mask >> start == 0;

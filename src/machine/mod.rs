@@ -1,10 +1,10 @@
 //! PMUs, tracepoints and topology, read lazily from sysfs or from a snapshot by the same code.
 
 pub(crate) mod format;
-pub(crate) mod host;
 mod identity;
 pub(crate) mod named;
 pub(crate) mod names;
+pub(crate) mod platform;
 pub(crate) mod pmu;
 pub(crate) mod processor;
 mod snapshot;
@@ -18,9 +18,9 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use host::{Host, Location};
+use platform::{Location, Platform};
 use pmu::{BUILT_IN, Pmu, Role};
-use source::{DEVICES, Mounts, Source, pmu_path};
+use source::{DEVICES, FileSource, Mounts, pmu_path};
 use tables::Name;
 
 use crate::base::arch::Arch;
@@ -48,7 +48,7 @@ struct Origin {
 }
 
 struct Shared {
-    host: Arc<Host>,
+    platform: Arc<Platform>,
     origin: Origin,
     built_in: [Device; BUILT_IN.len()],
     /// Sorted as people count: `uncore_cha_2` before `uncore_cha_10`.
@@ -88,9 +88,9 @@ impl Device {
 }
 
 impl Machine {
-    fn new(host: impl Into<Arc<Host>>, origin: Origin) -> Self {
+    fn new(platform: impl Into<Arc<Platform>>, origin: Origin) -> Self {
         Machine(Arc::new(Shared {
-            host: host.into(),
+            platform: platform.into(),
             origin,
             built_in: BUILT_IN.map(|(name, _)| Device::new(name.into())),
             devices: OnceLock::new(),
@@ -110,7 +110,7 @@ impl Machine {
     pub fn live() -> Result<Machine> {
         let cpuid = std::env::var("PERF_CPUID").ok().filter(|id| !id.is_empty());
         let machine =
-            Machine::new(Host::new(Source::Live(Mounts::from_env()), None, cpuid), Origin::default());
+            Machine::new(Platform::new(FileSource::Live(Mounts::from_env()), None, cpuid), Origin::default());
         match std::env::var_os("EVC_EVENTS_DIR") {
             Some(folder) if !folder.is_empty() => machine.with_events_dir(folder),
             _ => Ok(machine),
@@ -126,7 +126,7 @@ impl Machine {
     /// # Errors
     /// Names the file and line that cannot be used.
     pub fn with_events_dir(&self, folder: impl AsRef<Path>) -> Result<Machine> {
-        Ok(Machine::new(self.host().with_events_dir(folder.as_ref())?, self.0.origin.clone()))
+        Ok(Machine::new(self.platform().with_events_dir(folder.as_ref())?, self.0.origin.clone()))
     }
 
     /// This machine, on which a name without a PMU goes to only one of the core PMUs, as with perf's `--cputype`.
@@ -145,7 +145,7 @@ impl Machine {
             .with_help(format!("its core PMUs are: {}", words::all(self.core_pmus())))
         })?;
         Ok(Machine::new(
-            Arc::clone(self.host()),
+            Arc::clone(self.platform()),
             Origin { core_type: Some(core.to_owned()), ..self.0.origin.clone() },
         ))
     }
@@ -154,7 +154,7 @@ impl Machine {
     /// then count as [unsupported](crate::State::Unsupported), and to sample `cycles` falls back to a clock.
     #[must_use]
     pub fn assuming_core_pmu(&self) -> Machine {
-        Machine::new(Arc::clone(self.host()), Origin { assumes_core_pmu: true, ..self.0.origin.clone() })
+        Machine::new(Arc::clone(self.platform()), Origin { assumes_core_pmu: true, ..self.0.origin.clone() })
     }
 
     /// This machine, on which names without a PMU, and wildcards, go only to the PMUs that `name` stands for, as with
@@ -163,12 +163,11 @@ impl Machine {
     #[doc(hidden)]
     pub fn with_pmu_filter(&self, name: &str) -> Machine {
         Machine::new(
-            Arc::clone(self.host()),
+            Arc::clone(self.platform()),
             Origin { pmu_filter: Some(name.into()), ..self.0.origin.clone() },
         )
     }
 
-    #[inline]
     pub(crate) fn pmu_filter(&self) -> Option<&str> {
         self.0.origin.pmu_filter.as_deref()
     }
@@ -178,7 +177,6 @@ impl Machine {
     }
 
     /// The core PMUs that an event without a PMU goes to.
-    #[inline]
     pub(crate) fn chosen_cores(&self) -> impl Iterator<Item = &Device> {
         self.cores()
             .filter(|device| self.0.origin.core_type.as_ref().is_none_or(|chosen| *chosen == device.name))
@@ -186,11 +184,11 @@ impl Machine {
 
     /// The architecture, such as `x86_64` or `aarch64`.
     pub fn arch(&self) -> &str {
-        self.host().arch()
+        self.platform().arch()
     }
 
     pub(crate) fn architecture(&self) -> Arch {
-        self.host().architecture()
+        self.platform().architecture()
     }
 
     /// The bytes of a machine word.
@@ -200,7 +198,7 @@ impl Machine {
 
     /// The id that selects the vendor's table, such as `GenuineIntel-6-97-2`. On arm64, the first CPU's.
     pub fn cpuid(&self) -> Option<&str> {
-        self.host().cpuid()
+        self.platform().cpuid()
     }
 
     /// Whether it is a model, and no real machine.
@@ -210,7 +208,7 @@ impl Machine {
 
     /// Whether it came from [`live`](Self::live). Only then can its events be opened.
     pub fn is_live(&self) -> bool {
-        matches!(*self.host().source, Source::Live(_))
+        matches!(*self.platform().source, FileSource::Live(_))
     }
 
     /// What a model or a snapshot says of itself. It may be empty.
@@ -223,7 +221,7 @@ impl Machine {
     /// # Errors
     /// If sysfs does not say.
     pub fn online_cpus(&self) -> Result<&CpuSet> {
-        self.host().online()
+        self.platform().online()
     }
 
     /// The socket, die and core of an online CPU.
@@ -231,7 +229,7 @@ impl Machine {
     /// # Errors
     /// If sysfs does not say.
     pub fn location(&self, cpu: u32) -> Result<Location> {
-        self.host().location(cpu)
+        self.platform().location(cpu)
     }
 
     /// The names of the core PMUs: several on a hybrid machine, and none in most virtual ones.
@@ -239,25 +237,22 @@ impl Machine {
         self.cores().map(|device| device.name.as_str())
     }
 
-    #[inline]
-    pub(crate) fn host(&self) -> &Arc<Host> {
-        &self.0.host
+    pub(crate) fn platform(&self) -> &Arc<Platform> {
+        &self.0.platform
     }
 
-    #[inline]
     pub(crate) fn load<'a>(&'a self, device: &'a Device) -> Result<&'a Arc<Pmu>> {
         self.loaded(if device.name == "cpu" { &self.0.cpu } else { device }).as_ref().map_err(Clone::clone)
     }
 
-    #[inline]
     fn loaded<'a>(&self, device: &'a Device) -> &'a Result<Arc<Pmu>> {
-        device.pmu.get_or_init(|| Pmu::load(self.host(), &device.name).map(Arc::new))
+        device.pmu.get_or_init(|| Pmu::load(self.platform(), &device.name).map(Arc::new))
     }
 
     /// Whether a core PMU that cannot be loaded would have had the event `name`.
     #[cold]
     pub(crate) fn may_have_event(&self, core: &Device, name: Name<'_>) -> bool {
-        let stand_in = Pmu::new(self.host(), &core.name, 0, Role::Core, CpuSet::default());
+        let stand_in = Pmu::new(self.platform(), &core.name, 0, Role::Core, CpuSet::default());
         // On arm64 its table depends on its CPUs, which may be what cannot be read.
         self.architecture() == Arch::Arm64
             || Generic::on_core(name.text).is_some()
@@ -268,10 +263,9 @@ impl Machine {
         self.load(&self.0.built_in[which as usize])
     }
 
-    #[inline]
     pub(crate) fn devices(&self) -> Result<&[Device]> {
         let list = || {
-            let mut all = self.host().source.list(DEVICES)?;
+            let mut all = self.platform().source.list(DEVICES)?;
             all.extend(BUILT_IN.map(|(name, _)| name.to_owned()));
             // Each name, behind the length of its family.
             let mut all: Vec<(usize, String)> =
@@ -292,16 +286,14 @@ impl Machine {
 
     /// The second name that a device's `alias` file gives it.
     pub(crate) fn alias_of<'a>(&self, device: &'a Device) -> Option<&'a str> {
-        device.alias.get_or_init(|| self.host().source.text(&pmu_path(&device.name, "alias"))).as_deref()
+        device.alias.get_or_init(|| self.platform().source.text(&pmu_path(&device.name, "alias"))).as_deref()
     }
 
     /// The PMU `cpu`. Where there is one, it is the only core PMU.
-    #[inline]
     pub(crate) fn usual_core(&self) -> Option<&Arc<Pmu>> {
         self.loaded(&self.0.cpu).as_ref().ok()
     }
 
-    #[inline]
     pub(crate) fn cores(&self) -> impl ExactSizeIterator<Item = &Device> + Clone {
         let has_cpu = self.usual_core().is_some();
         let devices =
@@ -310,7 +302,7 @@ impl Machine {
             Some(only) => vec![only],
             None => {
                 let has_cpus =
-                    |name: &str| !matches!(self.host().source.read(&pmu_path(name, "cpus")), Ok(None));
+                    |name: &str| !matches!(self.platform().source.read(&pmu_path(name, "cpus")), Ok(None));
                 (0..devices.len()).filter(|&index| has_cpus(&devices[index].name)).collect()
             }
         };
@@ -325,7 +317,7 @@ impl Machine {
     pub(crate) fn alias_owners(&self, name: &str) -> impl Iterator<Item = usize> {
         let all = self.0.alias_owners.get_or_init(|| {
             let (mut all, mut first) = (Vec::new(), 0);
-            let list = |device: &Device| self.host().source.list(&pmu_path(&device.name, "events"));
+            let list = |device: &Device| self.platform().source.list(&pmu_path(&device.name, "events"));
             // A snapshot may have been edited, and costs nothing to read.
             let are_twins = |a: &Device, b: &Device| self.is_live() && names::are_twins(&a.name, &b.name);
             for units in self.devices().unwrap_or_default().chunk_by(are_twins) {

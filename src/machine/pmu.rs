@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::Host;
+use super::Platform;
 use super::format::Bits;
 use super::named::{ListedCounters, Measure, Named};
 use super::names;
@@ -75,7 +75,7 @@ pub(crate) struct Pmu {
     pub role: Role,
     /// The online CPUs that it covers.
     pub cpus: CpuSet,
-    host: Arc<Host>,
+    platform: Arc<Platform>,
     table: OnceLock<Table>,
     identifier: OnceLock<Option<String>>,
     formats: OnceLock<Result<Vec<File<Bits>>>>,
@@ -84,19 +84,18 @@ pub(crate) struct Pmu {
     aliases: OnceLock<Result<Aliases>>,
 }
 
-#[inline]
 fn cached<T>(cell: &OnceLock<Result<T>>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
     cell.get_or_init(load).as_ref().map_err(Clone::clone)
 }
 
 impl Pmu {
-    pub(crate) fn new(host: &Arc<Host>, name: &str, kind: u32, role: Role, cpus: CpuSet) -> Self {
+    pub(crate) fn new(platform: &Arc<Platform>, name: &str, kind: u32, role: Role, cpus: CpuSet) -> Self {
         Pmu {
             name: name.to_owned(),
             kind,
             role,
             cpus,
-            host: Arc::clone(host),
+            platform: Arc::clone(platform),
             table: OnceLock::new(),
             identifier: OnceLock::new(),
             formats: OnceLock::new(),
@@ -105,15 +104,15 @@ impl Pmu {
         }
     }
 
-    pub(super) fn load(host: &Arc<Host>, name: &str) -> Result<Self> {
-        let online = host.online()?;
+    pub(super) fn load(platform: &Arc<Platform>, name: &str) -> Result<Self> {
+        let online = platform.online()?;
         if let Some(&(_, kind)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
-            return Ok(Pmu::new(host, name, kind, Role::Software, online.clone()));
+            return Ok(Pmu::new(platform, name, kind, Role::Software, online.clone()));
         }
         let path = |file| pmu_path(name, file);
         let cpu_list =
-            |file| host.source.parse(&path(file), "a list of CPUs", |text| text.parse::<CpuSet>().ok());
-        let kind = host.source.require(&path("type"), "a PMU's type number", |text| text.parse().ok())?;
+            |file| platform.source.parse(&path(file), "a list of CPUs", |text| text.parse::<CpuSet>().ok());
+        let kind = platform.source.require(&path("type"), "a PMU's type number", |text| text.parse().ok())?;
         // A server has a hundred uncore units, and none is a core PMU.
         let (role, cpus) = match if name.starts_with("uncore_") { None } else { cpu_list("cpus")? } {
             Some(cpus) => (Role::Core, Some(cpus)),
@@ -126,7 +125,7 @@ impl Pmu {
             },
         };
         Ok(Pmu::new(
-            host,
+            platform,
             name,
             kind,
             role,
@@ -148,7 +147,7 @@ impl Pmu {
 
     /// The trimmed content of one of the PMU's files, such as `caps/max_precise`.
     pub(crate) fn file(&self, file: &str) -> Option<String> {
-        self.host.source.text(&self.path(file))
+        self.platform.source.text(&self.path(file))
     }
 
     /// The CPUs that it names at this moment, if it names any.
@@ -161,7 +160,7 @@ impl Pmu {
     }
 
     pub(crate) fn architecture(&self) -> Arch {
-        self.host.architecture()
+        self.platform.architecture()
     }
 
     pub(crate) fn family(&self) -> &str {
@@ -169,27 +168,25 @@ impl Pmu {
     }
 
     /// The vendor table for the CPUs that it is on, which differs between core PMUs on arm64.
-    #[inline]
     pub(crate) fn table(&self) -> &Table {
         match self.role {
-            Role::Core => self.table.get_or_init(|| self.host.table_of(self.cpus.first())),
-            _ => self.host.table(),
+            Role::Core => self.table.get_or_init(|| self.platform.table_of(self.cpus.first())),
+            _ => self.platform.table(),
         }
     }
 
     fn formats(&self) -> Result<&[File<Bits>]> {
         let entry = |name| File { name, content: OnceLock::new() };
-        let load = || Ok(self.host.source.list(&self.path("format"))?.into_iter().map(entry).collect());
+        let load = || Ok(self.platform.source.list(&self.path("format"))?.into_iter().map(entry).collect());
         cached(&self.formats, load).map(Vec::as_slice)
     }
 
     fn bits(&self, entry: &File<Bits>) -> Result<Bits> {
         let path = || self.path(&["format/", &entry.name].concat());
-        let load = || self.host.source.require(&path(), "a format such as `config:0-7`", Bits::parse);
+        let load = || self.platform.source.require(&path(), "a format such as `config:0-7`", Bits::parse);
         cached(&entry.content, load).copied()
     }
 
-    #[inline(always)]
     pub(crate) fn field(&self, name: &str) -> Result<Option<Bits>> {
         match self.common_field(name).and_then(OnceLock::get) {
             Some(&bits) => Ok(Some(bits)),
@@ -197,7 +194,6 @@ impl Pmu {
         }
     }
 
-    #[inline(always)]
     fn common_field(&self, name: &str) -> Option<&OnceLock<Bits>> {
         match name {
             "event" => Some(&self.common_fields[0]),
@@ -234,14 +230,14 @@ impl Pmu {
                 [".scale", ".unit", ".per-pkg", ".snapshot"].iter().any(|end| name.ends_with(end))
             };
             let (details, events): (Vec<_>, Vec<_>) =
-                self.host.source.list(&self.path("events"))?.into_iter().partition(is_detail);
+                self.platform.source.list(&self.path("events"))?.into_iter().partition(is_detail);
             let entry = |name: String| (name.to_ascii_lowercase(), File { name, content: OnceLock::new() });
             Ok(Aliases { events: events.into_iter().map(entry).collect(), details })
         })
     }
 
     fn load_alias(&self, name: &str, details: &[String]) -> Result<Alias> {
-        let source = &self.host.source;
+        let source = &self.platform.source;
         let path = |end: &str| self.path(&["events/", name, end].concat());
         let has = |end: &str| !details.is_empty() && details.binary_search(&[name, end].concat()).is_ok();
         let terms = source.require(&path(""), "a list of terms", |text| {
@@ -297,7 +293,6 @@ impl Pmu {
     }
 
     /// Whether a vendor event with this `pmu` and `compat` is one of this PMU's.
-    #[inline]
     pub(crate) fn suits(&self, unit: &str, compat: &str) -> bool {
         self.suits_as(&self.name, unit, compat)
     }
@@ -342,7 +337,6 @@ impl Pmu {
 
     /// `name_in_sysfs` is where sysfs may have a scale for it. To look costs system calls, which a dotted name can do
     /// without.
-    #[inline]
     pub(crate) fn vendor_event<'a>(
         &'a self,
         entry: Entry<'a>,

@@ -5,8 +5,8 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 
-use super::source::{CPUS, DEVICES, Source, TRACING, Tree, pmu_path};
-use super::{Host, Machine, Origin};
+use super::source::{CPUS, DEVICES, FileSource, TRACING, Tree, pmu_path};
+use super::{Machine, Origin, Platform};
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::text;
@@ -41,7 +41,7 @@ struct Model {
 
 static MODELS: &[Model] = include!(concat!(env!("OUT_DIR"), "/machines.rs"));
 
-/// All that a snapshot takes from each place. None of it tells one host from another of its kind.
+/// All that a snapshot takes from each place. None of it tells one platform from another of its kind.
 const PMU_FILES: [&str; 7] =
     ["type", "cpus", "cpumask", "associated_cpus", "alias", "identifier", "nr_addr_filters"];
 const PMU_FOLDERS: [&str; 3] = ["format", "events", "caps"];
@@ -74,9 +74,10 @@ impl Machine {
                 .with_help(format!("the models are {}", all(Self::models()))));
         };
         let tree = Tree { text: model.text.into(), bounds: model.bounds.into() };
-        let host = Host::new(Source::Stored(tree), Some(model.arch.into()), model.cpuid.map(Into::into));
+        let platform =
+            Platform::new(FileSource::Stored(tree), Some(model.arch.into()), model.cpuid.map(Into::into));
         Ok(Machine::new(
-            host,
+            platform,
             Origin { is_model: true, description: model.description.into(), ..Origin::default() },
         ))
     }
@@ -113,30 +114,31 @@ impl Machine {
             .map(|(path, content)| (path.trim_start_matches('/').to_owned(), content));
         let tree = Tree::new(&files.collect());
         let cpuid = snapshot.cpuid.map(|id| id.trim().to_owned()).filter(|id| !id.is_empty());
-        let host = Host::new(Source::Stored(tree), Some(snapshot.arch.trim().to_ascii_lowercase()), cpuid);
+        let platform =
+            Platform::new(FileSource::Stored(tree), Some(snapshot.arch.trim().to_ascii_lowercase()), cpuid);
         Ok(Machine::new(
-            host,
+            platform,
             Origin { is_model: snapshot.model, description: snapshot.description, ..Origin::default() },
         ))
     }
 
     /// The machine as versioned JSON: its PMUs, topology, tracepoint ids and perf settings, and nothing that
-    /// identifies the host. The warnings say what could not be read and was left out.
+    /// identifies the platform. The warnings say what could not be read and was left out.
     ///
     /// # Errors
     /// If the machine's CPUs or PMUs cannot be listed.
     pub fn snapshot(&self) -> Result<(String, Vec<crate::base::diagnostic::Diagnostic>)> {
-        let host = self.host();
+        let platform = self.platform();
         let mut left_out = Vec::new();
         let mut paths: Vec<String> = SYSTEM_FILES.iter().map(|file| format!("{CPUS}/{file}")).collect();
         paths.extend(SETTINGS.map(|name| format!("proc/sys/kernel/{name}")));
         paths.extend(
-            host.online()?.iter().flat_map(|cpu| CPU_FILES.map(|file| format!("{CPUS}/cpu{cpu}/{file}"))),
+            platform.online()?.iter().flat_map(|cpu| CPU_FILES.map(|file| format!("{CPUS}/cpu{cpu}/{file}"))),
         );
-        for pmu in host.source.list(DEVICES)? {
+        for pmu in platform.source.list(DEVICES)? {
             paths.extend(PMU_FILES.map(|file| pmu_path(&pmu, file)));
             for folder in PMU_FOLDERS.map(|folder| pmu_path(&pmu, folder)) {
-                match host.source.list(&folder) {
+                match platform.source.list(&folder) {
                     Ok(names) => paths.extend(names.iter().map(|name| format!("{folder}/{name}"))),
                     Err(error) => left_out.push(error),
                 }
@@ -148,10 +150,12 @@ impl Machine {
             Err(error) => left_out.push(error),
         }
         let mut files = BTreeMap::new();
-        // The rest of the boot line could identify the host.
-        files.extend(host.nmi_parameter().map(|parameter| (super::host::BOOT_LINE.to_owned(), parameter)));
+        // The rest of the boot line could identify the platform.
+        files.extend(
+            platform.nmi_parameter().map(|parameter| (super::platform::BOOT_LINE.to_owned(), parameter)),
+        );
         for path in paths {
-            match host.source.read(&path) {
+            match platform.source.read(&path) {
                 Ok(content) => files.extend(content.map(|content| (path, content.into_owned()))),
                 Err(error) => left_out.push(error),
             }
@@ -160,8 +164,8 @@ impl Machine {
             version: VERSION,
             model: self.is_model(),
             description: self.description().to_owned(),
-            arch: host.arch().to_owned(),
-            cpuid: host.stored_cpuid().map(str::to_owned),
+            arch: platform.arch().to_owned(),
+            cpuid: platform.stored_cpuid().map(str::to_owned),
             files,
         };
         let json = serde_json::to_string_pretty(&snapshot)

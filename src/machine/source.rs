@@ -26,7 +26,7 @@ fn trimmed(content: &str) -> &str {
     content.trim_matches(|c: char| c.is_whitespace() || c == '\0')
 }
 
-pub(crate) enum Source {
+pub(crate) enum FileSource {
     Live(Mounts),
     Stored(Tree),
 }
@@ -138,20 +138,20 @@ impl Tree {
     }
 }
 
-impl Source {
+impl FileSource {
     /// The path as the user would look for it.
     pub(crate) fn show(&self, path: &str) -> String {
         match self {
-            Source::Live(mounts) => mounts.resolve(path).display().to_string(),
-            Source::Stored(_) => format!("{path} (in the snapshot)"),
+            FileSource::Live(mounts) => mounts.resolve(path).display().to_string(),
+            FileSource::Stored(_) => format!("{path} (in the snapshot)"),
         }
     }
 
     /// Where a file is on the running system.
     pub(crate) fn locate(&self, path: &str) -> Option<PathBuf> {
         match self {
-            Source::Live(mounts) => Some(mounts.resolve(path)),
-            Source::Stored(_) => None,
+            FileSource::Live(mounts) => Some(mounts.resolve(path)),
+            FileSource::Stored(_) => None,
         }
     }
 
@@ -169,8 +169,8 @@ impl Source {
     /// A file's content, or `None` if there is no such file.
     pub(crate) fn read(&self, path: &str) -> Result<Option<Cow<'_, str>>> {
         match self {
-            Source::Live(mounts) => self.absent_or_error(path, mounts.read(path).map(Cow::Owned)),
-            Source::Stored(tree) => Ok(tree.read(path).map(Cow::Borrowed)),
+            FileSource::Live(mounts) => self.absent_or_error(path, mounts.read(path).map(Cow::Owned)),
+            FileSource::Stored(tree) => Ok(tree.read(path).map(Cow::Borrowed)),
         }
     }
 
@@ -206,13 +206,13 @@ impl Source {
     /// The sorted names in a folder. One that does not exist is empty.
     pub(crate) fn list(&self, folder: &str) -> Result<Vec<String>> {
         let mut names = match self {
-            Source::Live(mounts) => {
+            FileSource::Live(mounts) => {
                 let names = std::fs::read_dir(mounts.resolve(folder)).and_then(|entries| {
                     entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
                 });
                 self.absent_or_error(folder, names)?.unwrap_or_default()
             }
-            Source::Stored(tree) => tree.list(folder),
+            FileSource::Stored(tree) => tree.list(folder),
         };
         sorting::sort(&mut names);
         names.dedup();

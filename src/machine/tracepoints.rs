@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Machine;
-use super::source::{Source, TRACING};
+use super::source::{FileSource, TRACING};
 use crate::base::diagnostic::{Error, Kind, Result};
 
 /// Listings of tracefs. They belong to one compilation, because tracepoints come and go with modules and probes.
@@ -15,12 +15,12 @@ pub(crate) struct Listings(Option<HashMap<String, Arc<[String]>>>);
 
 impl Machine {
     fn tracefs_unreadable(&self, cause: Option<Error>) -> Error {
-        if let Source::Stored(_) = *self.host().source {
+        if let FileSource::Stored(_) = *self.platform().source {
             return Error::error(Kind::UnknownEvent, "this snapshot has no tracepoints").with_help(
                 "tracefs was not mounted or not readable where it was taken; take it again as root",
             );
         }
-        let place = self.host().source.show(TRACING);
+        let place = self.platform().source.show(TRACING);
         let is_denied = cause.is_some_and(|cause| cause.raw_os_error() == Some(libc::EACCES));
         let message = format!("tracefs is not mounted or not readable at {}", place.trim_end_matches('/'));
         Error::error(if is_denied { Kind::Permission } else { Kind::File }, message).with_help(match is_denied {
@@ -41,7 +41,8 @@ impl Machine {
         if let Some(names) = known.get(&folder) {
             return Ok(Arc::clone(names));
         }
-        let names = self.host().source.list(&folder).map_err(|cause| self.tracefs_unreadable(Some(cause)))?;
+        let names =
+            self.platform().source.list(&folder).map_err(|cause| self.tracefs_unreadable(Some(cause)))?;
         if names.is_empty() && system.is_none() {
             return Err(self.tracefs_unreadable(None));
         }
@@ -49,10 +50,11 @@ impl Machine {
     }
 
     pub(crate) fn tracepoint_id(&self, system: &str, name: &str) -> Result<Option<u64>> {
-        let id =
-            self.host()
-                .source
-                .parse(&format!("{TRACING}/events/{system}/{name}/id"), "a number", |text| text.parse().ok());
+        let id = self.platform().source.parse(
+            &format!("{TRACING}/events/{system}/{name}/id"),
+            "a number",
+            |text| text.parse().ok(),
+        );
         id.map_err(
             |error| if error.raw_os_error().is_some() { self.tracefs_unreadable(Some(error)) } else { error },
         )
@@ -71,14 +73,14 @@ impl Machine {
     /// # Errors
     /// If it cannot be read. Snapshots hold no formats.
     pub fn tracing_file(&self, path: &str) -> Result<String> {
-        let (source, path) = (&self.host().source, format!("{TRACING}/{path}"));
+        let (source, path) = (&self.platform().source, format!("{TRACING}/{path}"));
         let missing = || Error::error(Kind::File, format!("{} is missing", source.show(&path)));
         source.read(&path)?.map(Into::into).ok_or_else(missing)
     }
 
     /// Where the file `name` of tracefs is, unless this is a snapshot.
     pub(crate) fn tracing_path(&self, name: &str) -> Option<PathBuf> {
-        self.host().source.locate(&format!("{TRACING}/{name}"))
+        self.platform().source.locate(&format!("{TRACING}/{name}"))
     }
 
     /// Every name that may be a system of tracepoints.

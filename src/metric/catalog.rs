@@ -36,7 +36,7 @@ impl Catalog {
         let mut catalog = Catalog::default();
         definitions.into_iter().rev().for_each(|entry| catalog.add(entry));
 
-        let first = scope.machine.host().table();
+        let first = scope.machine.platform().table();
         let has_own_tables = scope.cores.iter().any(|pmu| !pmu.table().is(first));
         if has_own_tables {
             for (core, pmu) in scope.cores.iter().enumerate() {

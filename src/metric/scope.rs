@@ -10,7 +10,7 @@ use crate::base::generic::Tool;
 use crate::compile::events::EventList;
 use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
-use crate::machine::source::{CPUS, Source};
+use crate::machine::source::{CPUS, FileSource};
 
 /// A literal that describes the CPUs of a row, and so is known only when the row is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ impl Extent {
     /// How many of its kind `cpus` are in. `None` if sysfs does not say.
     pub(super) fn count(self, machine: &Machine, cpus: &CpuSet) -> Option<usize> {
         if self == Extent::Cpus && machine.online_cpus().is_ok_and(|online| online == cpus) {
-            let present = machine.host().source.text(&format!("{CPUS}/present"));
+            let present = machine.platform().source.text(&format!("{CPUS}/present"));
             return Some(
                 present.and_then(|text| text.parse::<CpuSet>().ok()).map_or(cpus.len(), |all| all.len()),
             );
@@ -115,27 +115,27 @@ impl Scope {
 
     /// A literal that holds for the whole run. `core` is the core type that asks. `None` if it is not known here.
     pub(super) fn constant(&self, tool: Tool, core: Option<usize>) -> Option<f64> {
-        let host = self.machine.host();
+        let platform = self.machine.platform();
         let has_siblings =
             || Extent::Cores.count(&self.machine, &self.online).map(|cores| cores < self.online.len());
         match tool {
-            Tool::SmtOn => host.is_smt_on().or_else(has_siblings).map(f64::from),
+            Tool::SmtOn => platform.is_smt_on().or_else(has_siblings).map(f64::from),
             Tool::TargetCpu => Some(f64::from(!self.follows_tasks)),
             Tool::CoreWide => {
-                let is_smt_off = host.is_smt_on() == Some(false);
+                let is_smt_off = platform.is_smt_on() == Some(false);
                 let is_whole = !self.has_cgroup && Extent::Cores.is_filled_by(&self.machine, &self.cpus);
                 Some(f64::from(!self.follows_tasks && (is_smt_off || is_whole)))
             }
             Tool::HasPmem => {
-                let tables = host.source.list("sys/firmware/acpi/tables").unwrap_or_default();
+                let tables = platform.source.list("sys/firmware/acpi/tables").unwrap_or_default();
                 Some(f64::from(tables.iter().any(|table| table == "NFIT")))
             }
             Tool::Slots => {
                 let width = self.cores.get(core.unwrap_or(0))?.capability("slots");
                 width.filter(|&slots| slots > 0).map(|slots| slots as f64)
             }
-            Tool::TscFrequency => match &*host.source {
-                Source::Live(mounts) if !mounts.is_redirected() => {
+            Tool::TscFrequency => match &*platform.source {
+                FileSource::Live(mounts) if !mounts.is_redirected() => {
                     crate::machine::processor::tsc_frequency().map(|hertz| hertz as f64)
                 }
                 _ => None,

@@ -19,7 +19,7 @@ impl EventList {
     /// are lost.
     pub fn to_perf(&self) -> String {
         let groups: Vec<Vec<EventId>> =
-            self.families().flat_map(|family| self.groups_to_write(family)).collect();
+            self.whole_groups().flat_map(|family| self.groups_to_write(family)).collect();
         self.write_groups(&groups, |event| self.plain(event))
     }
 

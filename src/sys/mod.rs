@@ -7,7 +7,6 @@ mod child;
 #[cfg_attr(not(has_perf_bindings), path = "no_events.rs")]
 mod events;
 pub(crate) mod mapping;
-pub(crate) mod parallel;
 #[cfg(feature = "cli")]
 pub(crate) mod tour;
 pub(crate) mod user_page;

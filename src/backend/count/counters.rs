@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 
 use super::cgroup_clocks::CgroupClocks;
 use super::counts::Counts;
-use super::descriptors::Descriptors;
 use super::figures::CpuTimes;
 use super::layout::Layout;
 use super::moment::{Answer, Moment, Raw, Stage, Value};
@@ -38,7 +37,7 @@ const TIME_TO_INHERIT: Duration = Duration::from_millis(1);
 pub struct Counters {
     pub(super) layout: Arc<Layout>,
     /// One for each call.
-    pub(super) files: Descriptors,
+    pub(super) files: Vec<File>,
     /// They are removed when this is dropped, which is after `files`.
     _probes: Vec<Definition>,
     /// For a call that was opened again: what its earlier descriptors had counted.
@@ -71,9 +70,6 @@ impl Plan {
     /// When counting, an event that the kernel does not have is no error: it reads as
     /// [`State::Unsupported`](crate::State::Unsupported).
     ///
-    /// For hundreds of descriptors, opening and dropping each start up to three short-lived threads, and call
-    /// `sched_setaffinity` on those. Where no thread can be started, the caller's does all the work.
-    ///
     /// # Errors
     /// The cause and the fix, for the event and the CPU concerned. Nothing is left open.
     pub fn open(&self) -> Result<Counters> {
@@ -82,7 +78,7 @@ impl Plan {
                 "these events were compiled for another machine, and would count something else here";
             return Err(Error::error(Kind::Target, message).with_help("compile them for the live machine"));
         }
-        let counters = self.open_through(&mut |request| request.open(), true)?;
+        let counters = self.open_through(&mut |request| request.open())?;
         Ok(Counters { can_reopen: !self.is_sampling && self.target.is_system(), ..counters })
     }
 
@@ -96,17 +92,17 @@ impl Plan {
         &self,
         mut function: impl FnMut(&OpenRequest<'_>) -> io::Result<OwnedFd>,
     ) -> Result<Counters> {
-        self.open_through(&mut function, false)
+        self.open_through(&mut function)
     }
 
-    fn open_through(&self, function: &mut OpenFunction<'_>, is_the_system_call: bool) -> Result<Counters> {
-        let Opened { mut plan, files, unsupported, probes } = open::open(self, function, is_the_system_call)?;
+    fn open_through(&self, function: &mut OpenFunction<'_>) -> Result<Counters> {
+        let Opened { mut plan, files, unsupported, probes } = open::open(self, function)?;
         let clocks = TaskClocks::open(&plan, function);
         let clocks = or_go_without(clocks, "the time of tasks that end", &mut plan)?.unwrap_or_default();
         let cgroup_clocks = CgroupClocks::open(&plan, function);
         let cgroup_clocks =
             or_go_without(cgroup_clocks, "the time of cgroups", &mut plan)?.unwrap_or_default();
-        let places = Places::watch(&plan, function, is_the_system_call);
+        let places = Places::watch(&plan, function);
         let places = or_go_without(places, "CPUs and cgroups that go away", &mut plan)?
             .unwrap_or_else(|| Places::none(&plan.events.machine));
         // Counts can be told from those of other counters by this.
@@ -119,7 +115,7 @@ impl Plan {
             owners: Owners::watch(&plan),
             cpu_times: CpuTimes::for_plan(&plan),
             layout: Arc::new(Layout::new(plan, unsupported)?),
-            files: Descriptors(files),
+            files,
             _probes: probes,
             carried: HashMap::new(),
             places,

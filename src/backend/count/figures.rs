@@ -11,7 +11,7 @@ use crate::base::generic::Tool;
 use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::compile::events::Event;
-use crate::machine::host::Location;
+use crate::machine::platform::Location;
 use crate::machine::{Machine, processor};
 use crate::sys;
 
@@ -100,11 +100,11 @@ fn system_ticks(stat: &str, cpus: Option<&CpuSet>) -> [u64; 2] {
 
 /// A figure that does not change during a run.
 pub(crate) fn constant(machine: &Machine, target: &Target, tool: Tool) -> Option<u64> {
-    let host = machine.host();
-    let online = host.online().ok()?;
+    let platform = machine.platform();
+    let online = platform.online().ok()?;
     let distinct = |key: fn(Location) -> (u32, u32, u32), cpus: &CpuSet| {
         cpus.iter()
-            .map(|cpu| host.location(cpu).ok().map(key))
+            .map(|cpu| platform.location(cpu).ok().map(key))
             .collect::<Option<Vec<_>>>()
             .map(sorting::distinct)
     };
@@ -113,11 +113,11 @@ pub(crate) fn constant(machine: &Machine, target: &Target, tool: Tool) -> Option
         Tool::Cores => distinct(core, online)?.len() as u64,
         Tool::Dies => distinct(|place| (place.socket, place.die, 0), online)?.len() as u64,
         Tool::Packages => distinct(|place| (place.socket, 0, 0), online)?.len() as u64,
-        Tool::Cpus => host.present_cpus()?.len() as u64,
+        Tool::Cpus => platform.present_cpus()?.len() as u64,
         Tool::CpusOnline => online.len() as u64,
-        Tool::SmtOn => host.is_smt_on()?.into(),
+        Tool::SmtOn => platform.is_smt_on()?.into(),
         Tool::HasPmem => {
-            host.source.list("sys/firmware/acpi/tables").ok()?.iter().any(|table| table == "NFIT").into()
+            platform.source.list("sys/firmware/acpi/tables").ok()?.iter().any(|table| table == "NFIT").into()
         }
         Tool::TargetCpu => target.is_system().into(),
         // Whether every thread of each measured core is measured.

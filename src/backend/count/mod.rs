@@ -6,7 +6,6 @@
 mod cgroup_clocks;
 pub(crate) mod counters;
 pub(crate) mod counts;
-mod descriptors;
 pub(crate) mod figures;
 mod following;
 mod layout;

@@ -19,10 +19,6 @@ use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
 use crate::base::sorting;
 use crate::machine::Machine;
-use crate::sys::parallel;
-
-/// So many are worth the start of another thread.
-const MANY_CPUS: usize = 64;
 
 /// A place at which events have missed something since the last look.
 pub(crate) enum Change {
@@ -59,10 +55,6 @@ impl Tripwire {
         let leader = File::from(function(&request)?);
         let member = File::from(function(&request.led_by(&leader))?);
         Ok(Tripwire([leader, member]))
-    }
-
-    fn open_directly(cpu: u32) -> io::Result<Self> {
-        Self::open(cpu, &mut |request| request.open())
     }
 
     fn is_tripped(&self) -> bool {
@@ -107,12 +99,7 @@ impl Places {
         Places { machine: machine.clone(), cpus: Vec::new(), cgroups: Vec::new() }
     }
 
-    /// If `function` only makes the system call, it is passed over, so that several threads can share the work.
-    pub(super) fn watch(
-        plan: &Plan,
-        function: &mut OpenFunction<'_>,
-        is_the_system_call: bool,
-    ) -> io::Result<Self> {
+    pub(super) fn watch(plan: &Plan, function: &mut OpenFunction<'_>) -> io::Result<Self> {
         let machine = &plan.events.machine;
         let mut places = Places::none(machine);
         let covered: CpuSet = plan.calls.iter().filter_map(|call| call.cpu).collect();
@@ -120,17 +107,14 @@ impl Places {
             return Ok(places);
         }
         // A task's events are its own, and outlast their CPU's absence.
-        let cpus = Vec::from_iter(covered.iter().filter(|_| plan.target.is_system()));
-        let tripwires = match is_the_system_call {
-            true => parallel::map(&cpus, cpus.len() / MANY_CPUS, |&cpu| Tripwire::open_directly(cpu)),
-            false => cpus.iter().map(|&cpu| Tripwire::open(cpu, function)).collect(),
-        };
-        for (cpu, tripwire) in cpus.into_iter().zip(tripwires) {
-            places.set(cpu, Watch::Tripwire(tripwire?));
+        if plan.target.is_system() {
+            for cpu in covered.iter() {
+                places.set(cpu, Watch::Tripwire(Tripwire::open(cpu, function)?));
+            }
         }
-        let host = machine.host();
-        let planned = machine.online_cpus()?.intersection(&host.online_now().unwrap_or_default());
-        let offline = host.present_cpus().unwrap_or_default().without(&planned);
+        let platform = machine.platform();
+        let planned = machine.online_cpus()?.intersection(&platform.online_now().unwrap_or_default());
+        let offline = platform.present_cpus().unwrap_or_default().without(&planned);
         let wanted =
             plan.target.cpus.as_ref().map_or(offline.clone(), |wanted| wanted.intersection(&offline));
         if !wanted.is_empty() {
@@ -171,7 +155,8 @@ impl Places {
 
     fn cpu_changes(&mut self) -> Vec<Change> {
         let (mut changes, mut now) = (Vec::new(), None);
-        let look = || (self.machine.host().online_now().unwrap_or_default(), WorkDone::now(&self.machine));
+        let look =
+            || (self.machine.platform().online_now().unwrap_or_default(), WorkDone::now(&self.machine));
         for &mut Cpu { number: cpu, ref mut watch } in &mut self.cpus {
             let earlier_work = match watch {
                 Watch::Tripwire(tripwire) if !tripwire.is_tripped() => continue,
@@ -191,7 +176,7 @@ impl Places {
     pub(super) fn resume(&mut self, change: &Change) -> io::Result<()> {
         match change {
             &Change::Cpu { cpu, .. } => {
-                self.set(cpu, Watch::Tripwire(Tripwire::open_directly(cpu)?));
+                self.set(cpu, Watch::Tripwire(Tripwire::open(cpu, &mut |request| request.open())?));
             }
             Change::Cgroup { name, .. } => {
                 if let Some(cgroup) = self.cgroup(name) {
@@ -225,7 +210,7 @@ struct WorkDone(Vec<(u32, u64)>);
 
 impl WorkDone {
     fn now(machine: &Machine) -> Self {
-        let table = machine.host().source.text("proc/softirqs").unwrap_or_default();
+        let table = machine.platform().source.text("proc/softirqs").unwrap_or_default();
         let mut lines = table.lines();
         let titles = lines.next().unwrap_or_default().split_whitespace();
         let mut work =

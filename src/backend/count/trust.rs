@@ -99,7 +99,6 @@ impl Signs {
 }
 
 impl<'a> Evidence<'a> {
-    #[inline]
     pub(super) fn raw(self, call: usize) -> Raw {
         let now = self.end.raws[call];
         let Some(earlier) = self.start.and_then(|start| start.raws.get(call)) else { return now };

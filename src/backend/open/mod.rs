@@ -1,6 +1,5 @@
 //! Makes a plan's calls, and steps to a weaker plan where the kernel refuses one.
 
-mod at_once;
 mod attach;
 mod explain;
 mod fallback;
@@ -62,8 +61,8 @@ enum Progress {
     Replaced(Vec<Batch>),
 }
 
-/// If `function` only makes the system call, it may be passed over, so that several threads can share the work.
-pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>, is_the_system_call: bool) -> Result<Opened> {
+/// Opens every call of `plan` through `function`, falling back where the kernel refuses.
+pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opened> {
     refuse_missing_machinery(plan)?;
     let Prepared { plan, definitions } = probes::prepare(plan);
     let plan = &*plan;
@@ -75,9 +74,6 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>, is_the_system_c
     }
     if plan.calls.len() > FEW_DESCRIPTORS {
         sys::make_room_for_descriptors(plan.calls.len() + FEW_DESCRIPTORS);
-    }
-    if is_the_system_call && let Some(files) = at_once::open(plan) {
-        return Ok(Opened { plan: plan.clone(), files, unsupported: Vec::new(), probes: definitions });
     }
     let (mut batches, mut calls, mut files) = (Vec::new(), Vec::new(), Vec::new());
     let mut cgroups = cgroup::Finder::default();
@@ -245,7 +241,7 @@ impl Opening<'_, '_> {
         let note = match (error.raw_os_error(), call.thread, call.cpu) {
             (Some(libc::ESRCH), Some(thread), _) => format!("thread {thread} has ended, and is left out"),
             (Some(libc::ENODEV), _, Some(cpu)) => {
-                let online = self.plan.events.machine.host().online_now();
+                let online = self.plan.events.machine.platform().online_now();
                 if online.is_none_or(|online: CpuSet| online.contains(cpu)) {
                     return false;
                 }

@@ -69,7 +69,7 @@ fn can_do_without_kernel(plan: &Plan, event: &Resolved) -> bool {
 }
 
 fn help(plan: &Plan, need: &Need) -> String {
-    let now = plan.events.machine.host().setting("perf_event_paranoid");
+    let now = plan.events.machine.platform().setting("perf_event_paranoid");
     // Levels above 2 are Debian's and Ubuntu's own, and their check knows nothing of CAP_PERFMON.
     let capability = if now.is_some_and(|now| now > 2) { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" };
     match (need, now) {

@@ -52,7 +52,7 @@ impl Plan {
         let placing = Placing::new(events, target, &mut notes)?;
         let mut batches = Batches::default();
         for family in
-            events.families().map(|family| placing.present(family)).filter(|family| !family.is_empty())
+            events.whole_groups().map(|family| placing.present(family)).filter(|family| !family.is_empty())
         {
             for batch in placing.for_counting(&family, &mut notes)? {
                 batches.push(batch, target)?;

@@ -130,7 +130,6 @@ const fn low_bytes(len: usize) -> std::ops::Range<usize> {
 }
 
 impl Attr {
-    #[inline]
     pub(crate) fn new(kind: u32, config: [u64; 5]) -> Self {
         let mut attr = Attr([0; SIZE]);
         attr.set(Field::TYPE, kind);
@@ -149,19 +148,16 @@ impl Attr {
         attr
     }
 
-    #[inline(always)]
     fn load(&self, offset: usize, len: usize) -> u64 {
         let mut word = [0; 8];
         word[low_bytes(len)].copy_from_slice(&self.0[offset..offset + len]);
         u64::from_ne_bytes(word)
     }
 
-    #[inline(always)]
     fn store(&mut self, offset: usize, len: usize, value: u64) {
         self.0[offset..offset + len].copy_from_slice(&value.to_ne_bytes()[low_bytes(len)]);
     }
 
-    #[inline(always)]
     pub(crate) fn value(&self, field: Field) -> u64 {
         match field.place {
             Place::Bytes { offset, len } => self.load(offset, len),
@@ -169,12 +165,10 @@ impl Attr {
         }
     }
 
-    #[inline(always)]
     pub(crate) fn has(&self, field: Field) -> bool {
         self.value(field) != 0
     }
 
-    #[inline(always)]
     pub(crate) fn set(&mut self, field: Field, value: impl Into<u64>) {
         match field.place {
             Place::Bytes { offset, len } => self.store(offset, len, value.into()),

@@ -148,7 +148,6 @@ impl Diagnostic {
         }))
     }
 
-    #[inline(never)]
     fn parts(&mut self) -> &mut Parts {
         Arc::make_mut(&mut self.0)
     }
@@ -186,7 +185,6 @@ impl Diagnostic {
         self.helped_by(help.as_ref())
     }
 
-    #[inline(never)]
     fn helped_by(mut self, help: &str) -> Self {
         self.parts().help.push(crate::base::text::printable(help).into_owned());
         self
@@ -197,7 +195,6 @@ impl Diagnostic {
         self.with_suggestions(candidates.into_iter().map(Into::into).collect())
     }
 
-    #[inline(never)]
     fn with_suggestions(mut self, names: Vec<String>) -> Self {
         if names.is_empty() {
             return self;

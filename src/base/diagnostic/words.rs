@@ -14,7 +14,6 @@ fn joined(items: impl IntoIterator<Item = impl Display>, last_word: &str) -> Str
     join(&mut items.into_iter().map(|item| item.to_string()), last_word)
 }
 
-#[inline(never)]
 fn join(items: &mut dyn Iterator<Item = String>, last_word: &str) -> String {
     const SHOWN: usize = 24;
     let mut shown: Vec<String> = items.take(SHOWN).collect();
@@ -65,7 +64,6 @@ struct Search {
 }
 
 impl Search {
-    #[inline(never)]
     fn consider(&mut self, candidate: &str) {
         if candidate.len().abs_diff(self.typed.len()) > self.limit {
             return;

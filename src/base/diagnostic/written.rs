@@ -71,7 +71,6 @@ impl Written {
 }
 
 impl From<&str> for Written {
-    #[inline]
     fn from(text: &str) -> Self {
         Written { text: text.into(), pieces: None }
     }
@@ -80,7 +79,6 @@ impl From<&str> for Written {
 impl Deref for Written {
     type Target = str;
 
-    #[inline]
     fn deref(&self) -> &str {
         &self.text
     }

@@ -17,7 +17,6 @@ use crate::machine::{BuiltIn, Device, Machine};
 
 impl<'a> Lowering<'a> {
     /// The PMUs that `name` stands for before a term list.
-    #[inline]
     pub(super) fn devices_called(&mut self, name: &str, span: Span) -> Result<SmallVec<[&'a Device; 2]>> {
         let machine = self.machine;
         let devices = machine.devices()?;
@@ -39,7 +38,6 @@ impl<'a> Lowering<'a> {
 
 /// The one PMU that [`for_candidates`] would find `name` on, with its event, where that is plain at a glance: the name
 /// is a vendor's for the cores alone, and they are all alike.
-#[inline]
 pub(super) fn sole_candidate<'a>(machine: &'a Machine, name: Name<'_>) -> Option<(&'a Arc<Pmu>, Named<'a>)> {
     if !name.is_dotted || machine.pmu_filter().is_some() {
         return None;
@@ -50,7 +48,6 @@ pub(super) fn sole_candidate<'a>(machine: &'a Machine, name: Name<'_>) -> Option
 }
 
 /// Calls `try_on` with each PMU that may have an event called `name`: core PMUs first.
-#[inline]
 pub(super) fn for_candidates<'a>(
     machine: &'a Machine,
     name: Name<'_>,
@@ -81,7 +78,7 @@ pub(super) fn for_candidates<'a>(
     }
 
     let (mut others, mut is_vendors) = (Vec::new(), false);
-    machine.host().table().find(name, |unit, _| {
+    machine.platform().table().find(name, |unit, _| {
         is_vendors = true;
         if unit != ANY_CORE && !unit.starts_with("cpu_") {
             let devices = machine.devices().unwrap_or_default();

@@ -92,7 +92,7 @@ impl<'a> Lowering<'a> {
                     Diagnostic::warning(Kind::UnknownPmu, message).at(request.event.span).with_help(help)
                 });
                 Arc::new(Pmu::new(
-                    machine.host(),
+                    machine.platform(),
                     &wanted.to_string(),
                     wanted,
                     Role::Other,

@@ -29,7 +29,6 @@ pub(crate) struct Encoded {
 
 impl Encoded {
     /// `event` as it stands, with no term written beside it.
-    #[inline]
     pub(super) fn of_definition(pmu: &Pmu, event: Named<'_>, definition: &Definition<'_>) -> Self {
         Encoded {
             kind: pmu.kind,
@@ -148,14 +147,12 @@ impl<'a> Lowering<'a> {
     }
 
     /// The usual term: a field, with a number that fits.
-    #[inline(always)]
     fn plain_field(&self, pmu: &Pmu, term: Term) -> Result<Option<(Bits, u64)>> {
         let Some(value) = term.value.and_then(|span| number(span.of(self.text))) else { return Ok(None) };
         Ok(pmu.field(term.name.of(self.text))?.and_then(|bits| Some((bits, bits.place(value)?))))
     }
 
     /// A term is a field if the PMU has one of that name, else an event's name, else a raw code.
-    #[inline(never)]
     fn read_own_term<'p>(
         &mut self,
         pmu: &'p Pmu,
@@ -207,7 +204,6 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    #[inline]
     fn set_field(
         &mut self,
         bits: Bits,

@@ -103,7 +103,7 @@ pub(super) fn no_core_pmu(machine: &Machine, name: &str) -> Error {
 /// If the tables know `name` for a PMU that is absent here, or for other CPUs, words that say so.
 fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
     let lower = name.to_ascii_lowercase();
-    let (lower, own) = (Name::from(&*lower), machine.host().table());
+    let (lower, own) = (Name::from(&*lower), machine.platform().table());
     if let Some(row) = own.find(lower, |_, compat| compat.is_empty()).map(Entry::details) {
         if (row.pmu == ANY_CORE || row.pmu.starts_with("cpu_")) && machine.cores().len() == 0 {
             return Some(no_core_pmu(machine, name));
@@ -179,7 +179,7 @@ pub(super) fn unknown_event(machine: &Machine, name: &str) -> Error {
     let error =
         known_elsewhere(machine, name).unwrap_or_else(unknown).suggesting(nearest_events(machine, name));
     error.with_help(
-        machine.host().unserved_cpu().unwrap_or("`evc list` shows what this machine can count".into()),
+        machine.platform().unserved_cpu().unwrap_or("`evc list` shows what this machine can count".into()),
     )
 }
 

@@ -71,7 +71,6 @@ pub(crate) enum OnError<'a> {
     Collect(&'a mut Vec<Error>),
 }
 
-#[inline]
 pub(crate) fn lower(
     machine: &Machine,
     text: &str,
@@ -100,7 +99,6 @@ pub(crate) fn lower(
 }
 
 impl<'a> Lowering<'a> {
-    #[inline]
     fn written_event(
         &mut self,
         ast: &Ast,
@@ -120,7 +118,6 @@ impl<'a> Lowering<'a> {
         self.event(&request)
     }
 
-    #[inline]
     fn event(&mut self, request: &Request<'_>) -> Result<()> {
         match request.event.head {
             Head::Name(span) => self.named(request, span),
@@ -137,7 +134,6 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    #[inline]
     fn named(&mut self, request: &Request<'_>, span: Span) -> Result<()> {
         let (machine, name) = (self.machine, span.of(self.text));
         if request.event.slashes.is_some() {
@@ -317,7 +313,7 @@ impl<'a> Lowering<'a> {
             counters: encoded.counters,
             mention: MentionId::at(self.ir.mentions.len()),
             leader: position,
-            family: position,
+            whole_group_leader: position,
             rank: 0,
         });
         Ok(())
@@ -339,7 +335,6 @@ impl<'a> Lowering<'a> {
     }
 
     /// Records the mention, if any PMU took it.
-    #[inline]
     fn conclude(&mut self, request: &Request<'_>, form: Form, attempts: Attempts<'a>) -> Result<()> {
         let &ast::Event { span, slashes, modifiers, .. } = request.event;
         let parts = (self.ir.events.len() - attempts.first_event) as u32;

@@ -6,7 +6,6 @@ use crate::compile::syntax::ast;
 use crate::compile::syntax::modifiers::{Modifier, Modifiers};
 
 /// An event's modifiers with its group's.
-#[inline]
 pub(super) fn with_groups(text: &str, event: &ast::Event, group: Option<&ast::Group>) -> Result<Modifiers> {
     use Modifier::{Guest, Host, Hypervisor, Kernel, User, Weak};
     let mut own = Modifiers::parse(text, event.modifiers)?;
@@ -27,7 +26,6 @@ pub(super) fn with_groups(text: &str, event: &ast::Event, group: Option<&ast::Gr
 }
 
 /// Naming any privilege level excludes the others, and so does naming the guest or the host.
-#[inline]
 pub(super) fn apply(attr: &mut Attr, modifiers: Modifiers) {
     let [user, kernel, hypervisor] =
         [Modifier::User, Modifier::Kernel, Modifier::Hypervisor].map(|level| modifiers.has(level));

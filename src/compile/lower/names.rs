@@ -106,7 +106,6 @@ pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>>
 }
 
 /// Whether [`define`] succeeds. A list asks this of thousands.
-#[inline]
 pub(crate) fn can_define(pmu: &Pmu, named: &Named<'_>) -> bool {
     let fits = |(name, value)| matches!(pmu.field(name), Ok(Some(bits)) if value <= bits.max());
     let is_plain = match named.wording.stored_terms() {
@@ -180,14 +179,12 @@ pub(crate) fn own_spelling(pmu: &Pmu, generic: Generic) -> Result<Named<'_>> {
     })
 }
 
-#[inline]
 pub(super) fn lower_case(name: &str) -> Cow<'_, str> {
     let has_capital = name.bytes().fold(false, |found, byte| found | byte.is_ascii_uppercase());
     if has_capital { name.to_ascii_lowercase().into() } else { name.into() }
 }
 
 /// The value of `rNNN`, if `word` has that form.
-#[inline]
 pub(crate) fn raw_code(word: &str, span: Span) -> Option<Result<u64>> {
     let digits = word.strip_prefix('r')?;
     let digits = digits.strip_prefix("0x").or(digits.strip_prefix("0X")).unwrap_or(digits);

@@ -33,7 +33,6 @@ pub(super) struct Terms {
 }
 
 /// The number at `span`.
-#[inline]
 pub(super) fn number_at(text: &str, span: Span) -> Result<u64> {
     number(span.of(text)).ok_or_else(|| not_a_number(span.of(text)).at(span))
 }
@@ -159,7 +158,6 @@ impl<'a> Written<'a> {
 }
 
 impl Lowering<'_> {
-    #[inline]
     pub(super) fn read_terms(&mut self, list: &[Term], terms: &mut Terms) -> Result<()> {
         if let Some(first_extra) = list.get(limits::TERMS_PER_EVENT) {
             let message = format!("this event has more terms than the limit of {}", limits::TERMS_PER_EVENT);

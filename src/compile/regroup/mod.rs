@@ -18,7 +18,6 @@ use crate::machine::pmu::Role;
 type Family = Vec<EventId>;
 
 /// If mentions were added, gives the new id of each of the old ones.
-#[inline]
 pub(crate) fn regroup(ir: &mut Ir, text: &str, notes: &mut Notes) -> Result<Vec<MentionId>> {
     if ir.groups.is_empty() && !ir.events.iter().any(|event| event.class.is_topdown()) {
         return Ok(Vec::new());
@@ -42,7 +41,7 @@ pub(crate) fn regroup(ir: &mut Ir, text: &str, notes: &mut Notes) -> Result<Vec<
 /// have in that order.
 fn assign_leaders(ir: &mut Ir, family: &Family, order: &mut Vec<EventId>, text: &str, notes: &mut Notes) {
     for (rank, &member) in (0..).zip(family) {
-        (ir[member].family, ir[member].rank) = (EventId::at(order.len()), rank);
+        (ir[member].whole_group_leader, ir[member].rank) = (EventId::at(order.len()), rank);
     }
     let parts = split_by_cpus(ir, family, |member| ir[member].cpus());
     for &member in parts.iter().skip(1).flatten() {

@@ -77,7 +77,6 @@ impl Term {
 
 impl Ast {
     /// Adds the terms of `name=value,name=value` at `all`.
-    #[inline]
     pub(crate) fn push_settings(&mut self, text: &str, all: Span) {
         let (mut start, mut equals) = (all.start, all.start);
         let mut push = |start, equals, end| {
@@ -98,7 +97,6 @@ impl Ast {
     }
 
     /// The event takes the terms pushed since the last one.
-    #[inline]
     pub(crate) fn push_event(
         &mut self,
         body: Span,
@@ -137,7 +135,6 @@ impl Ast {
         self.groups.truncate(mark.groups);
     }
 
-    #[inline]
     pub(crate) fn filter_at(&self, event: Span) -> Option<&str> {
         let (span, filter) =
             self.filters.get(self.filters.partition_point(|(span, _)| span.end <= event.start))?;

@@ -113,7 +113,6 @@ impl<'a> Lexer<'a> {
         Lexer { text, at, mode: Mode::Top, by_lines, last: Token::Comma, fault: None }
     }
 
-    #[inline(always)]
     fn past_blanks(&self, at: usize) -> usize {
         match self.text.as_bytes().get(at) {
             Some(byte) if byte.is_ascii_graphic() => at,
@@ -123,7 +122,6 @@ impl<'a> Lexer<'a> {
     }
 
     /// The token of mode `T` at `start`, and its end.
-    #[inline(always)]
     fn read<T: Logos<'a, Source = str, Extras = ()>>(&self, start: usize) -> Option<(T, usize)> {
         let mut lexer = T::lexer(&self.text[start..]);
         let token = lexer.next()?.ok()?;
@@ -151,7 +149,6 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    #[inline(always)]
     fn token(&mut self, start: usize) -> Option<(usize, Token, usize)> {
         if self.mode == Mode::Terms {
             let (token, end) = self.read(start)?;

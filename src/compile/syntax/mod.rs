@@ -22,7 +22,6 @@ lalrpop_util::lalrpop_mod!(
 );
 
 /// Appends the expression at `range` of `text` to `ast`.
-#[inline]
 pub(crate) fn parse(text: &str, range: Range<usize>, ast: &mut Ast) -> Result<()> {
     if shortcut::parse(text, range.clone(), ast) {
         return Ok(());
@@ -67,7 +66,6 @@ fn comment_start(line: &str) -> usize {
     line.len()
 }
 
-#[inline]
 fn run(text: &str, start: usize, by_lines: bool, ast: &mut Ast) -> Result<()> {
     let lexer = || Lexer::new(text, start, by_lines);
     let mut tokens = lexer();
@@ -79,7 +77,6 @@ fn run(text: &str, start: usize, by_lines: bool, ast: &mut Ast) -> Result<()> {
 }
 
 /// `range` without a pair of quotes around the whole of it.
-#[inline]
 fn unquoted(text: &str, range: Range<usize>) -> Range<usize> {
     let whole = &text[range.clone()];
     if whole.starts_with(|c: char| c.is_ascii_alphanumeric()) {

@@ -34,7 +34,6 @@ pub(crate) struct Modifiers {
 }
 
 impl Modifiers {
-    #[inline]
     pub(crate) fn parse(text: &str, span: Span) -> Result<Self> {
         let mut found = Modifiers::default();
         for (at, &letter) in text.as_bytes()[span.range()].iter().enumerate() {
@@ -54,7 +53,6 @@ impl Modifiers {
     }
 
     /// These and `other`, as when a group's modifiers meet a member's.
-    #[inline]
     pub(crate) fn with(self, other: Modifiers, span: Span) -> Result<Self> {
         let precise = self.precise + other.precise;
         if precise > 3 {

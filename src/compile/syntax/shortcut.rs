@@ -17,7 +17,6 @@ static IS_IN_WORD: [bool; 256] = {
 };
 
 /// Appends the event at `range` to `ast`, and says whether it has. If not, `ast` is as it was.
-#[inline]
 pub(super) fn parse(text: &str, range: Range<usize>, ast: &mut Ast) -> bool {
     let before = ast.mark();
     let mut reader = Reader { bytes: &text.as_bytes()[..range.end], at: range.start };
@@ -34,7 +33,6 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    #[inline]
     fn event(&mut self, ast: &mut Ast) -> Option<()> {
         let name = self.word()?;
         let slashes = if self.is_at_end() { None } else { Some(self.terms(ast)?) };
@@ -43,7 +41,6 @@ impl Reader<'_> {
             .then(|| ast.push_event(name.to(slashes.unwrap_or(name)), Head::Name(name), slashes, modifiers))
     }
 
-    #[inline]
     fn terms(&mut self, ast: &mut Ast) -> Option<Span> {
         let start = self.at;
         self.skip(b'/')?;
@@ -57,7 +54,6 @@ impl Reader<'_> {
         }
     }
 
-    #[inline(always)]
     fn word(&mut self) -> Option<Span> {
         let (start, rest) = (self.at, self.bytes.get(self.at..)?);
         rest.first().filter(|first| first.is_ascii_alphanumeric())?;
@@ -65,7 +61,6 @@ impl Reader<'_> {
         Some(Span::new(start, self.at))
     }
 
-    #[inline(always)]
     fn skip(&mut self, mark: u8) -> Option<()> {
         (self.bytes.get(self.at) == Some(&mark)).then(|| self.at += 1)
     }

@@ -16,13 +16,11 @@ pub(super) use built;
 /// The number of an item, in 16 bits with the low ones first.
 pub(super) type Number = [u8; 2];
 
-#[inline]
 pub(super) fn position(number: Number) -> usize {
     u16::from_le_bytes(number).into()
 }
 
 /// Where the item `number` lies, given where each item ends.
-#[inline]
 pub(super) fn extent(ends: &[[u8; 4]], number: Number) -> Range<usize> {
     let end = |index: usize| u32::from_le_bytes(ends[index]) as usize;
     position(number).checked_sub(1).map_or(0, end)..end(position(number))

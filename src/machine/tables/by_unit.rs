@@ -44,7 +44,6 @@ impl UnitEvents {
         UnitEvents { overlay, positions, spelling: OnceLock::new() }
     }
 
-    #[inline]
     fn entry(&self, index: usize) -> Entry<'_> {
         let position = self.positions[index] as usize;
         match &self.overlay {
@@ -86,7 +85,6 @@ impl UnitEvents {
         Spelling { text, bounds }
     }
 
-    #[inline]
     fn piece(&self, number: usize) -> &str {
         let Some(Spelling { text, bounds }) = self.spelling.get() else { return "" };
         &text[bounds[number] as usize..bounds[number + 1] as usize]
@@ -101,12 +99,10 @@ pub(crate) struct Spelled<'a> {
 }
 
 impl<'a> Spelled<'a> {
-    #[inline]
     pub(crate) fn name(self) -> &'a str {
         self.list.piece(2 * self.index)
     }
 
-    #[inline]
     pub(crate) fn terms(self) -> &'a str {
         self.list.piece(2 * self.index + 1)
     }

@@ -37,7 +37,6 @@ pub(crate) fn table_arch(arch: &str) -> &str {
 }
 
 /// Whether `name` is like `inst_retired.any`, as only vendors' names are.
-#[inline]
 pub(crate) fn is_dotted(name: &str) -> bool {
     name.as_bytes().contains(&b'.')
 }
@@ -72,7 +71,6 @@ impl<'a> Entry<'a> {
         }
     }
 
-    #[inline]
     pub(crate) fn wording(self) -> Wording<'a> {
         match self {
             Entry::Packed(record) => Wording::Packed(record),
@@ -81,7 +79,6 @@ impl<'a> Entry<'a> {
     }
 
     /// Its `pmu` and `compat`.
-    #[inline]
     pub(crate) fn unit(self) -> (&'a str, &'a str) {
         match self {
             Entry::Packed(record) => record.unit(),
@@ -90,7 +87,6 @@ impl<'a> Entry<'a> {
     }
 
     /// Its period, and whether it may have a scale or be per package.
-    #[inline]
     pub(crate) fn period_and_measure(self) -> (u32, bool) {
         match self {
             Entry::Packed(record) => record.period_and_measure(),
@@ -175,7 +171,6 @@ impl Table {
     }
 
     /// The event called `name`, if there is only one, it is for any core, and no events directory has a say.
-    #[inline]
     pub(crate) fn only_of_cores(&self, name: Name<'_>) -> Option<Entry<'_>> {
         let mut own = self.model.among(name.embedded);
         let record = own.next().filter(|record| record.is_for_any_core())?;

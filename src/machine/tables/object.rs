@@ -42,7 +42,6 @@ impl Object {
     }
 
     /// Of two values for one key, the later holds.
-    #[inline(never)]
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
         self.0.iter().rfind(|(known, _)| known == key).map(|(_, text)| text.as_str())
     }

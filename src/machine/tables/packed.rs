@@ -35,7 +35,6 @@ static WORD_ENDS: &[[u8; 4]] = built!(bytes "event-word-ends.bin").as_chunks().0
 static FIELDS: &str = built!(text "event-fields.txt");
 static FIELD_ENDS: &[[u8; 4]] = built!(bytes "event-field-ends.bin").as_chunks().0;
 
-#[inline]
 fn word(number: Number) -> &'static str {
     &WORDS[extent(WORD_ENDS, number)]
 }
@@ -48,7 +47,6 @@ fn push_name([beginning, end]: [Number; 2], text: &mut String) {
     text.push_str(word(end));
 }
 
-#[inline]
 fn is_name([mut beginning, mut end]: [Number; 2], name: &str) -> bool {
     let mut rest = name.as_bytes();
     while let Some(before) = rest.strip_suffix(&WORDS.as_bytes()[extent(WORD_ENDS, end)]) {
@@ -70,17 +68,14 @@ impl Record {
         Record(&RECORDS[position])
     }
 
-    #[inline]
     fn name(self) -> [Number; 2] {
         [self.0[0], self.0[1]]
     }
 
-    #[inline]
     fn kind(self) -> [Number; 2] {
         KINDS[position(self.0[3])]
     }
 
-    #[inline]
     fn stored_details(self) -> &'static [Number; 9] {
         &DETAILS[position(self.kind()[0])]
     }
@@ -99,7 +94,6 @@ impl Record {
         text.push_str(word(end));
     }
 
-    #[inline]
     pub(crate) fn terms(self) -> Terms<'static> {
         match &TERMS[2 * position(self.0[2])..] {
             &[TERMS_AS_TEXT, low, high, ..] => Terms::Text(word([low, high])),
@@ -108,19 +102,16 @@ impl Record {
     }
 
     /// Its `pmu` and `compat`.
-    #[inline]
     pub(crate) fn unit(self) -> (&'static str, &'static str) {
         let [_, _, _, pmu, compat, ..] = *self.stored_details();
         (word(pmu), word(compat))
     }
 
-    #[inline]
     pub(super) fn is_for_any_core(self) -> bool {
         let [_, _, _, pmu, ..] = *self.stored_details();
         word(pmu) == ANY_CORE
     }
 
-    #[inline]
     pub(crate) fn has_scale(self) -> bool {
         let [.., scale, _, _] = *self.stored_details();
         !extent(WORD_ENDS, scale).is_empty()
@@ -132,7 +123,6 @@ impl Record {
     }
 
     /// Its period, and whether its count needs more than adding up.
-    #[inline]
     pub(crate) fn period_and_measure(self) -> (u32, bool) {
         let [[a, b], [c, d], [per_package, _], ..] = *self.stored_details();
         (u32::from_le_bytes([a, b, c, d]), per_package != 0 || self.has_scale())
@@ -198,7 +188,6 @@ pub(crate) struct Numbers(&'static [u8]);
 impl Iterator for Numbers {
     type Item = (&'static str, u64);
 
-    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let (&field, mut rest) = self.0.split_first()?;
         let (mut value, mut shift) = (0, 0);
@@ -219,7 +208,6 @@ impl Iterator for Numbers {
 pub(crate) struct Namesakes(&'static [[Number; 4]]);
 
 impl Namesakes {
-    #[inline]
     pub(super) fn of(name: &str) -> Namesakes {
         for slot in row::slots(name, SLOTS.len()) {
             if SLOTS[slot] == NONE {
@@ -254,14 +242,12 @@ impl Packed {
         Self::all().find(|table| table.name == name)
     }
 
-    #[inline]
     fn is_in(self, set: Number) -> bool {
         let start = position(set) * TABLES.len().div_ceil(8);
         self.number.is_some_and(|number| SETS[start + number / 8] >> (number % 8) & 1 != 0)
     }
 
     /// Its events among `namesakes`.
-    #[inline]
     pub(crate) fn among(self, namesakes: Namesakes) -> impl Iterator<Item = Record> {
         namesakes.0.iter().map(Record).filter(move |&record| self.is_in(record.kind()[1]))
     }

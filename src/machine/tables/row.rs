@@ -124,7 +124,6 @@ impl Row<String> {
 }
 
 /// A number as perf writes it: decimal, or hexadecimal behind `0x`. A leading zero does not mean octal.
-#[inline]
 pub(crate) fn number(text: &str) -> Option<u64> {
     match text.as_bytes() {
         [b'0', b'x' | b'X', digits @ ..] => in_radix::<16>(digits),
@@ -132,7 +131,6 @@ pub(crate) fn number(text: &str) -> Option<u64> {
     }
 }
 
-#[inline]
 fn in_radix<const RADIX: u32>(digits: &[u8]) -> Option<u64> {
     let push = |value: u64, &digit: &u8| {
         value.checked_mul(RADIX.into())?.checked_add(char::from(digit).to_digit(RADIX)?.into())
@@ -157,14 +155,12 @@ pub(crate) const TERMS_AS_TEXT: u8 = 0x7f;
 pub(crate) const LAST_TERM: u8 = 0x80;
 
 /// Where to look for `name` in a hash table of `count` slots, in order.
-#[inline]
 pub(crate) fn slots(name: &str, count: usize) -> impl Iterator<Item = usize> + use<> {
     let first = ((u64::from(hash(name)) * count as u64) >> 32) as usize;
     (first..count).chain(0..first)
 }
 
-/// A name's hash. It takes eight bytes a step, and is the same on every host.
-#[inline]
+/// A name's hash. It takes eight bytes a step, and is the same on every platform.
 fn hash(name: &str) -> u32 {
     let mix = |state: u64, word: u64| (state.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let (words, rest) = name.as_bytes().as_chunks::<8>();

@@ -10,7 +10,6 @@ pub(crate) enum Wording<'a> {
 
 impl<'a> Wording<'a> {
     /// The terms as they are stored.
-    #[inline]
     pub(crate) fn stored_terms(self) -> Terms<'a> {
         match self {
             Wording::Text { terms, .. } => Terms::Text(terms),

@@ -278,7 +278,7 @@ impl<'a> Resolver<'a> {
             }
             Question::IsCpu => {
                 let pmu = self.scope.cores.get(core.unwrap_or(0));
-                pmu.map_or(self.scope.machine.host().table(), |pmu| pmu.table()).is_for(&text)
+                pmu.map_or(self.scope.machine.platform().table(), |pmu| pmu.table()).is_for(&text)
             }
         };
         Ok(self.formulas.add(Node::Number(f64::from(answer))))

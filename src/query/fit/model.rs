@@ -70,12 +70,12 @@ impl Model {
     pub(super) fn new(machine: &Machine, pmu: &Pmu) -> Option<Model> {
         let section = rules::section_for(pmu, table_arch(machine.arch()))?;
         let (least, most) = section.general?;
-        let general = match section.general_without_smt.map(|more| (more, machine.host().is_smt_on())) {
+        let general = match section.general_without_smt.map(|more| (more, machine.platform().is_smt_on())) {
             Some((more, Some(false))) => (more, more),
             Some((more, None)) => (least, more),
             _ => (least, most),
         };
-        let has_watchdog = pmu.role == Role::Core && machine.host().has_watchdog();
+        let has_watchdog = pmu.role == Role::Core && machine.platform().has_watchdog();
         let for_cycles =
             section.cycles().map(|config| first(&section.count, config).copied().unwrap_or(GENERAL));
         Some(Model {

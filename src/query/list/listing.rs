@@ -71,13 +71,11 @@ impl Listed<'_> {
     }
 
     /// Its name.
-    #[inline]
     pub fn name(&self) -> &str {
         self.own.as_ref().map_or_else(|| self.vendors.map_or("", Spelled::name), |own| &own.name)
     }
 
     /// Whether it is an embedded event with no more to it than its name and encoding, which are plain ASCII.
-    #[inline]
     pub(crate) fn is_plain(&self) -> bool {
         self.own.is_none() && matches!(self.entry(), Some(Entry::Packed(record)) if !record.is_deprecated())
     }
@@ -111,7 +109,6 @@ impl Listed<'_> {
     }
 
     /// Its encoding: terms such as `event=0xd1,umask=0x20`, or `type:config` for a generic event or a tracepoint.
-    #[inline]
     pub fn encoding(&self) -> &str {
         self.own.as_ref().map_or_else(|| self.vendors.map_or("", Spelled::terms), |own| &own.terms)
     }

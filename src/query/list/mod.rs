@@ -21,7 +21,6 @@ use crate::machine::pmu::{Pmu, Role, TOOL};
 use crate::machine::tables::by_unit::UnitEvents;
 use crate::machine::tables::{Entry, is_dotted};
 use crate::machine::{Device, Machine};
-use crate::sys::parallel;
 
 /// So many are worth the start of another thread.
 const JOBS_FOR_A_HELPER: usize = 24;
@@ -62,7 +61,8 @@ impl Machine {
         // Most of the time goes to reading sysfs and tracefs.
         let helpers = if self.is_live() { jobs.len() / JOBS_FOR_A_HELPER } else { 0 };
         let lister = || Lister { machine: self, wanted, listing: Listing::default() };
-        Ok(parallel::map(&jobs, helpers, |&job| lister().run(job)))
+        let _ = helpers;
+        Ok(jobs.iter().map(|&job| lister().run(job)).collect())
     }
 }
 
@@ -106,7 +106,7 @@ impl<'a> Lister<'a, '_> {
     }
 
     fn of_figures(mut self) -> Listing<'a> {
-        if let Some(problem) = self.machine.host().unserved_cpu() {
+        if let Some(problem) = self.machine.platform().unserved_cpu() {
             self.warn(
                 Error::error(Kind::File, problem).with_help("check its `mapfile.csv` and its architecture"),
             );

@@ -74,9 +74,9 @@ fn strings(words: &[String]) -> Bytes {
 
 /// How many CPUs there may be, since any that is present may come online, and how many are online.
 fn cpu_counts(plan: &Plan) -> Result<Bytes> {
-    let host = plan.events.machine.host();
-    let online = host.online()?;
-    let present = host.present_cpus();
+    let platform = plan.events.machine.platform();
+    let online = platform.online()?;
+    let present = platform.present_cpus();
     let last = present.unwrap_or_default().union(online).iter().last();
     Ok(Bytes::new().u32(last.map_or(0, |last| last + 1)).count(online.len()).done())
 }

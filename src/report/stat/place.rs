@@ -8,7 +8,7 @@ use crate::backend::tasks;
 use crate::base::diagnostic::Result;
 use crate::base::sorting;
 use crate::machine::Machine;
-use crate::machine::host::Location;
+use crate::machine::platform::Location;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Place {
@@ -103,14 +103,14 @@ impl Places {
         {
             return Ok(());
         }
-        let (host, location) = (machine.host(), machine.location(cpu));
+        let (platform, location) = (machine.platform(), machine.location(cpu));
         self.locations.extend(location.as_ref().map(|&at| (cpu, at)));
         let place = match (self.aggregation, location) {
             (Aggregation::Cpu, _) => Place::Cpu(cpu),
-            (Aggregation::Node, _) => Place::Node(host.node_of(cpu).map_or(-1, i64::from)),
+            (Aggregation::Node, _) => Place::Node(platform.node_of(cpu).map_or(-1, i64::from)),
             (_, Err(error)) => return Err(error),
             (Aggregation::Cache(level), Ok(Location { socket, die, .. })) => {
-                let cache = host.cache_of(cpu, level);
+                let cache = platform.cache_of(cpu, level);
                 let level = cache.map(|cache| cache.level).or(level).map_or(-1, i64::from);
                 Place::Cache {
                     socket,
@@ -120,7 +120,7 @@ impl Places {
                 }
             }
             (Aggregation::Cluster, Ok(Location { socket, die, .. })) => {
-                Place::Cluster { socket, die, cluster: host.cluster_of(cpu) }
+                Place::Cluster { socket, die, cluster: platform.cluster_of(cpu) }
             }
             (Aggregation::Die, Ok(Location { socket, die, .. })) => Place::Die { socket, die },
             (Aggregation::Socket, Ok(at)) => Place::Socket(at.socket),

@@ -75,7 +75,7 @@ fn rate(event: &Resolved, options: &Sampling) -> Result<Rate> {
 /// `rate`, or the kernel's highest frequency with a warning.
 fn within_limit(rate: Rate, machine: &Machine) -> (Rate, Option<Diagnostic>) {
     let Rate::Frequency(wanted) = rate else { return (rate, None) };
-    match machine.host().setting("perf_event_max_sample_rate").map(u64::try_from) {
+    match machine.platform().setting("perf_event_max_sample_rate").map(u64::try_from) {
         Some(Ok(most)) if most < wanted => {
             let message = format!("sampling at {most} Hz, not {wanted}, because the kernel allows no more");
             let warning = Diagnostic::warning(Kind::Fallback, message);

@@ -64,7 +64,7 @@ fn add_event(list: &mut EventList) -> Result<EventId> {
         counters: Default::default(),
         mention: MentionId::at(list.ir.mentions.len()),
         leader: id,
-        family: id,
+        whole_group_leader: id,
         rank: 0,
     };
     let end = Span::new(list.text.len(), list.text.len());

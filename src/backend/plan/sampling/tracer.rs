@@ -28,7 +28,7 @@ pub(in crate::backend::plan) fn families(
     let is_traced = |family: &[EventId]| list[family[0]].class == Class::Tracer;
     let mut families: Vec<Vec<EventId>> = Vec::new();
     let mut last_traced: Option<usize> = None;
-    for family in list.families() {
+    for family in list.whole_groups() {
         match (last_traced, &family[..]) {
             (Some(traced), &[lone]) if needs_tracer(&list[lone]) => {
                 let message = "this joins the group of the tracer before it, as its `aux-` term needs";

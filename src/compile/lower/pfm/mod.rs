@@ -27,7 +27,6 @@ use crate::machine::names::Pattern;
 use crate::machine::pmu::{Pmu, Role};
 
 impl<'a> Lowering<'a> {
-    #[inline(never)]
     pub(super) fn pfm_event(
         &mut self,
         ast: &Ast,

@@ -1,17 +1,20 @@
 //! Generates the parsers, and packs the vendors' tables and the model machines so that they are searched in place.
 
-mod dictionary;
-mod events;
-mod link;
-mod machines;
-mod metrics;
+mod build {
+    pub mod dictionary;
+    pub mod events;
+    pub mod machines;
+    pub mod metrics;
+}
 #[allow(dead_code)]
-#[path = "../src/machine/tables/row.rs"]
+#[path = "src/machine/tables/row.rs"]
 mod row;
 
 use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use build::{dictionary, events, machines, metrics};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -25,7 +28,7 @@ fn main() -> Result<()> {
     metrics::pack(&out)?;
     machines::pack(&out)?;
     note_perf_bindings();
-    link::tune(&out)
+    Ok(())
 }
 
 /// The architectures are those for which `Cargo.toml` asks for perf-event-open-sys.

@@ -35,17 +35,17 @@ impl EventList {
     /// If the events were not compiled for the live machine.
     pub fn probe(&self) -> Result<Fit> {
         let groups =
-            Prober::with(self, |prober| self.group_members().map(|group| prober.answer(&group)).collect())?;
+            Trial::with(self, |trial| self.group_members().map(|group| trial.answer(&group)).collect())?;
         Ok(self.with_disagreements(&self.check(), groups))
     }
 
     /// As [`split`](Self::split), into groups that also pass a trial.
     pub(crate) fn split_by_trial(&self) -> Result<String> {
         let judge = Judge::new(self);
-        let division = Prober::with(self, |prober| {
+        let division = Trial::with(self, |trial| {
             Division::new(&judge, |members| match judge.verdict(members) {
                 Verdict::DoesNotFit => false,
-                by_model => match prober.answer(members).verdict {
+                by_model => match trial.answer(members).verdict {
                     Verdict::Unknown => by_model == Verdict::Fits,
                     by_trial => by_trial == Verdict::Fits,
                 },
@@ -79,7 +79,7 @@ impl EventList {
     }
 }
 
-struct Prober<'a> {
+struct Trial<'a> {
     written: &'a EventList,
     /// The same events, whose groups do not break up.
     rigid: EventList,
@@ -88,9 +88,9 @@ struct Prober<'a> {
     faults: HashMap<&'a str, Option<Error>>,
 }
 
-impl<'a> Prober<'a> {
+impl<'a> Trial<'a> {
     /// Runs `work` on a thread of its own, since that is moved from CPU to CPU.
-    fn with<T: Send>(list: &'a EventList, work: impl FnOnce(&mut Prober<'a>) -> T + Send) -> Result<T> {
+    fn with<T: Send>(list: &'a EventList, work: impl FnOnce(&mut Trial<'a>) -> T + Send) -> Result<T> {
         if !list.machine.is_live() {
             return Err(Error::error(Kind::Target, "only the live machine can be probed"));
         }
@@ -102,9 +102,9 @@ impl<'a> Prober<'a> {
             event.attr.set(Field::PRECISE_IP, 0u8);
         }
         let pinned = list.group_members().filter(|group| list[group[0]].has(Modifier::Pinned)).collect();
-        let mut prober = Prober { written: list, rigid, pinned, faults: HashMap::new() };
+        let mut trial = Trial { written: list, rigid, pinned, faults: HashMap::new() };
         std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().spawn_scoped(scope, move || work(&mut prober));
+            let thread = std::thread::Builder::new().spawn_scoped(scope, move || work(&mut trial));
             let thread = thread.map_err(|error| Error::system("start a thread", &error))?;
             Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use super::source::{CPUS, Source};
+use super::source::{CPUS, FileSource};
 use crate::base::arch::Arch;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
@@ -12,8 +12,8 @@ use crate::machine::tables::{Table, overlay};
 
 pub(super) const BOOT_LINE: &str = "proc/cmdline";
 
-pub(crate) struct Host {
-    pub source: Arc<Source>,
+pub(crate) struct Platform {
+    pub source: Arc<FileSource>,
     /// Both are worked out on demand, unless a snapshot or the environment gave them.
     arch: OnceLock<String>,
     cpuid: OnceLock<Option<String>>,
@@ -44,9 +44,9 @@ pub(crate) struct Cache {
     pub first_cpu: u32,
 }
 
-impl Host {
-    pub(super) fn new(source: Source, arch: Option<String>, cpuid: Option<String>) -> Self {
-        Host {
+impl Platform {
+    pub(super) fn new(source: FileSource, arch: Option<String>, cpuid: Option<String>) -> Self {
+        Platform {
             source: Arc::new(source),
             arch: arch.map_or_else(OnceLock::new, OnceLock::from),
             is_cpuid_given: cpuid.is_some(),
@@ -57,7 +57,7 @@ impl Host {
         }
     }
 
-    pub(super) fn with_events_dir(&self, folder: &Path) -> Result<Host> {
+    pub(super) fn with_events_dir(&self, folder: &Path) -> Result<Platform> {
         let mut overlays = Vec::new();
         for cpuid in self.online()?.iter().map(|cpu| self.cpuid_of(Some(cpu))) {
             if overlays.iter().all(|(known, _)| *known != cpuid) {
@@ -65,7 +65,7 @@ impl Host {
                 overlays.push((cpuid, rows.into()));
             }
         }
-        Ok(Host {
+        Ok(Platform {
             source: Arc::clone(&self.source),
             arch: self.arch.clone(),
             cpuid: self.cpuid.clone(),
@@ -111,7 +111,7 @@ impl Host {
 
     pub(crate) fn arch(&self) -> &str {
         self.arch.get_or_init(|| match &*self.source {
-            Source::Live(mounts) if !mounts.is_redirected() => std::env::consts::ARCH.into(),
+            FileSource::Live(mounts) if !mounts.is_redirected() => std::env::consts::ARCH.into(),
             _ if self.midr(None).is_some() => "aarch64".into(),
             _ if self.is_cpuid_given && self.cpuid().is_some_and(|id| id.starts_with(['A', 'G', 'H'])) => {
                 "x86_64".into()
@@ -128,7 +128,7 @@ impl Host {
     pub(crate) fn cpuid(&self) -> Option<&str> {
         let identify = || match (self.architecture(), &*self.source) {
             (Arch::Arm64, _) => self.midr(None),
-            (_, Source::Stored(_)) => None,
+            (_, FileSource::Stored(_)) => None,
             (Arch::RiscV, _) => super::identity::riscv(&self.source.text("proc/cpuinfo")?),
             (Arch::S390, _) => super::identity::s390(
                 &self.source.text("proc/sysinfo")?,
@@ -161,7 +161,6 @@ impl Host {
     }
 
     /// The vendor table of the first CPU.
-    #[inline]
     pub(crate) fn table(&self) -> &Table {
         self.table.get_or_init(|| self.load_table(None))
     }
