@@ -1,6 +1,6 @@
 # Reads without a system call.
-expect "the tests of fast reads" 'test result: ok\. 10 passed' \
-    env EVC_REQUIRE_KERNEL=1 EVC_REQUIRE_PMU=1 EVC_REQUIRE_FAST=1 this_thread --test-threads 1
+expect "the tests of fast reads" 'test result: ok\. 7 passed' \
+    env EVC_REQUIRE_KERNEL=1 EVC_REQUIRE_PMU=1 EVC_REQUIRE_FAST=1 pmu fast_reads --test-threads 1
 
 # An instruction takes one nanosecond here, so this is a count and no timing.
 overhead >log 2>&1

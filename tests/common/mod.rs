@@ -1,13 +1,9 @@
 //! What the integration tests share.
 #![allow(dead_code, reason = "each test program uses a part")]
 
-#[cfg(feature = "cli")]
-pub mod command;
-pub mod random;
-
 use std::fmt::Write;
 
-use evc::{Counters, Error, EventList, Kind, Machine, Plan};
+use evc::{Counters, Counts, Error, EventList, Kind, Machine, Part, Plan, Reading};
 use serde_json::Value;
 
 pub fn model(name: &str) -> Machine {
@@ -116,4 +112,22 @@ pub fn permitted<T>(outcome: Result<T, Error>) -> Option<T> {
 
 pub fn open_live(expression: &str, target: &evc::Target) -> Option<Counters> {
     permitted(expression.parse().and_then(|events| Plan::counting(&events, target)?.open()))
+}
+
+pub fn reading(counts: &Counts, name: &str) -> Reading {
+    counts.get(name).unwrap().reading()
+}
+
+pub fn assert_in_order(earlier: &Counts, later: &Counts) {
+    /// The kernel reads its clock a little before or after the counter.
+    const SLACK: u64 = 500;
+    fn parts(counts: &Counts) -> impl Iterator<Item = Part<'_>> {
+        counts.totals().flat_map(|total| total.parts())
+    }
+    for (first, second) in parts(earlier).zip(parts(later)) {
+        let (a, b) = (first.reading(), second.reading());
+        let is_in_order = a.raw() <= b.raw() && a.time_running() <= b.time_running() + SLACK;
+        assert!(is_in_order, "{}: {a:?} came before {b:?}", first.name());
+    }
+    assert!(earlier.elapsed() <= later.elapsed());
 }

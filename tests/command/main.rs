@@ -1,0 +1,12 @@
+//! Tests that run the `evc` command. Those of `stat` and `record` also need the running kernel.
+#![cfg(feature = "cli")]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod offline;
+mod record;
+mod run;
+mod stat;
+mod stat_metrics;
+mod stat_output;

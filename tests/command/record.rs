@@ -1,0 +1,251 @@
+//! `evc record` on the running kernel, with its files read by linux-perf-data.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::fs::{FileTypeExt, symlink};
+use std::path::Path;
+use std::process::{Command, Output};
+
+use linux_perf_data::linux_perf_event_reader::{EventRecord, Mmap2FileId, RecordType};
+use linux_perf_data::{PerfFileReader, PerfFileRecord};
+use tempfile::TempDir;
+
+use crate::run::{can_count, evc, finish};
+
+const EVC: &str = env!("CARGO_BIN_EXE_evc");
+const WRITES: &str = "-e syscalls:sys_enter_write dd if=/dev/zero of=/dev/null status=none";
+
+/// A folder to record in, unless this system forbids recording.
+fn folder() -> Option<TempDir> {
+    crate::common::open_live("task-clock,syscalls:sys_enter_write", &evc::Target::system())?;
+    tempfile::tempdir().ok()
+}
+
+/// `line` is split at spaces.
+fn command(folder: &TempDir, line: &str) -> Command {
+    let mut command = Command::new(EVC);
+    command.arg("record").args(line.split(' ')).current_dir(folder.path());
+    command
+}
+
+fn record(folder: &TempDir, line: &str) -> String {
+    let output = command(folder, line).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    said(&output)
+}
+
+fn said(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+fn listing(folder: &TempDir) -> Vec<String> {
+    let entries = fs::read_dir(folder.path()).unwrap();
+    let mut names: Vec<String> =
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[derive(Default)]
+struct Contents {
+    names: Vec<String>,
+    /// Both by the position of their event.
+    samples: BTreeMap<usize, u64>,
+    lost: BTreeMap<usize, u64>,
+    times: Vec<u64>,
+    /// By path.
+    build_ids: BTreeMap<String, Vec<u8>>,
+}
+
+fn read(path: impl AsRef<Path>) -> Contents {
+    let PerfFileReader { mut perf_file, mut record_iter } =
+        PerfFileReader::parse_file(File::open(path).unwrap()).unwrap();
+    let names =
+        perf_file.event_attributes().iter().filter_map(|event| Some(event.name()?.to_owned())).collect();
+    let mut contents = Contents { names, ..Contents::default() };
+    while let Some(record) = record_iter.next_record(&mut perf_file).unwrap() {
+        let PerfFileRecord::EventRecord { attr_index, record } = record else { continue };
+        if record.record_type == RecordType::LOST_SAMPLES {
+            let count = u64::from_ne_bytes(*record.data.as_slice().first_chunk().unwrap());
+            *contents.lost.entry(attr_index).or_default() += count;
+        }
+        match record.parse().unwrap() {
+            EventRecord::Sample(sample) => {
+                *contents.samples.entry(attr_index).or_default() += 1;
+                contents.times.extend(sample.timestamp);
+            }
+            EventRecord::Mmap2(mapping) => {
+                if let Mmap2FileId::BuildId(id) = mapping.file_id {
+                    contents.build_ids.insert(String::from_utf8_lossy(&mapping.path.as_slice()).into(), id);
+                }
+            }
+            _ => {}
+        }
+    }
+    contents
+}
+
+#[test]
+fn each_sample_is_in_the_file_under_its_event() {
+    let Some(folder) = folder() else { return };
+    let summary = record(&folder, &format!("-e syscalls:sys_enter_sync {WRITES} count=50"));
+    assert!(summary.contains(": 50 samples") && summary.contains(" 0 lost"), "{summary}");
+    let contents = read(folder.path().join("perf.data"));
+    assert_eq!(contents.names, ["syscalls:sys_enter_sync", "syscalls:sys_enter_write", "dummy:u"]);
+    assert_eq!(contents.samples, BTreeMap::from([(1, 50)]));
+    assert_eq!(record(&folder, &format!("-q {WRITES} count=1")), "");
+}
+
+#[test]
+fn lost_samples_are_booked_to_their_own_event() {
+    let Some(folder) = folder() else { return };
+    // While evc is stopped, the ring of one page must overflow.
+    let script = "kill -STOP $PPID; dd if=/dev/zero of=/dev/null count=5000 status=none; kill -CONT $PPID";
+    let line = "-m 1 -e syscalls:sys_enter_sync,syscalls:sys_enter_write sh -c";
+    let output = command(&folder, line).arg(script).output().unwrap();
+    if said(&output).contains("too old to keep a total") {
+        return crate::common::skip("EVC_REQUIRE_KERNEL", "this kernel does not say whose samples it lost");
+    }
+    let contents = read(folder.path().join("perf.data"));
+    assert_eq!(contents.samples.get(&1).unwrap_or(&0) + contents.lost[&1], 5000);
+    assert_eq!(contents.lost.get(&0), None);
+}
+
+#[test]
+fn programs_have_their_build_ids_whether_they_start_or_already_run() {
+    let Some(folder) = folder() else { return };
+    for name in ["started", "running"] {
+        let id = format!("-Wl,--build-id=0x{}", "5a".repeat(if name == "started" { 20 } else { 8 }));
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/workloads/spin.c");
+        let built = Command::new("cc").args([source, &id, "-o", name]).current_dir(folder.path()).status();
+        assert!(built.unwrap().success());
+    }
+    let id_of = |name: &str| {
+        let path = folder.path().canonicalize().unwrap().join(name);
+        read(folder.path().join("perf.data")).build_ids.remove(path.to_str().unwrap())
+    };
+    record(&folder, "-e cpu-clock ./started");
+    assert_eq!(id_of("started"), Some(vec![0x5a; 20]));
+
+    let mut running = Command::new(folder.path().join("running")).arg("100000000000").spawn().unwrap();
+    let attached = command(&folder, &format!("-e cpu-clock -p {} sleep 0.2", running.id())).output();
+    running.kill().and_then(|()| running.wait()).unwrap();
+    assert!(attached.unwrap().status.success());
+    assert_eq!(id_of("running"), Some(vec![0x5a; 8]));
+}
+
+#[test]
+fn times_come_from_the_chosen_clock() {
+    let Some(folder) = folder() else { return };
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    let before = now();
+    record(&folder, "-k CLOCK_REALTIME -e faults -c 1 true");
+    let times = read(folder.path().join("perf.data")).times;
+    assert!(!times.is_empty() && times.iter().all(|time| (before..now()).contains(time)), "{times:?}");
+}
+
+#[test]
+fn the_file_is_readable_after_a_kill_at_any_write() {
+    let Some(folder) = folder() else { return };
+    if Command::new("strace")
+        .args(["-o", "/dev/null", "true"])
+        .status()
+        .map_or(true, |status| !status.success())
+    {
+        return crate::common::skip("EVC_REQUIRE_KERNEL", "strace cannot run");
+    }
+    let (path, mut counts) = (folder.path().join("perf.data"), Vec::new());
+    for write in 1.. {
+        let _ = fs::remove_file(&path);
+        let mut traced = Command::new("strace");
+        traced.args([
+            "-o",
+            "/dev/null",
+            "-e",
+            &format!("inject=pwrite64:signal=KILL:when={write}"),
+            EVC,
+            "record",
+        ]);
+        let output =
+            traced.args(WRITES.split(' ')).arg("count=50").current_dir(folder.path()).output().unwrap();
+        // Before the first write there is no file yet.
+        if write > 1 {
+            counts.push(read(&path).samples.values().sum::<u64>());
+        }
+        if output.status.success() {
+            break;
+        }
+        assert!(write < 500, "{output:?}");
+    }
+    assert!(counts.len() > 5 && counts.last() == Some(&50), "{counts:?}");
+}
+
+#[test]
+fn a_link_stays_a_link() {
+    let Some(folder) = folder() else { return };
+    let at = |name| folder.path().join(name);
+    fs::write(at("kept"), "earlier").unwrap();
+    for (link, target) in [("to-file", "kept"), ("to-nothing", "made"), ("to-device", "/dev/null")] {
+        symlink(target, at(link)).unwrap();
+        record(&folder, &format!("-o {link} {WRITES} count=3"));
+        assert_eq!(fs::read_link(at(link)).unwrap(), Path::new(target));
+    }
+    assert_eq!(listing(&folder), ["kept", "kept.old", "made", "to-device", "to-file", "to-nothing"]);
+    assert_eq!(fs::read(at("kept.old")).unwrap(), b"earlier");
+    assert_eq!([read(at("kept")).samples[&0], read(at("made")).samples[&0]], [3, 3]);
+}
+
+#[test]
+fn standard_output_gets_the_recording_and_nothing_else() {
+    let Some(folder) = folder() else { return };
+    symlink("/proc/self/fd/1", folder.path().join("stdout")).unwrap();
+    let out = File::create(folder.path().join("out")).unwrap();
+    let output =
+        command(&folder, "-o stdout -e syscalls:sys_enter_execve seq 1000").stdout(out).output().unwrap();
+    assert!(output.status.success() && said(&output).contains("\n1000\n"), "{output:?}");
+    assert_eq!(listing(&folder), ["out", "stdout"]);
+    assert!(folder.path().join("stdout").is_symlink());
+    assert_eq!(read(folder.path().join("out")).names[0], "syscalls:sys_enter_execve");
+}
+
+#[test]
+fn what_is_no_regular_file_is_never_replaced_or_waited_for() {
+    let Some(folder) = folder() else { return };
+    fs::write(folder.path().join("earlier"), "earlier").unwrap();
+    fs::create_dir(folder.path().join("folder")).unwrap();
+    assert!(
+        Command::new("mkfifo")
+            .args(["fifo", "earlier.old"])
+            .current_dir(folder.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    for (name, cause) in [("fifo", "it is a pipe"), ("earlier", "no regular file"), ("folder", "directory")] {
+        let output = command(&folder, &format!("-o {name} -e cpu-clock touch ran")).output().unwrap();
+        assert!(output.status.code() == Some(1) && said(&output).contains(cause), "{output:?}");
+    }
+    assert_eq!(listing(&folder), ["earlier", "earlier.old", "fifo", "folder"]);
+    assert!(fs::metadata(folder.path().join("earlier.old")).unwrap().file_type().is_fifo());
+}
+
+#[test]
+fn record_keeps_the_old_file_and_counts_its_samples() {
+    if !can_count() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("perf.data"), "earlier").unwrap();
+    assert_eq!(finish(evc(&["record", "/no/such/program"]).current_dir(folder.path())).status, 127);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    let ran = finish(
+        evc(&format!("record {WRITES} count=50").split(' ').collect::<Vec<_>>()).current_dir(folder.path()),
+    );
+    assert!(
+        ran.status == 0 && ran.err.contains(": 50 samples") && ran.err.contains(" 0 lost"),
+        "{}",
+        ran.err
+    );
+    assert_eq!(fs::read(folder.path().join("perf.data.old")).unwrap(), b"earlier");
+    assert!(fs::read(folder.path().join("perf.data")).unwrap().starts_with(b"PERFILE2"));
+}

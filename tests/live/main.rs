@@ -1,0 +1,11 @@
+//! Tests of the library on the running kernel. They need no hardware PMU.
+//!
+//! A test that the system forbids says so and skips, or fails if `EVC_REQUIRE_KERNEL` is set.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod breakpoint;
+mod counting;
+mod sampling;
+mod this_thread;
