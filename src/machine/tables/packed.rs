@@ -16,6 +16,7 @@
 //! | `tables` | table, by name | Its name |
 //! | `words`, `fields` | piece of text | The text; `word-ends` and `field-ends` say where each ends |
 
+use std::fmt::Write;
 use std::ops::Range;
 
 use super::built::{Number, built, extent, position};
@@ -170,12 +171,8 @@ impl Terms<'_> {
             Terms::Text(terms) => return text.push_str(terms),
         };
         for (field, value) in numbers {
-            text.push_str(field);
-            text.push_str("=0x");
-            // A list of events has thousands, for which `write!` is too slow.
-            let digits = (0..=value.checked_ilog2().unwrap_or(0) / 4).rev().map(|at| value >> (4 * at) & 0xf);
-            digits.for_each(|digit| text.push(char::from_digit(digit as u32, 16).unwrap_or_default()));
-            text.push(',');
+            // Writing to a string cannot fail.
+            let _ = write!(text, "{field}={value:#x},");
         }
         text.pop();
     }
