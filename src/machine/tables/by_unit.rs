@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use super::Entry;
 use super::overlay::Overlay;
 use super::packed::{Packed, Record};
-use super::wording::Wording;
 
 /// The events of one source that have one `pmu` and `compat`, by name.
 pub(crate) struct UnitEvents {
@@ -63,21 +62,10 @@ impl UnitEvents {
     }
 
     fn spell(&self) -> Spelling {
-        const USUAL_BYTES: usize = 64;
-        let count = self.positions.len();
-        let (mut text, mut bounds) =
-            (String::with_capacity(USUAL_BYTES * count), Vec::with_capacity(2 * count + 1));
-        bounds.push(0);
-        let mut earlier = None;
-        for wording in (0..count).map(|index| self.entry(index).wording()) {
-            let start = text.len();
-            match (wording, earlier) {
-                (Wording::Packed(record), Some((Wording::Packed(earlier), name))) => {
-                    record.push_name_behind(earlier, name, &mut text)
-                }
-                _ => wording.push_name(&mut text),
-            }
-            earlier = Some((wording, start..text.len()));
+        let (mut text, mut bounds) = (String::new(), vec![0]);
+        for index in 0..self.positions.len() {
+            let wording = self.entry(index).wording();
+            wording.push_name(&mut text);
             bounds.push(text.len() as u32);
             wording.stored_terms().push_to(&mut text);
             bounds.push(text.len() as u32);

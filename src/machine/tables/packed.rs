@@ -17,7 +17,6 @@
 //! | `words`, `fields` | piece of text | The text; `word-ends` and `field-ends` say where each ends |
 
 use std::fmt::Write;
-use std::ops::Range;
 
 use super::built::{Number, built, extent, position};
 use super::row::{self, ANY_CORE, LAST_TERM, NONE, Row, TERMS_AS_TEXT};
@@ -83,16 +82,6 @@ impl Record {
 
     pub(crate) fn push_name(self, text: &mut String) {
         push_name(self.name(), text);
-    }
-
-    /// The same, into a text that has the `name` of an `earlier` one. Neighbours mostly begin alike.
-    pub(super) fn push_name_behind(self, earlier: Record, name: Range<usize>, text: &mut String) {
-        let ([beginning, end], [earlier_beginning, earlier_end]) = (self.name(), earlier.name());
-        if beginning != earlier_beginning {
-            return self.push_name(text);
-        }
-        text.extend_from_within(name.start..name.end - extent(WORD_ENDS, earlier_end).len());
-        text.push_str(word(end));
     }
 
     pub(crate) fn terms(self) -> Terms<'static> {
