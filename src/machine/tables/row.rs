@@ -125,17 +125,12 @@ impl Row<String> {
 
 /// A number as perf writes it: decimal, or hexadecimal behind `0x`. A leading zero does not mean octal.
 pub(crate) fn number(text: &str) -> Option<u64> {
-    match text.as_bytes() {
-        [b'0', b'x' | b'X', digits @ ..] => in_radix::<16>(digits),
-        digits => in_radix::<10>(digits),
-    }
-}
-
-fn in_radix<const RADIX: u32>(digits: &[u8]) -> Option<u64> {
-    let push = |value: u64, &digit: &u8| {
-        value.checked_mul(RADIX.into())?.checked_add(char::from(digit).to_digit(RADIX)?.into())
+    let (digits, radix) = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => (digits, 16),
+        None => (text, 10),
     };
-    digits.iter().try_fold(0, push).filter(|_| !digits.is_empty())
+    // The standard library would accept a sign.
+    if digits.starts_with('+') { None } else { u64::from_str_radix(digits, radix).ok() }
 }
 
 /// A `ScaleUnit` such as `100%` or `6.1e-5MiB`, as its factor and its unit.
