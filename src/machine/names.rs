@@ -1,11 +1,9 @@
 //! How PMUs' names match what users and vendor tables call them.
 
-use crate::base::text::cut;
-
 /// `name` without the suffix that tells its units apart: `uncore_imc` for `uncore_imc_3`.
 pub(crate) fn family(name: &str) -> &str {
-    match name.bytes().rposition(|byte| byte == b'_') {
-        Some(at) if is_unit_number(&name[at + 1..]) => &name[..at],
+    match name.rsplit_once('_') {
+        Some((family, suffix)) if is_unit_number(suffix) => family,
         _ => name,
     }
 }
@@ -44,7 +42,7 @@ fn is_unit_suffix(text: &str) -> bool {
 }
 
 pub(crate) fn is_glob(text: &str) -> bool {
-    text.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'['))
+    text.contains(['*', '?', '['])
 }
 
 /// A PMU's name as a user wrote it, which may stand for many.
@@ -72,7 +70,7 @@ pub(crate) fn is_table_unit(unit: &str, name: &str) -> bool {
     fn bare(name: &str) -> &str {
         name.strip_prefix("uncore_").unwrap_or(name)
     }
-    let Some((outer, inner)) = cut(unit, b',') else { return is_unit_of(bare(unit), bare(name)) };
+    let Some((outer, inner)) = unit.split_once(',') else { return is_unit_of(bare(unit), bare(name)) };
     let past = |prefix, text| {
         str::strip_prefix(text, prefix).map(|rest: &str| rest.trim_start_matches(is_numbering))
     };

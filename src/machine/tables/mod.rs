@@ -38,7 +38,7 @@ pub(crate) fn table_arch(arch: &str) -> &str {
 
 /// Whether `name` is like `inst_retired.any`, as only vendors' names are.
 pub(crate) fn is_dotted(name: &str) -> bool {
-    name.as_bytes().contains(&b'.')
+    name.contains('.')
 }
 
 /// An event's name in lower case, ready to be looked up in several tables.
