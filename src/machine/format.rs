@@ -48,13 +48,7 @@ impl Bits {
 
     /// `value` spread over the field's bits, if it fits.
     pub(crate) fn place(self, mut value: u64) -> Option<u64> {
-        let start = self.mask.trailing_zeros();
-        let is_one_run = (self.mask >> start).wrapping_add(1) & self.mask >> start == 0;
-        if is_one_run {
-            return (value <= self.mask >> start).then_some(value << start);
-        }
         let mut placed = 0;
-
         for (start, width) in self.runs() {
             placed |= (value & u64::MAX >> (64 - width)) << start;
             value = value.unbounded_shr(width);
