@@ -79,8 +79,6 @@ pub(crate) struct Pmu {
     table: OnceLock<Table>,
     identifier: OnceLock<Option<String>>,
     formats: OnceLock<Result<Vec<File<Bits>>>>,
-    /// The fields that most events are made of, once they have been found.
-    common_fields: [OnceLock<Bits>; 3],
     aliases: OnceLock<Result<Aliases>>,
 }
 
@@ -99,7 +97,6 @@ impl Pmu {
             table: OnceLock::new(),
             identifier: OnceLock::new(),
             formats: OnceLock::new(),
-            common_fields: Default::default(),
             aliases: OnceLock::new(),
         }
     }
@@ -188,29 +185,7 @@ impl Pmu {
     }
 
     pub(crate) fn field(&self, name: &str) -> Result<Option<Bits>> {
-        match self.common_field(name).and_then(OnceLock::get) {
-            Some(&bits) => Ok(Some(bits)),
-            None => self.find_field(name),
-        }
-    }
-
-    fn common_field(&self, name: &str) -> Option<&OnceLock<Bits>> {
-        match name {
-            "event" => Some(&self.common_fields[0]),
-            "umask" => Some(&self.common_fields[1]),
-            "cmask" => Some(&self.common_fields[2]),
-            _ => None,
-        }
-    }
-
-    fn find_field(&self, name: &str) -> Result<Option<Bits>> {
-        // Names are short, so this is quicker than a call of `memcmp`.
-        let is_it = |entry: &&File<Bits>| {
-            entry.name.len() == name.len() && entry.name.bytes().zip(name.bytes()).all(|(a, b)| a == b)
-        };
-        let Some(entry) = self.formats()?.iter().find(is_it) else { return Ok(None) };
-        let bits = self.bits(entry)?;
-        Ok(Some(self.common_field(name).map_or(bits, |known| *known.get_or_init(|| bits))))
+        self.formats()?.iter().find(|file| file.name == name).map(|file| self.bits(file)).transpose()
     }
 
     /// The fields that can be read, in the order of their bits, wide ones first.
