@@ -310,39 +310,27 @@ impl Pmu {
         }
     }
 
-    /// `name_in_sysfs` is where sysfs may have a scale for it. To look costs system calls, which a dotted name can do
-    /// without.
+    /// A vendor's event on this PMU. If `name_in_sysfs` is given, the sysfs event of that name supplies the scale and
+    /// flags that the table lacks. Callers leave it out for a dotted name, which saves reading `events/`.
     pub(crate) fn vendor_event<'a>(
         &'a self,
         entry: Entry<'a>,
         name_in_sysfs: Option<&str>,
     ) -> Result<Named<'a>> {
-        let (period, has_measure) = entry.period_and_measure();
-        let measure = if name_in_sysfs.is_none() && !has_measure {
-            None
-        } else {
-            self.measure_of(entry, name_in_sysfs)?
-        };
-        let counters = match entry {
-            Entry::Loaded(row) => ListedCounters::parse(&row.counters),
-            Entry::Packed(_) => ListedCounters::default(),
-        };
-        Ok(Named { wording: entry.wording(), period, measure, counters })
-    }
-
-    fn measure_of(&self, entry: Entry<'_>, name_in_sysfs: Option<&str>) -> Result<Option<Arc<Measure>>> {
-        let of_sysfs = match name_in_sysfs {
+        let row = entry.details();
+        let in_sysfs = match name_in_sysfs {
             Some(name) => self.alias(name)?.and_then(|alias| alias.measure),
             None => None,
         };
-        if !entry.period_and_measure().1 {
-            return Ok(of_sysfs);
-        }
-        let (row, mut own) = (entry.details(), of_sysfs.as_deref().cloned().unwrap_or(Measure::PLAIN));
-        own.per_package |= row.per_package;
+        let mut measure = in_sysfs.map_or(Measure::PLAIN, Arc::unwrap_or_clone);
+        measure.per_package |= row.per_package;
         if let Ok(scale) = row.scale.parse() {
-            (own.scale, own.unit) = (scale, row.unit.to_owned());
+            (measure.scale, measure.unit) = (scale, row.unit.to_owned());
         }
-        Ok(own.shared())
+        let counters = match entry {
+            Entry::Loaded(_) => ListedCounters::parse(row.counters),
+            Entry::Packed(_) => ListedCounters::default(),
+        };
+        Ok(Named { wording: entry.wording(), period: row.period, measure: measure.shared(), counters })
     }
 }

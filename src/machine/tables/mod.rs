@@ -85,14 +85,6 @@ impl<'a> Entry<'a> {
             Entry::Loaded(row) => (&row.pmu, &row.compat),
         }
     }
-
-    /// Its period, and whether it may have a scale or be per package.
-    pub(crate) fn period_and_measure(self) -> (u32, bool) {
-        match self {
-            Entry::Packed(record) => record.period_and_measure(),
-            Entry::Loaded(row) => (row.period, true),
-        }
-    }
 }
 
 /// The vendor events and metrics of one kind of CPU.

@@ -102,28 +102,18 @@ impl Record {
         word(pmu) == ANY_CORE
     }
 
-    pub(crate) fn has_scale(self) -> bool {
-        let [.., scale, _, _] = *self.stored_details();
-        !extent(WORD_ENDS, scale).is_empty()
-    }
-
     pub(crate) fn is_deprecated(self) -> bool {
         let [_, _, [_, deprecated], ..] = *self.stored_details();
         deprecated != 0
     }
 
-    /// Its period, and whether its count needs more than adding up.
-    pub(crate) fn period_and_measure(self) -> (u32, bool) {
-        let [[a, b], [c, d], [per_package, _], ..] = *self.stored_details();
-        (u32::from_le_bytes([a, b, c, d]), per_package != 0 || self.has_scale())
-    }
-
     /// All but its name and terms.
     pub(crate) fn details(self) -> Row<&'static str> {
-        let [_, _, [per_package, _], pmu, compat, counters, scale, unit, topic] = *self.stored_details();
+        let [[a, b], [c, d], [per_package, _], pmu, compat, counters, scale, unit, topic] =
+            *self.stored_details();
         Row {
             pmu: word(pmu),
-            period: self.period_and_measure().0,
+            period: u32::from_le_bytes([a, b, c, d]),
             counters: word(counters),
             scale: word(scale),
             unit: word(unit),

@@ -19,7 +19,7 @@ use crate::machine::named::Named;
 use crate::machine::names::{are_twins, family};
 use crate::machine::pmu::{Pmu, Role, TOOL};
 use crate::machine::tables::by_unit::UnitEvents;
-use crate::machine::tables::{Entry, is_dotted};
+use crate::machine::tables::is_dotted;
 use crate::machine::{Device, Machine};
 
 /// So many are worth the start of another thread.
@@ -220,11 +220,7 @@ impl<'a> Lister<'a, '_> {
             {
                 continue;
             }
-            let named = match entry {
-                _ if !is_dotted(name) => pmu.vendor_event(entry, Some(name)),
-                Entry::Packed(record) if !record.has_scale() => Ok(Named::plain(entry.wording())),
-                _ => pmu.vendor_event(entry, None),
-            };
+            let named = pmu.vendor_event(entry, if is_dotted(name) { None } else { Some(name) });
             // The table has events for fields that this kernel lacks. They cannot be counted here.
             let Some(named) = named.ok().filter(|named| can_define(pmu, named)) else { continue };
             let own = named.measure.is_some().then(|| Box::new(facts_of(&named)));
