@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::sorting;
-use crate::base::text::{decode, decode_bytes};
+use crate::base::text::decode;
 
 pub(crate) const DEVICES: &str = "sys/bus/event_source/devices";
 pub(crate) const CPUS: &str = "sys/devices/system/cpu";
@@ -18,7 +18,7 @@ pub(crate) const TRACING: &str = "sys/kernel/tracing";
 
 /// Where a file or folder of a PMU is.
 pub(super) fn pmu_path(pmu: &str, file: &str) -> String {
-    [DEVICES, "/", pmu, "/", file].concat()
+    format!("{DEVICES}/{pmu}/{file}")
 }
 
 /// A file's value. A driver may fill the file up with zeros, as Intel's does for the events of hybrid CPUs.
@@ -65,28 +65,13 @@ impl Mounts {
         })
     }
 
-    fn read(&self, path: &str) -> io::Result<String> {
-        let mut file = File::open(self.resolve(path))?;
-        if !path.starts_with(DEVICES) && !path.starts_with(CPUS) {
-            return decode(file);
-        }
-        // sysfs gives a whole attribute in one read, so a short one needs no second to find its end.
-        let mut start = [0; 256];
-        match file.read(&mut start)? {
-            256 => decode(start.chain(file)),
-            length => Ok(decode_bytes(&start[..length])),
-        }
-    }
-
     fn resolve(&self, path: &str) -> PathBuf {
         let (root, rest) = match path.strip_prefix(TRACING) {
             Some(rest) => (self.tracefs(), rest),
             None if path.starts_with("proc") => (&*self.procfs, &path["proc".len()..]),
             None => (&*self.sysfs, path.strip_prefix("sys").unwrap_or(path)),
         };
-        let mut whole = PathBuf::with_capacity(root.as_os_str().len() + 1 + rest.len());
-        whole.extend([root, Path::new(rest.trim_start_matches('/'))]);
-        whole
+        root.join(rest.trim_start_matches('/'))
     }
 }
 
@@ -169,7 +154,9 @@ impl FileSource {
     /// A file's content, or `None` if there is no such file.
     pub(crate) fn read(&self, path: &str) -> Result<Option<Cow<'_, str>>> {
         match self {
-            FileSource::Live(mounts) => self.absent_or_error(path, mounts.read(path).map(Cow::Owned)),
+            FileSource::Live(mounts) => {
+                self.absent_or_error(path, File::open(mounts.resolve(path)).and_then(decode).map(Cow::Owned))
+            }
             FileSource::Stored(tree) => Ok(tree.read(path).map(Cow::Borrowed)),
         }
     }
