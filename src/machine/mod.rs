@@ -18,6 +18,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use names::family;
 use platform::{Location, Platform};
 use pmu::{BUILT_IN, Pmu, Role};
 use source::{DEVICES, FileSource, Mounts, pmu_path};
@@ -250,7 +251,6 @@ impl Machine {
     }
 
     /// Whether a core PMU that cannot be loaded would have had the event `name`.
-    #[cold]
     pub(crate) fn may_have_event(&self, core: &Device, name: Name<'_>) -> bool {
         let stand_in = Pmu::new(self.platform(), &core.name, 0, Role::Core, CpuSet::default());
         // On arm64 its table depends on its CPUs, which may be what cannot be read.
@@ -267,14 +267,9 @@ impl Machine {
         let list = || {
             let mut all = self.platform().source.list(DEVICES)?;
             all.extend(BUILT_IN.map(|(name, _)| name.to_owned()));
-            // Each name, behind the length of its family.
-            let mut all: Vec<(usize, String)> =
-                all.into_iter().map(|name| (names::family(&name).len(), name)).collect();
-            sorting::sort_by(&mut all, |(a_end, a), (b_end, b)| {
-                (&a[..*a_end], a.len(), a).cmp(&(&b[..*b_end], b.len(), b))
-            });
+            sorting::sort_by(&mut all, |a, b| (family(a), a.len(), a).cmp(&(family(b), b.len(), b)));
             all.dedup();
-            Ok(all.into_iter().map(|(_, name)| Device::new(name)).collect())
+            Ok(all.into_iter().map(Device::new).collect())
         };
         self.0.devices.get_or_init(list).as_deref().map_err(Clone::clone)
     }
