@@ -9,9 +9,8 @@ use super::source::{FileSource, TRACING};
 use crate::base::diagnostic::{Error, Kind, Result};
 
 /// Listings of tracefs. They belong to one compilation, because tracepoints come and go with modules and probes.
-/// Most need none, and even an empty map takes time to drop.
 #[derive(Default)]
-pub(crate) struct Listings(Option<HashMap<String, Arc<[String]>>>);
+pub(crate) struct Listings(HashMap<String, Arc<[String]>>);
 
 impl Machine {
     fn tracefs_unreadable(&self, cause: Option<Error>) -> Error {
@@ -37,7 +36,7 @@ impl Machine {
     ) -> Result<Arc<[String]>> {
         let folder =
             system.map_or_else(|| format!("{TRACING}/events"), |system| format!("{TRACING}/events/{system}"));
-        let known = listings.0.get_or_insert_default();
+        let known = &mut listings.0;
         if let Some(names) = known.get(&folder) {
             return Ok(Arc::clone(names));
         }
