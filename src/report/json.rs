@@ -13,9 +13,6 @@ const VERSION: u32 = 1;
 /// `value` as JSON, with the control characters escaped that JSON itself lets pass.
 pub(crate) fn text(value: &(impl Serialize + ?Sized)) -> io::Result<String> {
     let text = serde_json::to_string(value)?;
-    if text.bytes().all(|byte| byte < 0x7f) {
-        return Ok(text);
-    }
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if is_unprintable(c) {
