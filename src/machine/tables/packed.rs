@@ -102,14 +102,9 @@ impl Record {
         word(pmu) == ANY_CORE
     }
 
-    pub(crate) fn is_deprecated(self) -> bool {
-        let [_, _, [_, deprecated], ..] = *self.stored_details();
-        deprecated != 0
-    }
-
     /// All but its name and terms.
     pub(crate) fn details(self) -> Row<&'static str> {
-        let [[a, b], [c, d], [per_package, _], pmu, compat, counters, scale, unit, topic] =
+        let [[a, b], [c, d], [per_package, deprecated], pmu, compat, counters, scale, unit, topic] =
             *self.stored_details();
         Row {
             pmu: word(pmu),
@@ -118,7 +113,7 @@ impl Record {
             scale: word(scale),
             unit: word(unit),
             per_package: per_package != 0,
-            deprecated: self.is_deprecated(),
+            deprecated: deprecated != 0,
             topic: word(topic),
             compat: word(compat),
             ..Row::default()

@@ -3,7 +3,6 @@
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::sorting;
-use crate::machine::tables::Entry;
 use crate::machine::tables::by_unit::Spelled;
 use crate::machine::tables::row::Row;
 
@@ -62,22 +61,13 @@ impl Facts {
 }
 
 impl Listed<'_> {
-    fn entry(&self) -> Option<Entry<'_>> {
-        self.vendors.map(Spelled::entry)
-    }
-
     fn row(&self) -> Row<&str> {
-        self.entry().map(Entry::details).unwrap_or_default()
+        self.vendors.map(|event| event.entry().details()).unwrap_or_default()
     }
 
     /// Its name.
     pub fn name(&self) -> &str {
         self.own.as_ref().map_or_else(|| self.vendors.map_or("", Spelled::name), |own| &own.name)
-    }
-
-    /// Whether it is an embedded event with no more to it than its name and encoding, which are plain ASCII.
-    pub(crate) fn is_plain(&self) -> bool {
-        self.own.is_none() && matches!(self.entry(), Some(Entry::Packed(record)) if !record.is_deprecated())
     }
 
     /// Its other spellings. Those of cache events are too many to give.
@@ -130,10 +120,7 @@ impl Listed<'_> {
 
     /// The vendor's description if an events directory supplies it, or nothing.
     pub fn description(&self) -> &str {
-        match self.entry() {
-            Some(Entry::Loaded(row)) => &row.description,
-            _ => "",
-        }
+        self.row().description
     }
 
     /// The counters that the vendor allows it, such as `0,1,2,3`, or nothing.
@@ -148,10 +135,7 @@ impl Listed<'_> {
 
     /// Whether the vendor advises against it.
     pub fn is_deprecated(&self) -> bool {
-        match self.entry() {
-            Some(Entry::Packed(record)) => record.is_deprecated(),
-            _ => self.row().deprecated,
-        }
+        self.row().deprecated
     }
 }
 

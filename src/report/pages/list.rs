@@ -161,48 +161,36 @@ fn write_section(out: &mut dyn Write, section: &[&Listed<'_>]) -> io::Result<()>
         Source::Software | Source::Tool | Source::Tracepoint => writeln!(out, "{} events", source.as_str())?,
         _ => writeln!(out, "{} events of {pmu}{}", source.as_str(), units(section[0].unit_count()))?,
     }
-    let (mut widths, mut line) = ([0; 2], String::new());
+    let name_width = section.iter().map(|event| event.name().len()).max().unwrap_or(0);
+    let encoding_width = section.iter().map(|event| event.encoding().len()).max().unwrap_or(0);
     for event in section {
-        widths = [widths[0].max(event.name().len()), widths[1].max(event.encoding().len())];
+        let mut line = String::from("  ");
+        push_cell(&mut line, event.name(), name_width);
+        push_cell(&mut line, event.encoding(), encoding_width);
+        push_remarks(&mut line, event);
+        writeln!(out, "{}", printable(line.trim_ascii_end()))?;
     }
-    section.iter().try_for_each(|event| write_event(out, event, widths, &mut line))?;
     writeln!(out)
 }
 
-/// One line. There are thousands, so it is put together without the formatting machinery.
-fn write_event(
-    out: &mut dyn Write,
-    event: &Listed<'_>,
-    widths: [usize; 2],
-    line: &mut String,
-) -> io::Result<()> {
-    const SPACES: &str = "                                                                                ";
-    let pad =
-        |cell: &str, width: usize| &SPACES[..width.min(SPACES.len() - 2).saturating_sub(cell.len()) + 2];
-    let (name, encoding) = (event.name(), event.encoding());
-    line.clear();
-    line.push_str("  ");
-    line.push_str(name);
-    line.push_str(pad(name, widths[0]));
-    line.push_str(encoding);
-    if !event.is_plain() {
-        line.push_str(pad(encoding, widths[1]));
-        add_remarks(event, line);
-    }
-    line.push('\n');
-    out.write_all(line.as_bytes())
+/// Appends `cell`, and the spaces that lead to the next column.
+fn push_cell(line: &mut String, cell: &str, width: usize) {
+    const WIDEST: usize = 78;
+    line.push_str(cell);
+    line.push_str(&" ".repeat(width.min(WIDEST).saturating_sub(cell.len()) + 2));
 }
 
-fn add_remarks(event: &Listed<'_>, line: &mut String) {
-    event.aliases().iter().for_each(|alias| line.extend(["[or ", alias, "] "]));
+fn push_remarks(line: &mut String, event: &Listed<'_>) {
+    for alias in event.aliases() {
+        line.extend(["[or ", alias, "] "]);
+    }
     if !event.unit().is_empty() {
         line.extend(["[", event.unit(), "] "]);
     }
-    line.extend([if event.is_deprecated() { "[deprecated] " } else { "" }, event.description()]);
-    line.truncate(line.trim_ascii_end().len());
-    if let Cow::Owned(safe) = printable(line) {
-        *line = safe;
+    if event.is_deprecated() {
+        line.push_str("[deprecated] ");
     }
+    line.push_str(event.description());
 }
 
 fn write_metrics(out: &mut dyn Write, metrics: &[Metric]) -> io::Result<()> {
