@@ -56,7 +56,7 @@ impl UnitEvents {
         self.entry(0).unit()
     }
 
-    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = Spelled<'_>> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Spelled<'_>> {
         self.spelling.get_or_init(|| self.spell());
         (0..self.positions.len()).map(|index| Spelled { list: self, index })
     }

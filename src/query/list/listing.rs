@@ -179,21 +179,17 @@ pub struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub(super) fn joined(parts: &[Self]) -> Self {
-        let mut notes: Vec<Diagnostic> = parts.iter().flat_map(Self::notes).cloned().collect();
-        notes.dedup_by(|a, b| a.message() == b.message());
-        let pmus = parts.iter().flat_map(Self::pmus).cloned().collect();
-        Listing { events: Self::events_of(parts).into_iter().cloned().collect(), pmus, notes }
-    }
-
-    /// The events of all `parts` of a list, in the order of the whole.
-    pub(crate) fn events_of(parts: &[Self]) -> Vec<&Listed<'a>> {
-        let runs = parts.iter().flat_map(|part| part.events.chunk_by(|a, b| a.source == b.source));
-        let mut runs = Vec::from_iter(runs);
-        sorting::sort_by_key(&mut runs, |run| run[0].source);
-        let mut events = Vec::with_capacity(runs.iter().map(|run| run.len()).sum());
-        runs.into_iter().for_each(|run| events.extend(run));
-        events
+    /// Joins the `parts` of a list, and sorts its events by source.
+    pub(super) fn joined(parts: impl Iterator<Item = Self>) -> Self {
+        let mut whole = Listing::default();
+        for part in parts {
+            whole.events.extend(part.events);
+            whole.pmus.extend(part.pmus);
+            whole.notes.extend(part.notes);
+        }
+        sorting::sort_by_key(&mut whole.events, |event| event.source);
+        whole.notes.dedup_by(|a, b| a.message() == b.message());
+        whole
     }
 
     /// The events, by source and PMU.

@@ -4,6 +4,9 @@ pub(crate) mod listing;
 mod wanted;
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 
 use listing::{Facts, Listed, ListedPmu, Listing, Source};
 use wanted::Wanted;
@@ -22,17 +25,20 @@ use crate::machine::tables::by_unit::UnitEvents;
 use crate::machine::tables::is_dotted;
 use crate::machine::{Device, Machine};
 
-/// So many are worth the start of another thread.
-const JOBS_FOR_A_HELPER: usize = 24;
+/// A list starts one extra thread for this many jobs, up to [`MAX_EXTRA_THREADS`].
+const JOBS_PER_THREAD: usize = 24;
+const MAX_EXTRA_THREADS: usize = 3;
 
-/// A part of the list that can be made by itself.
+/// A part of the list that does not depend on the others.
 #[derive(Clone, Copy)]
 enum Job<'a, 's> {
-    /// What evc supplies, and what it has to say of the whole.
-    Figures,
+    /// Lists the tool events, and warns if the events directory has nothing for this CPU.
+    ToolEvents,
+    /// Lists the events of all units of one PMU.
     Family(&'a [Device]),
-    /// One system's.
+    /// Lists the tracepoints of one system, such as `sched`.
     Tracepoints(&'s str),
+    /// Warns that tracefs cannot be read.
     NoTracepoints(&'s Error),
 }
 
@@ -45,24 +51,33 @@ impl Machine {
     /// # Errors
     /// If the PMUs cannot be listed. What else cannot be read is in [`Listing::notes`].
     pub fn list(&self, pattern: &str) -> Result<Listing<'_>> {
-        self.list_in_parts(pattern).map(|parts| Listing::joined(&parts))
-    }
-
-    /// The same, before the parts are put together.
-    pub(crate) fn list_in_parts(&self, pattern: &str) -> Result<Vec<Listing<'_>>> {
         let (wanted, devices) = (&Wanted::new(pattern)?, self.devices()?);
         let families = devices.chunk_by(|a, b| family(&a.name) == family(&b.name));
-        let mut jobs = Vec::from_iter([Job::Figures].into_iter().chain(families.map(Job::Family)));
+        let mut jobs = Vec::from_iter([Job::ToolEvents].into_iter().chain(families.map(Job::Family)));
         let systems = self.tracing_systems();
         match &systems {
             Ok(systems) => jobs.extend(systems.iter().map(|system| Job::Tracepoints(system))),
             Err(error) => jobs.push(Job::NoTracepoints(error)),
         }
-        // Most of the time goes to reading sysfs and tracefs.
-        let helpers = if self.is_live() { jobs.len() / JOBS_FOR_A_HELPER } else { 0 };
         let lister = || Lister { machine: self, wanted, listing: Listing::default() };
-        let _ = helpers;
-        Ok(jobs.iter().map(|&job| lister().run(job)).collect())
+
+        // Most of the time goes to reading sysfs and tracefs, so each thread takes the next job until none is left.
+        let parts = vec![OnceLock::new(); jobs.len()];
+        let next = AtomicUsize::new(0);
+        let work = || loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(&job) = jobs.get(index) else { break };
+            parts[index].get_or_init(|| lister().run(job));
+        };
+        let extra_threads = if self.is_live() { jobs.len() / JOBS_PER_THREAD } else { 0 };
+        thread::scope(|scope| {
+            for _ in 0..extra_threads.min(MAX_EXTRA_THREADS) {
+                // If a thread cannot be started, the others do its share.
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        Ok(Listing::joined(parts.into_iter().filter_map(OnceLock::into_inner)))
     }
 }
 
@@ -87,7 +102,7 @@ struct Lister<'a, 'w> {
 impl<'a> Lister<'a, '_> {
     fn run(mut self, job: Job<'a, '_>) -> Listing<'a> {
         let (outcome, missing) = match job {
-            Job::Figures => return self.of_figures(),
+            Job::ToolEvents => return self.of_tool_events(),
             Job::Family(devices) => return self.of_family(devices),
             Job::Tracepoints(system) => (self.add_tracepoints(system), "some tracepoints"),
             Job::NoTracepoints(error) => (Err(error.clone()), "tracepoints"),
@@ -105,7 +120,7 @@ impl<'a> Lister<'a, '_> {
         self.listing
     }
 
-    fn of_figures(mut self) -> Listing<'a> {
+    fn of_tool_events(mut self) -> Listing<'a> {
         if let Some(problem) = self.machine.platform().unserved_cpu() {
             self.warn(
                 Error::error(Kind::File, problem).with_help("check its `mapfile.csv` and its architecture"),
@@ -212,12 +227,9 @@ impl<'a> Lister<'a, '_> {
     /// `owners` are those units of the PMU `shown` that `list` is for.
     fn add_entries(&mut self, list: &'a UnitEvents, shown: &str, owners: &[Unit<'a>]) {
         let (pmu, owners_name) = (owners[0].pmu, name_of(owners));
-        self.listing.events.reserve(if self.wanted.is_everything() { list.iter().len() } else { 0 });
         for event in list.iter() {
             let (name, entry) = (event.name(), event.entry());
-            if !self.wanted.is_everything()
-                && !self.wanted.has_event(Source::Vendor, shown, name, entry.details().topic)
-            {
+            if !self.wanted.has_event(Source::Vendor, shown, name, entry.details().topic) {
                 continue;
             }
             let named = pmu.vendor_event(entry, if is_dotted(name) { None } else { Some(name) });

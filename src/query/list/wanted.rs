@@ -20,18 +20,12 @@ impl Wanted {
         Ok(Wanted { pattern: pattern.trim().to_ascii_lowercase().replace('{', "\\{") })
     }
 
-    pub(super) fn is_everything(&self) -> bool {
-        self.pattern.is_empty()
-    }
-
     pub(super) fn has_name(&self, name: &str) -> bool {
-        if self.is_everything() {
-            return true;
-        }
         let name = name.to_ascii_lowercase();
-        match is_glob(&self.pattern) {
-            true => fast_glob::glob_match(&self.pattern, &name),
-            false => name.contains(&self.pattern),
+        if is_glob(&self.pattern) {
+            fast_glob::glob_match(&self.pattern, &name)
+        } else {
+            name.contains(&self.pattern)
         }
     }
 

@@ -24,8 +24,8 @@ const KINDS: [&str; 10] =
 
 pub(super) struct Catalogue<'a> {
     machine: &'a Machine,
-    /// For each pattern, the parts of its list.
-    listings: Vec<Vec<Listing<'a>>>,
+    /// One listing for each pattern.
+    listings: Vec<Listing<'a>>,
     pub metrics: Option<Vec<Metric>>,
     /// With the names of their metrics.
     pub groups: Option<BTreeMap<String, Vec<String>>>,
@@ -44,8 +44,7 @@ impl<'a> Catalogue<'a> {
                 other => patterns.push(other.to_owned()),
             }
         }
-        catalogue.listings =
-            patterns.iter().map(|pattern| machine.list_in_parts(pattern)).collect::<Result<_>>()?;
+        catalogue.listings = patterns.iter().map(|pattern| machine.list(pattern)).collect::<Result<_>>()?;
         patterns.retain(|pattern| !KINDS.contains(&pattern.as_str()));
         if wants_all_metrics || !patterns.is_empty() {
             let metrics = machine.metrics_where(|row| {
@@ -64,14 +63,9 @@ impl<'a> Catalogue<'a> {
         Ok(catalogue)
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Listing<'a>> {
-        self.listings.iter().flatten()
-    }
-
-    /// Those of each pattern in turn, less what an earlier one has found.
+    /// The events of each pattern in turn, without those that an earlier pattern found.
     pub(super) fn events(&self) -> Vec<&Listed<'a>> {
-        let of_each = self.listings.iter().map(|parts| Listing::events_of(parts));
-        let mut events = of_each.reduce(|earlier, later| [earlier, later].concat()).unwrap_or_default();
+        let mut events: Vec<_> = self.listings.iter().flat_map(Listing::events).collect();
         if self.listings.len() > 1 {
             let mut seen = HashSet::new();
             events.retain(|&event| seen.insert((event.pmu(), event.name())));
@@ -81,16 +75,16 @@ impl<'a> Catalogue<'a> {
 
     pub(super) fn pmus(&self) -> Vec<&ListedPmu<'a>> {
         let mut seen = HashSet::new();
-        self.parts().flat_map(Listing::pmus).filter(|&pmu| seen.insert(pmu.name())).collect()
+        self.listings.iter().flat_map(Listing::pmus).filter(|&pmu| seen.insert(pmu.name())).collect()
     }
 
     pub(super) fn notes(&self) -> Vec<&Diagnostic> {
         let mut seen = HashSet::new();
-        self.parts().flat_map(Listing::notes).filter(|&note| seen.insert(note.message())).collect()
+        self.listings.iter().flat_map(Listing::notes).filter(|&note| seen.insert(note.message())).collect()
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.parts().all(|listing| listing.events().is_empty() && listing.pmus().is_empty())
+        self.listings.iter().all(|listing| listing.events().is_empty() && listing.pmus().is_empty())
             && self.metrics.as_ref().is_none_or(Vec::is_empty)
             && self.groups.as_ref().is_none_or(BTreeMap::is_empty)
     }
