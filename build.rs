@@ -7,6 +7,9 @@ mod build {
     pub mod metrics;
 }
 #[allow(dead_code)]
+#[path = "src/machine/tables/layout.rs"]
+mod layout;
+#[allow(dead_code)]
 #[path = "src/machine/tables/row.rs"]
 mod row;
 
@@ -20,7 +23,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
-    for input in ["grammar", "pmu-events", "machines", "src/machine/tables/row.rs"] {
+    for input in
+        ["grammar", "pmu-events", "machines", "src/machine/tables/layout.rs", "src/machine/tables/row.rs"]
+    {
         println!("cargo::rerun-if-changed={input}");
     }
     lalrpop::Configuration::new().set_in_dir("grammar").set_out_dir(&out).process()?;
@@ -31,7 +36,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The architectures are those for which `Cargo.toml` asks for perf-event-open-sys.
+/// Sets `has_perf_bindings` on the architectures for which `Cargo.toml` depends on perf-event-open-sys.
 fn note_perf_bindings() {
     println!("cargo::rustc-check-cfg=cfg(has_perf_bindings)");
     let served = ["x86_64", "x86", "aarch64", "riscv64", "powerpc64", "loongarch64", "s390x"];

@@ -3,35 +3,35 @@
 use std::collections::HashMap;
 
 use crate::Result;
+use crate::layout::{Index, NONE};
 
-/// The number of an item, in 16 bits with the low ones first.
-pub type Number = [u8; 2];
-
-/// Distinct items, numbered in the order in which they first came and stored one after another.
+/// Distinct items, stored one after another in the order in which they were first added.
 #[derive(Default)]
 pub struct Dictionary {
-    numbers: HashMap<Vec<u8>, Number>,
+    indexes: HashMap<Vec<u8>, Index>,
     pub content: Vec<u8>,
-    /// Where each item ends, in 32 bits.
+    /// The offset at which each item ends, in 32 bits.
     pub ends: Vec<u8>,
 }
 
 impl Dictionary {
-    /// The highest number is never given out, since it stands for none.
-    pub fn number(position: usize) -> Result<Number> {
-        let next = u16::try_from(position + 1).map_err(|_| "the tables have outgrown 16-bit numbers")?;
-        Ok((next - 1).to_le_bytes())
-    }
-
-    /// The number of `item`. Its end is recorded in units of `width` bytes.
-    pub fn add(&mut self, item: &[u8], width: usize) -> Result<Number> {
-        if let Some(&number) = self.numbers.get(item) {
-            return Ok(number);
+    /// Adds `item` if it is new, and returns its index.
+    pub fn add(&mut self, item: impl AsRef<[u8]>) -> Result<Index> {
+        let item = item.as_ref();
+        if let Some(&known) = self.indexes.get(item) {
+            return Ok(known);
         }
-        let number = Self::number(self.numbers.len())?;
-        self.numbers.insert(item.to_owned(), number);
+        let new = index(self.indexes.len())?;
+        self.indexes.insert(item.to_owned(), new);
         self.content.extend(item);
-        self.ends.extend(u32::try_from(self.content.len() / width)?.to_le_bytes());
-        Ok(number)
+        self.ends.extend(u32::try_from(self.content.len())?.to_le_bytes());
+        Ok(new)
+    }
+}
+
+pub fn index(position: usize) -> Result<Index> {
+    match Index::try_from(position) {
+        Ok(index) if index != NONE => Ok(index),
+        _ => Err("the tables have outgrown 16-bit indexes".into()),
     }
 }

@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 
-use crate::dictionary::{Dictionary, Number};
-use crate::row::{self, LAST_TERM, NONE, Row, TERMS_AS_TEXT};
+use crate::dictionary::{Dictionary, index};
+use crate::layout::{
+    self, DetailsRecord, EventRecord, Index, KindRecord, LAST_TERM, NONE, NameRecord, TERMS_AS_TEXT,
+};
+use crate::row::{self, Row};
 use crate::{Result, files};
 
 pub fn pack(out: &Path) -> Result<()> {
@@ -15,19 +18,21 @@ pub fn pack(out: &Path) -> Result<()> {
         texts.insert(name, (fs::read_to_string(&path)?, path));
     }
     let events = distinct_events(texts.values().map(|(text, path)| (path.as_path(), text.as_str())))?;
-    let mut packer = Packer { shared: shared_beginnings(&events), tables: texts.len(), ..Packer::default() };
-    let records: Vec<[Number; 4]> = events.iter().map(|event| packer.record(event)).collect::<Result<_>>()?;
-
-    let mut tables = Vec::new();
+    let mut packer =
+        Packer { shared_prefixes: shared_prefixes(&events), table_count: texts.len(), ..Packer::default() };
+    let (mut records, mut tables) = (Vec::new(), Vec::new());
+    for event in &events {
+        records.extend(packer.record(event)?.to_bytes());
+    }
     for name in texts.keys() {
-        tables.extend(packer.words.add(name.as_bytes(), 1)?);
+        tables.extend(packer.words.add(name)?.to_le_bytes());
     }
     for (name, bytes) in [
         ("tables.bin", tables),
         ("sets.bin", packer.sets.content),
-        ("slots.bin", slots(&events)?.concat()),
-        ("records.bin", records.concat().concat()),
-        ("beginnings.bin", packer.beginnings.content),
+        ("slots.bin", slots(&events)?.into_iter().flat_map(Index::to_le_bytes).collect()),
+        ("records.bin", records),
+        ("prefixes.bin", packer.prefixes.content),
         ("kinds.bin", packer.kinds.content),
         ("details.bin", packer.details.content),
         ("terms.bin", packer.terms),
@@ -41,15 +46,15 @@ pub fn pack(out: &Path) -> Result<()> {
     Ok(())
 }
 
-struct Event<'a> {
+struct DistinctEvent<'a> {
     row: Row<&'a str>,
-    /// The numbers of the tables that have it.
+    /// The positions of the tables that have this event.
     tables: Vec<usize>,
 }
 
-/// The events of all `tables`, each once, in the order that every table has.
-fn distinct_events<'a>(tables: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<Vec<Event<'a>>> {
-    let (mut events, mut positions) = (Vec::<Event<'_>>::new(), HashMap::new());
+/// Parses all `tables`, checks that each is sorted, and returns their events in that order, each once.
+fn distinct_events<'a>(tables: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<Vec<DistinctEvent<'a>>> {
+    let (mut events, mut positions) = (Vec::<DistinctEvent<'_>>::new(), HashMap::new());
     for (table, (path, text)) in tables.enumerate() {
         let mut last = None;
         for (number, line) in text.lines().enumerate().filter(|(_, line)| !line.starts_with('#')) {
@@ -57,7 +62,7 @@ fn distinct_events<'a>(tables: impl Iterator<Item = (&'a Path, &'a str)>) -> Res
             let position = *positions.entry(line).or_insert(events.len());
             if position == events.len() {
                 let row = Row::parse(line).map_err(|reason| format!("{}: {reason}", place()))?;
-                events.push(Event { row, tables: Vec::new() });
+                events.push(DistinctEvent { row, tables: Vec::new() });
             }
             let event = &mut events[position];
             if last.replace(event.row.order()) >= Some(event.row.order()) {
@@ -72,67 +77,69 @@ fn distinct_events<'a>(tables: impl Iterator<Item = (&'a Path, &'a str)>) -> Res
 
 const SEPARATORS: [char; 2] = ['.', '_'];
 
-/// The beginnings, in whole words, behind which names part.
-fn shared_beginnings<'a>(events: &[Event<'a>]) -> HashSet<&'a str> {
-    let shared = |pair: &[Event<'a>]| {
+/// For each two neighbouring names, the longest common prefix that ends in a separator.
+fn shared_prefixes<'a>(events: &[DistinctEvent<'a>]) -> HashSet<&'a str> {
+    let shared = |pair: &[DistinctEvent<'a>]| {
         let (name, next) = (pair[0].row.name, pair[1].row.name);
         let length = name.bytes().zip(next.bytes()).take_while(|(a, b)| a == b).count();
-        Some(&name[..=name[..length].rfind(SEPARATORS).filter(|_| name != next)?])
+        if name == next { None } else { Some(&name[..=name[..length].rfind(SEPARATORS)?]) }
     };
     events.windows(2).filter_map(shared).collect()
 }
 
 /// A hash table of the first event of each name.
-fn slots(events: &[Event<'_>]) -> Result<Vec<Number>> {
+fn slots(events: &[DistinctEvent<'_>]) -> Result<Vec<Index>> {
     let is_first = |&number: &usize| number == 0 || events[number - 1].row.name != events[number].row.name;
     let firsts: Vec<usize> = (0..events.len()).filter(is_first).collect();
     let mut slots = vec![NONE; firsts.len() * 3 / 2];
     for number in firsts {
-        let free = row::slots(events[number].row.name, slots.len()).find(|&slot| slots[slot] == NONE);
-        slots[free.ok_or("the hash table is full")?] = Dictionary::number(number)?;
+        let free = layout::slots(events[number].row.name, slots.len()).find(|&slot| slots[slot] == NONE);
+        slots[free.ok_or("the hash table is full")?] = index(number)?;
     }
     Ok(slots)
 }
 
 #[derive(Default)]
 struct Packer<'a> {
-    shared: HashSet<&'a str>,
-    tables: usize,
+    shared_prefixes: HashSet<&'a str>,
+    table_count: usize,
     words: Dictionary,
     fields: Dictionary,
-    beginnings: Dictionary,
+    prefixes: Dictionary,
     kinds: Dictionary,
     details: Dictionary,
     sets: Dictionary,
     terms: Vec<u8>,
-    places_of_terms: HashMap<&'a str, Number>,
+    term_lists: HashMap<&'a str, Index>,
 }
 
 impl<'a> Packer<'a> {
-    fn record(&mut self, event: &Event<'a>) -> Result<[Number; 4]> {
-        let [beginning, end] = self.name(event.row.name)?;
-        Ok([beginning, end, self.terms(event.row.terms)?, self.kind(event)?])
+    fn record(&mut self, event: &DistinctEvent<'a>) -> Result<EventRecord> {
+        let NameRecord { prefix, suffix } = self.name(event.row.name)?;
+        Ok(EventRecord { prefix, suffix, terms: self.terms(event.row.terms)?, kind: self.kind(event)? })
     }
 
-    /// The longest beginning that `name` shares, and the rest of it.
-    fn name(&mut self, name: &str) -> Result<[Number; 2]> {
+    /// Splits `name` after the longest prefix that it shares with another name.
+    fn name(&mut self, name: &str) -> Result<NameRecord> {
         let mut cuts = name.rmatch_indices(SEPARATORS).map(|(at, _)| at + 1);
-        match cuts.find(|&cut| cut < name.len() && self.shared.contains(&name[..cut])) {
-            None => Ok([NONE, self.words.add(name.as_bytes(), 1)?]),
+        match cuts.find(|&cut| cut < name.len() && self.shared_prefixes.contains(&name[..cut])) {
+            None => Ok(NameRecord { prefix: NONE, suffix: self.words.add(name)? }),
             Some(cut) => {
-                let beginning = self.name(&name[..cut])?;
-                let end = self.words.add(&name.as_bytes()[cut..], 1)?;
-                Ok([self.beginnings.add(beginning.as_flattened(), 1)?, end])
+                let prefix = self.name(&name[..cut])?;
+                Ok(NameRecord {
+                    prefix: self.prefixes.add(prefix.to_bytes())?,
+                    suffix: self.words.add(&name[cut..])?,
+                })
             }
         }
     }
 
-    fn terms(&mut self, text: &'a str) -> Result<Number> {
-        if let Some(&place) = self.places_of_terms.get(text) {
+    fn terms(&mut self, text: &'a str) -> Result<Index> {
+        if let Some(&place) = self.term_lists.get(text) {
             return Ok(place);
         }
-        let place = Dictionary::number(self.terms.len() / 2)?;
-        self.places_of_terms.insert(text, place);
+        let place = index(self.terms.len() / 2)?;
+        self.term_lists.insert(text, place);
         match text.split(',').map(hexadecimal_term).collect::<Option<Vec<_>>>() {
             Some(terms) => {
                 for (index, &(field, value)) in terms.iter().enumerate() {
@@ -141,7 +148,7 @@ impl<'a> Packer<'a> {
             }
             None => {
                 self.terms.push(TERMS_AS_TEXT);
-                self.terms.extend(self.words.add(text.as_bytes(), 1)?);
+                self.terms.extend(self.words.add(text)?.to_le_bytes());
             }
         }
         self.terms.resize(self.terms.len().next_multiple_of(2), 0);
@@ -149,7 +156,7 @@ impl<'a> Packer<'a> {
     }
 
     fn term(&mut self, field: &str, mut value: u64, is_last: bool) -> Result<()> {
-        let [field @ ..TERMS_AS_TEXT, 0] = self.fields.add(field.as_bytes(), 1)? else {
+        let Ok(field @ ..TERMS_AS_TEXT) = u8::try_from(self.fields.add(field)?) else {
             return Err("the tables have too many fields".into());
         };
         self.terms.push(if is_last { field | LAST_TERM } else { field });
@@ -161,20 +168,28 @@ impl<'a> Packer<'a> {
         Ok(())
     }
 
-    fn kind(&mut self, Event { row, tables }: &Event<'_>) -> Result<Number> {
-        let mut details = row.period.to_le_bytes().to_vec();
-        details.extend([row.per_package, row.deprecated].map(u8::from));
-        for word in [row.pmu, row.compat, row.counters, row.scale, row.unit, row.topic] {
-            details.extend(self.words.add(word.as_bytes(), 1)?);
+    fn kind(&mut self, DistinctEvent { row, tables }: &DistinctEvent<'_>) -> Result<Index> {
+        let details = DetailsRecord {
+            period: row.period,
+            per_package: row.per_package.into(),
+            deprecated: row.deprecated.into(),
+            pmu: self.words.add(row.pmu)?,
+            compat: self.words.add(row.compat)?,
+            counters: self.words.add(row.counters)?,
+            scale: self.words.add(row.scale)?,
+            unit: self.words.add(row.unit)?,
+            topic: self.words.add(row.topic)?,
+        };
+        let mut set = vec![0u8; self.table_count.div_ceil(8)];
+        for &table in tables {
+            set[table / 8] |= 1 << (table % 8);
         }
-        let mut set = vec![0u8; self.tables.div_ceil(8)];
-        tables.iter().for_each(|&table| set[table / 8] |= 1 << (table % 8));
-        let kind = [self.details.add(&details, 1)?, self.sets.add(&set, 1)?];
-        self.kinds.add(kind.as_flattened(), 1)
+        let kind = KindRecord { details: self.details.add(details.to_bytes())?, tables: self.sets.add(set)? };
+        self.kinds.add(kind.to_bytes())
     }
 }
 
-/// Its field and value, if writing those gives `term` again.
+/// The field and value of `term`, if it is written exactly as `field=0x1f`.
 fn hexadecimal_term(term: &str) -> Option<(&str, u64)> {
     let (field, text) = term.split_once('=')?;
     let value = row::number(text)?;

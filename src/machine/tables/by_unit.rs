@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::Entry;
 use super::overlay::Overlay;
-use super::packed::{Packed, Record};
+use super::packed::{Packed, PackedEvent};
 
 /// The events of one source that have one `pmu` and `compat`, by name.
 pub(crate) struct UnitEvents {
@@ -47,7 +47,7 @@ impl UnitEvents {
         let position = self.positions[index] as usize;
         match &self.overlay {
             Some(overlay) => Entry::Loaded(&overlay.events[position]),
-            None => Entry::Packed(Record::at(position)),
+            None => Entry::Packed(PackedEvent::at(position)),
         }
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod by_unit;
 pub(crate) mod cpuid;
 mod document;
 mod encoding;
+mod layout;
 pub(crate) mod metric_row;
 mod object;
 pub(crate) mod overlay;
@@ -19,7 +20,7 @@ use std::sync::{Arc, OnceLock};
 use by_unit::UnitEvents;
 use metric_row::MetricRow;
 use overlay::Overlay;
-use packed::{Namesakes, Packed, Record};
+use packed::{Namesakes, Packed, PackedEvent};
 use row::Row;
 use wording::Wording;
 
@@ -58,7 +59,7 @@ impl<'a> From<&'a str> for Name<'a> {
 /// One vendor event, wherever it is kept.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Entry<'a> {
-    Packed(Record),
+    Packed(PackedEvent),
     Loaded(&'a Row<String>),
 }
 

@@ -1,121 +1,117 @@
-//! Searches the event tables that the build script packed, where they lie.
+//! Searches the event tables that the build script packed, without unpacking them.
 //!
-//! Every dependent carries them, so whatever repeats is stored once: events from table to table, and the beginnings
-//! of names. `mem_load_retired.l3_miss` is `miss` behind the beginning `mem_load_retired.l3_`, which is in turn `l3_`
-//! behind `mem_load_retired.`.
+//! Every program that uses evc carries the tables, so whatever repeats is stored once: events from table to table, and
+//! the prefixes of names. `mem_load_retired.l3_miss` is `miss` after the prefix `mem_load_retired.l3_`, which is in
+//! turn `l3_` after `mem_load_retired.`.
 //!
-//! | File | One entry for each | Holds |
-//! |---|---|---|
-//! | `records` | distinct event, by name, PMU and compat | The beginning and the end of its name, its terms, its kind |
-//! | `slots` | slot of a hash table of names | The first record of that name, or none |
-//! | `beginnings` | shared beginning | Its own beginning or none, and its end |
-//! | `terms` | distinct list of terms | See [`Terms`] |
-//! | `kinds` | distinct pair of these two | Details, and a set of tables |
-//! | `details` | distinct set of details | Period, two flags, PMU, compat, counters, scale, unit, topic |
-//! | `sets` | distinct set of tables | A bit for each table |
-//! | `tables` | table, by name | Its name |
-//! | `words`, `fields` | piece of text | The text; `word-ends` and `field-ends` say where each ends |
+//! | File | Holds |
+//! |---|---|
+//! | `records` | An [`EventRecord`] for each distinct event, sorted by name, PMU and compat |
+//! | `slots` | A hash table from a name to the index of its first record |
+//! | `prefixes`, `kinds`, `details` | Each distinct [`NameRecord`] of a prefix, [`KindRecord`] and [`DetailsRecord`] |
+//! | `terms` | Each distinct list of [`Terms`] |
+//! | `sets` | Each distinct set of tables, with a bit for each table |
+//! | `tables` | For each table, the index of the word that is its name |
+//! | `words`, `fields` | Pieces of text; `word-ends` and `field-ends` say where each ends |
 
 use std::fmt::Write;
 
-use super::built::{Number, built, extent, position};
-use super::row::{self, ANY_CORE, LAST_TERM, NONE, Row, TERMS_AS_TEXT};
+use super::built::{built, extent};
+use super::layout::{
+    self, DetailsRecord, EventRecord, Index, KindRecord, LAST_TERM, NONE, NameRecord, TERMS_AS_TEXT,
+};
+use super::row::{ANY_CORE, Row};
 use crate::base::sorting;
 
-static RECORDS: &[[Number; 4]] = built!(bytes "event-records.bin").as_chunks().0.as_chunks().0;
-static SLOTS: &[Number] = built!(bytes "event-slots.bin").as_chunks().0;
-static BEGINNINGS: &[[Number; 2]] = built!(bytes "event-beginnings.bin").as_chunks().0.as_chunks().0;
+static RECORDS: &[u8] = built!(bytes "event-records.bin");
+static SLOTS: &[[u8; 2]] = built!(bytes "event-slots.bin").as_chunks().0;
+static PREFIXES: &[u8] = built!(bytes "event-prefixes.bin");
 static TERMS: &[u8] = built!(bytes "event-terms.bin");
-static KINDS: &[[Number; 2]] = built!(bytes "event-kinds.bin").as_chunks().0.as_chunks().0;
-static DETAILS: &[[Number; 9]] = built!(bytes "event-details.bin").as_chunks().0.as_chunks().0;
-static TABLES: &[Number] = built!(bytes "event-tables.bin").as_chunks().0;
+static KINDS: &[u8] = built!(bytes "event-kinds.bin");
+static DETAILS: &[u8] = built!(bytes "event-details.bin");
+static TABLES: &[[u8; 2]] = built!(bytes "event-tables.bin").as_chunks().0;
 static SETS: &[u8] = built!(bytes "event-sets.bin");
 static WORDS: &str = built!(text "event-words.txt");
 static WORD_ENDS: &[[u8; 4]] = built!(bytes "event-word-ends.bin").as_chunks().0;
 static FIELDS: &str = built!(text "event-fields.txt");
 static FIELD_ENDS: &[[u8; 4]] = built!(bytes "event-field-ends.bin").as_chunks().0;
 
-fn word(number: Number) -> &'static str {
-    &WORDS[extent(WORD_ENDS, number)]
+fn word(index: Index) -> &'static str {
+    &WORDS[extent(WORD_ENDS, index)]
 }
 
-/// Appends the name that has this beginning and end.
-fn push_name([beginning, end]: [Number; 2], text: &mut String) {
-    if beginning != NONE {
-        push_name(BEGINNINGS[position(beginning)], text);
+fn prefix_of(name: NameRecord) -> Option<NameRecord> {
+    if name.prefix == NONE { None } else { Some(NameRecord::read(PREFIXES, name.prefix.into())) }
+}
+
+fn push_name(name: NameRecord, text: &mut String) {
+    if let Some(prefix) = prefix_of(name) {
+        push_name(prefix, text);
     }
-    text.push_str(word(end));
+    text.push_str(word(name.suffix));
 }
 
-fn is_name([mut beginning, mut end]: [Number; 2], name: &str) -> bool {
-    let mut rest = name.as_bytes();
-    while let Some(before) = rest.strip_suffix(&WORDS.as_bytes()[extent(WORD_ENDS, end)]) {
-        if beginning == NONE {
-            return before.is_empty();
-        }
-        rest = before;
-        [beginning, end] = BEGINNINGS[position(beginning)];
-    }
-    false
+fn is_name(name: NameRecord, text: &str) -> bool {
+    let Some(before) = text.strip_suffix(word(name.suffix)) else { return false };
+    prefix_of(name).map_or(before.is_empty(), |prefix| is_name(prefix, before))
 }
 
-/// One embedded event, whose facts are unpacked only when they are needed.
+/// The embedded events of all tables, from `position` on.
+fn events_from(position: usize) -> impl Iterator<Item = PackedEvent> {
+    (position..RECORDS.len() / EventRecord::SIZE).map(PackedEvent::at)
+}
+
+/// One embedded event, whose columns are unpacked only when they are needed.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Record(&'static [Number; 4]);
+pub(crate) struct PackedEvent(EventRecord);
 
-impl Record {
-    pub(super) fn at(position: usize) -> Record {
-        Record(&RECORDS[position])
+impl PackedEvent {
+    pub(super) fn at(position: usize) -> Self {
+        PackedEvent(EventRecord::read(RECORDS, position))
     }
 
-    fn name(self) -> [Number; 2] {
-        [self.0[0], self.0[1]]
+    fn kind(self) -> KindRecord {
+        KindRecord::read(KINDS, self.0.kind.into())
     }
 
-    fn kind(self) -> [Number; 2] {
-        KINDS[position(self.0[3])]
-    }
-
-    fn stored_details(self) -> &'static [Number; 9] {
-        &DETAILS[position(self.kind()[0])]
+    fn stored_details(self) -> DetailsRecord {
+        DetailsRecord::read(DETAILS, self.kind().details.into())
     }
 
     pub(crate) fn push_name(self, text: &mut String) {
-        push_name(self.name(), text);
+        push_name(self.0.name(), text);
     }
 
     pub(crate) fn terms(self) -> Terms<'static> {
-        match &TERMS[2 * position(self.0[2])..] {
-            &[TERMS_AS_TEXT, low, high, ..] => Terms::Text(word([low, high])),
-            bytes => Terms::Numbers(Numbers(bytes)),
+        match &TERMS[2 * usize::from(self.0.terms)..] {
+            &[TERMS_AS_TEXT, low, high, ..] => Terms::Text(word(Index::from_le_bytes([low, high]))),
+            bytes => Terms::Numbers(PackedTerms(bytes)),
         }
     }
 
-    /// Its `pmu` and `compat`.
+    /// The event's `pmu` and `compat`.
     pub(crate) fn unit(self) -> (&'static str, &'static str) {
-        let [_, _, _, pmu, compat, ..] = *self.stored_details();
-        (word(pmu), word(compat))
+        let details = self.stored_details();
+        (word(details.pmu), word(details.compat))
     }
 
     pub(super) fn is_for_any_core(self) -> bool {
-        let [_, _, _, pmu, ..] = *self.stored_details();
-        word(pmu) == ANY_CORE
+        word(self.stored_details().pmu) == ANY_CORE
     }
 
-    /// All but its name and terms.
+    /// The event's row, without its name and terms.
     pub(crate) fn details(self) -> Row<&'static str> {
-        let [[a, b], [c, d], [per_package, deprecated], pmu, compat, counters, scale, unit, topic] =
-            *self.stored_details();
+        let details = self.stored_details();
         Row {
-            pmu: word(pmu),
-            period: u32::from_le_bytes([a, b, c, d]),
-            counters: word(counters),
-            scale: word(scale),
-            unit: word(unit),
-            per_package: per_package != 0,
-            deprecated: deprecated != 0,
-            topic: word(topic),
-            compat: word(compat),
+            pmu: word(details.pmu),
+            period: details.period,
+            counters: word(details.counters),
+            scale: word(details.scale),
+            unit: word(details.unit),
+            per_package: details.per_package != 0,
+            deprecated: details.deprecated != 0,
+            topic: word(details.topic),
+            compat: word(details.compat),
             ..Row::default()
         }
     }
@@ -128,17 +124,17 @@ impl Record {
     }
 }
 
-/// An event's terms. An embedded list starts at an even offset, half of which is its number.
+/// An event's terms, as they are stored.
 #[derive(Clone, Copy)]
 pub(crate) enum Terms<'a> {
-    /// Each is a byte for its field, marked if it is the last, and its value in LEB128.
-    Numbers(Numbers),
-    /// The few embedded ones that are not all of the form `field=0x1f` are a mark and the number of a word.
+    /// Embedded terms that all have the form `field=0x1f`.
+    Numbers(PackedTerms),
+    /// Any other terms. In the tables, they are [`TERMS_AS_TEXT`] and the index of a word.
     Text(&'a str),
 }
 
 impl Terms<'_> {
-    /// Appends them as their table has them.
+    /// Appends the terms to `text`, as a `.tsv` file has them.
     pub(crate) fn push_to(self, text: &mut String) {
         let numbers = match self {
             Terms::Numbers(numbers) => numbers,
@@ -152,11 +148,12 @@ impl Terms<'_> {
     }
 }
 
-/// Fields and their values.
+/// Yields fields and their values. Each term is stored as a byte for its field's index, with [`LAST_TERM`] set in the
+/// last, and then its value in LEB128.
 #[derive(Clone, Copy)]
-pub(crate) struct Numbers(&'static [u8]);
+pub(crate) struct PackedTerms(&'static [u8]);
 
-impl Iterator for Numbers {
+impl Iterator for PackedTerms {
     type Item = (&'static str, u64);
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -170,86 +167,93 @@ impl Iterator for Numbers {
             }
         }
         self.0 = if field & LAST_TERM == 0 { rest } else { &[] };
-        Some((&FIELDS[extent(FIELD_ENDS, [field & !LAST_TERM, 0])], value))
+        Some((&FIELDS[extent(FIELD_ENDS, (field & !LAST_TERM).into())], value))
     }
 }
 
-/// The events of one name, in all tables.
-#[derive(Clone, Copy)]
-pub(crate) struct Namesakes(&'static [[Number; 4]]);
+/// The positions of the embedded events that have one name, in whatever table.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Namesakes {
+    first: usize,
+    count: usize,
+}
 
 impl Namesakes {
-    pub(super) fn of(name: &str) -> Namesakes {
-        for slot in row::slots(name, SLOTS.len()) {
-            if SLOTS[slot] == NONE {
-                break;
-            }
-            let from_first = &RECORDS[position(SLOTS[slot])..];
-            let first = Record(&from_first[0]).name();
-            if is_name(first, name) {
-                let count = from_first.iter().take_while(|record| Record(record).name() == first).count();
-                return Namesakes(&from_first[..count]);
+    pub(super) fn of(text: &str) -> Namesakes {
+        let slots = layout::slots(text, SLOTS.len()).map(|slot| Index::from_le_bytes(SLOTS[slot]));
+        for first in slots.take_while(|&first| first != NONE).map(usize::from) {
+            let name = EventRecord::read(RECORDS, first).name();
+            if is_name(name, text) {
+                let count = events_from(first).take_while(|event| event.0.name() == name).count();
+                return Namesakes { first, count };
             }
         }
-        Namesakes(&[])
+        Namesakes::default()
     }
 }
 
 /// One embedded table.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Packed {
-    /// Its path in `pmu-events/`, such as `x86/alderlake`.
+    /// The table's path in `pmu-events/`, such as `x86/alderlake`.
     pub name: &'static str,
-    /// `None` for the empty table.
+    /// The table's bit in a set of tables, or `None` for the empty table.
     number: Option<usize>,
 }
 
 impl Packed {
     pub(crate) fn all() -> impl Iterator<Item = Packed> {
-        TABLES.iter().enumerate().map(|(number, &name)| Packed { name: word(name), number: Some(number) })
+        TABLES
+            .iter()
+            .enumerate()
+            .map(|(number, &name)| Packed { name: word(Index::from_le_bytes(name)), number: Some(number) })
     }
 
     pub(crate) fn named(name: &str) -> Option<Packed> {
         Self::all().find(|table| table.name == name)
     }
 
-    fn is_in(self, set: Number) -> bool {
-        let start = position(set) * TABLES.len().div_ceil(8);
+    /// Whether this table has the events of `kind`.
+    fn has(self, kind: KindRecord) -> bool {
+        let start = usize::from(kind.tables) * TABLES.len().div_ceil(8);
         self.number.is_some_and(|number| SETS[start + number / 8] >> (number % 8) & 1 != 0)
     }
 
-    /// Its events among `namesakes`.
-    pub(crate) fn among(self, namesakes: Namesakes) -> impl Iterator<Item = Record> {
-        namesakes.0.iter().map(Record).filter(move |&record| self.is_in(record.kind()[1]))
+    /// Those of `namesakes` that are in this table.
+    pub(crate) fn among(self, namesakes: Namesakes) -> impl Iterator<Item = PackedEvent> {
+        events_from(namesakes.first).take(namesakes.count).filter(move |event| self.has(event.kind()))
     }
 
-    /// Where its events are, by name: a list for each `pmu` and `compat`.
+    /// The positions of this table's events, sorted by name, in one list for each `pmu` and `compat`.
     pub(super) fn positions_by_unit(self) -> Vec<Vec<u32>> {
-        let mut units = Vec::new();
-        let list_of = |&[details, set]: &[Number; 2]| {
-            let [_, _, _, pmu, compat, ..] = DETAILS[position(details)];
-            self.is_in(set).then(|| {
-                units.iter().position(|&known| known == [pmu, compat]).unwrap_or_else(|| {
-                    units.push([pmu, compat]);
-                    units.len() - 1
-                }) as u16
-            })
-        };
-        let list_of_kind: Vec<Option<u16>> = KINDS.iter().map(list_of).collect();
+        // There are far fewer kinds than events, so the list is chosen once for each kind.
+        let (mut units, mut list_of_kind) = (Vec::new(), vec![None; KINDS.len() / KindRecord::SIZE]);
+        for (index, list) in list_of_kind.iter_mut().enumerate() {
+            let kind = KindRecord::read(KINDS, index);
+            if self.has(kind) {
+                let DetailsRecord { pmu, compat, .. } = DetailsRecord::read(DETAILS, kind.details.into());
+                if !units.contains(&(pmu, compat)) {
+                    units.push((pmu, compat));
+                }
+                *list = units.iter().position(|&unit| unit == (pmu, compat));
+            }
+        }
         let mut lists = vec![Vec::new(); units.len()];
-        for (number, &[.., kind]) in (0..).zip(if lists.is_empty() { &[] } else { RECORDS }) {
-            if let Some(list) = list_of_kind[position(kind)] {
-                lists[usize::from(list)].push(number);
+        if !lists.is_empty() {
+            for (position, event) in (0..).zip(events_from(0)) {
+                if let Some(list) = list_of_kind[usize::from(event.0.kind)] {
+                    lists[list].push(position);
+                }
             }
         }
         lists
     }
 
-    /// By name.
+    /// Unpacks all of this table's events, sorted by name.
     pub(super) fn rows(self) -> Vec<Row<String>> {
         sorting::distinct(self.positions_by_unit().concat())
             .into_iter()
-            .map(|position| Record::at(position as usize).row())
+            .map(|position| PackedEvent::at(position as usize).row())
             .collect()
     }
 }
@@ -267,7 +271,7 @@ mod tests {
             let rows: Vec<_> = lines.map(|line| Row::parse(line).unwrap().owned()).collect();
             assert!(table.rows() == rows, "{}", table.name);
             for namesakes in rows.chunk_by(|a, b| a.name == b.name) {
-                let found = table.among(Namesakes::of(&namesakes[0].name)).map(Record::row);
+                let found = table.among(Namesakes::of(&namesakes[0].name)).map(PackedEvent::row);
                 assert_eq!(found.collect::<Vec<_>>(), namesakes);
             }
         }
@@ -276,7 +280,8 @@ mod tests {
 
     #[test]
     fn a_part_of_a_name_is_not_that_name() {
-        let record = Record(&Namesakes::of("mem_load_retired.l3_miss").0[0]);
+        let record = EventRecord::read(RECORDS, Namesakes::of("mem_load_retired.l3_miss").first);
+        assert!(is_name(record.name(), "mem_load_retired.l3_miss"));
         for other in
             ["", "miss", "em_load_retired.l3_miss", "xmem_load_retired.l3_miss", "mem_load_retired.l2_miss"]
         {

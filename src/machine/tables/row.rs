@@ -139,27 +139,3 @@ pub(crate) fn split_scale(text: &str) -> Option<(&str, &str)> {
     let end = (1..=text.len().min(64)).rev().find(is_number)?;
     Some((&text[..end], text[end..].trim()))
 }
-
-/// What the packed tables have in place of a number where there is none.
-pub(crate) const NONE: [u8; 2] = [0xff; 2];
-
-/// What a packed list of terms starts with if it is kept as text. Fields have lower numbers.
-pub(crate) const TERMS_AS_TEXT: u8 = 0x7f;
-
-/// The bit that marks the last field of a packed list of terms.
-pub(crate) const LAST_TERM: u8 = 0x80;
-
-/// Where to look for `name` in a hash table of `count` slots, in order.
-pub(crate) fn slots(name: &str, count: usize) -> impl Iterator<Item = usize> + use<> {
-    let first = ((u64::from(hash(name)) * count as u64) >> 32) as usize;
-    (first..count).chain(0..first)
-}
-
-/// A name's hash. It takes eight bytes a step, and is the same on every platform.
-fn hash(name: &str) -> u32 {
-    let mix = |state: u64, word: u64| (state.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let (words, rest) = name.as_bytes().as_chunks::<8>();
-    let short = || rest.iter().fold(0, |tail, &byte| tail << 8 | u64::from(byte));
-    let tail = name.as_bytes().last_chunk().map_or_else(short, |&last| u64::from_le_bytes(last));
-    (mix(words.iter().fold(0, |state, &word| mix(state, u64::from_le_bytes(word))), tail) >> 32) as u32
-}

@@ -1,11 +1,11 @@
 //! An event's name and terms, which for an embedded event are spelled out only when someone is to read them.
 
-use super::packed::{Record, Terms};
+use super::packed::{PackedEvent, Terms};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Wording<'a> {
     Text { name: &'a str, terms: &'a str },
-    Packed(Record),
+    Packed(PackedEvent),
 }
 
 impl<'a> Wording<'a> {
