@@ -8,7 +8,7 @@ use crate::dictionary::{Dictionary, index};
 use crate::layout::{
     self, DetailsRecord, EventRecord, Index, KindRecord, LAST_TERM, NONE, NameRecord, TERMS_AS_TEXT,
 };
-use crate::row::{self, Row};
+use crate::row::{self, EventRow};
 use crate::{Result, files};
 
 pub fn pack(out: &Path) -> Result<()> {
@@ -47,7 +47,7 @@ pub fn pack(out: &Path) -> Result<()> {
 }
 
 struct DistinctEvent<'a> {
-    row: Row<&'a str>,
+    row: EventRow<&'a str>,
     /// The positions of the tables that have this event.
     tables: Vec<usize>,
 }
@@ -61,7 +61,7 @@ fn distinct_events<'a>(tables: impl Iterator<Item = (&'a Path, &'a str)>) -> Res
             let place = || format!("{}:{}", path.display(), number + 1);
             let position = *positions.entry(line).or_insert(events.len());
             if position == events.len() {
-                let row = Row::parse(line).map_err(|reason| format!("{}: {reason}", place()))?;
+                let row = EventRow::parse(line).map_err(|reason| format!("{}: {reason}", place()))?;
                 events.push(DistinctEvent { row, tables: Vec::new() });
             }
             let event = &mut events[position];

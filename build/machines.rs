@@ -19,7 +19,7 @@ pub fn pack(out: &Path) -> Result<()> {
         }
         writeln!(
             code,
-            "Model {{ name: {:?}, description: {}, arch: {}, cpuid: {:?}, text: {text:?}, bounds: &{bounds:?} }},",
+            "ModelMachine {{ name: {:?}, description: {}, arch: {}, cpuid: {:?}, text: {text:?}, bounds: &{bounds:?} }},",
             path.file_stem().unwrap_or_default(),
             model["description"],
             model["arch"],

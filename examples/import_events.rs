@@ -36,8 +36,8 @@ mod base {
 }
 
 use metric_row::MetricRow;
-use row::Row;
-use upstream::{Context, Definitions, Fault};
+use row::EventRow;
+use upstream::{Definitions, FileError, KnownEvents};
 
 const ARCHITECTURES: [&str; 5] = ["x86", "arm64", "powerpc", "s390", "riscv"];
 
@@ -80,16 +80,16 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// Every table by name, and the text of the map from CPU ids to tables.
-fn read(root: &Path) -> Result<(Tables, String), Fault> {
+fn read(root: &Path) -> Result<(Tables, String), FileError> {
     let (mut tables, mut map) = (Tables::new(), String::new());
     for arch in ARCHITECTURES {
         let folder = root.join(arch);
-        let mut context = Context::default();
-        let standard = upstream::read_folder(&folder, &context)?;
-        context.add_standard(standard.clone());
+        let mut known = KnownEvents::default();
+        let standard = upstream::read_folder(&folder, &known)?;
+        known.add_standard(standard.clone());
         let mut system = Definitions::default();
         for path in upstream::system_folders(&folder)? {
-            system.extend(upstream::read_folder(&path, &context)?);
+            system.extend(upstream::read_folder(&path, &known)?);
         }
         system.sort();
         for (name, table) in [("standard", standard), ("system", system)] {
@@ -100,11 +100,11 @@ fn read(root: &Path) -> Result<(Tables, String), Fault> {
         for line in upstream::read_map(&folder.join("mapfile.csv"))? {
             let name = format!("{arch}/{}", line.path);
             map.extend(alternatives(&line.pattern).iter().map(|pattern| format!("{name}\t{pattern}\n")));
-            tables.insert(name, upstream::read_folder(&folder.join(line.path), &context)?);
+            tables.insert(name, upstream::read_folder(&folder.join(line.path), &known)?);
         }
     }
     // The events that are common to all architectures are the generic ones, which evc knows by itself.
-    let common = upstream::read_folder(&root.join("common/common"), &Context::default())?;
+    let common = upstream::read_folder(&root.join("common/common"), &KnownEvents::default())?;
     tables.insert(COMMON.into(), Definitions { events: Vec::new(), ..common });
     Ok((tables, map))
 }
@@ -120,11 +120,11 @@ fn alternatives(pattern: &str) -> Vec<String> {
     }
 }
 
-fn line(row: &Row<String>) -> String {
+fn line(row: &EventRow<String>) -> String {
     let period = if row.period == 0 { String::new() } else { row.period.to_string() };
     let flags = [(row.per_package, "per-pkg"), (row.deprecated, "deprecated")];
     let flags = flags.iter().filter(|(set, _)| *set).map(|(_, flag)| *flag).collect::<Vec<_>>().join(",");
-    let Row { name, pmu, terms, counters, scale, unit, topic, compat, .. } = row.borrowed();
+    let EventRow { name, pmu, terms, counters, scale, unit, topic, compat, .. } = row.borrowed();
     [name, pmu, terms, &period, counters, scale, unit, &flags, topic, compat].join("\t").trim_end().to_owned()
         + "\n"
 }

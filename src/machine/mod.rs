@@ -35,10 +35,10 @@ use crate::base::sorting;
 /// It reads only the files that an expression needs, and each of those once. So it is cheap to make, gets
 /// faster as it is used, and does not see CPUs or PMUs that come and go later. Clones share what was read.
 #[derive(Clone)]
-pub struct Machine(Arc<Shared>);
+pub struct Machine(Arc<MachineState>);
 
 #[derive(Clone, Default)]
-struct Origin {
+struct MachineOptions {
     is_model: bool,
     description: String,
     /// The one core PMU that names without a PMU go to, if the user chose one.
@@ -48,9 +48,9 @@ struct Origin {
     pmu_filter: Option<String>,
 }
 
-struct Shared {
+struct MachineState {
     platform: Arc<Platform>,
-    origin: Origin,
+    options: MachineOptions,
     built_in: [Device; BUILT_IN.len()],
     /// Sorted as people count: `uncore_cha_2` before `uncore_cha_10`.
     devices: OnceLock<Result<Vec<Device>>>,
@@ -89,10 +89,10 @@ impl Device {
 }
 
 impl Machine {
-    fn new(platform: impl Into<Arc<Platform>>, origin: Origin) -> Self {
-        Machine(Arc::new(Shared {
+    fn new(platform: impl Into<Arc<Platform>>, options: MachineOptions) -> Self {
+        Machine(Arc::new(MachineState {
             platform: platform.into(),
-            origin,
+            options,
             built_in: BUILT_IN.map(|(name, _)| Device::new(name.into())),
             devices: OnceLock::new(),
             cpu: Device::new("cpu".into()),
@@ -110,8 +110,10 @@ impl Machine {
     /// If `EVC_EVENTS_DIR` is set and cannot be loaded.
     pub fn live() -> Result<Machine> {
         let cpuid = std::env::var("PERF_CPUID").ok().filter(|id| !id.is_empty());
-        let machine =
-            Machine::new(Platform::new(FileSource::Live(Mounts::from_env()), None, cpuid), Origin::default());
+        let machine = Machine::new(
+            Platform::new(FileSource::Live(Mounts::from_env()), None, cpuid),
+            MachineOptions::default(),
+        );
         match std::env::var_os("EVC_EVENTS_DIR") {
             Some(folder) if !folder.is_empty() => machine.with_events_dir(folder),
             _ => Ok(machine),
@@ -127,7 +129,7 @@ impl Machine {
     /// # Errors
     /// Names the file and line that cannot be used.
     pub fn with_events_dir(&self, folder: impl AsRef<Path>) -> Result<Machine> {
-        Ok(Machine::new(self.platform().with_events_dir(folder.as_ref())?, self.0.origin.clone()))
+        Ok(Machine::new(self.platform().with_events_dir(folder.as_ref())?, self.0.options.clone()))
     }
 
     /// This machine, on which a name without a PMU goes to only one of the core PMUs, as with perf's `--cputype`.
@@ -147,7 +149,7 @@ impl Machine {
         })?;
         Ok(Machine::new(
             Arc::clone(self.platform()),
-            Origin { core_type: Some(core.to_owned()), ..self.0.origin.clone() },
+            MachineOptions { core_type: Some(core.to_owned()), ..self.0.options.clone() },
         ))
     }
 
@@ -155,7 +157,10 @@ impl Machine {
     /// then count as [unsupported](crate::State::Unsupported), and to sample `cycles` falls back to a clock.
     #[must_use]
     pub fn assuming_core_pmu(&self) -> Machine {
-        Machine::new(Arc::clone(self.platform()), Origin { assumes_core_pmu: true, ..self.0.origin.clone() })
+        Machine::new(
+            Arc::clone(self.platform()),
+            MachineOptions { assumes_core_pmu: true, ..self.0.options.clone() },
+        )
     }
 
     /// This machine, on which names without a PMU, and wildcards, go only to the PMUs that `name` stands for, as with
@@ -165,22 +170,22 @@ impl Machine {
     pub fn with_pmu_filter(&self, name: &str) -> Machine {
         Machine::new(
             Arc::clone(self.platform()),
-            Origin { pmu_filter: Some(name.into()), ..self.0.origin.clone() },
+            MachineOptions { pmu_filter: Some(name.into()), ..self.0.options.clone() },
         )
     }
 
     pub(crate) fn pmu_filter(&self) -> Option<&str> {
-        self.0.origin.pmu_filter.as_deref()
+        self.0.options.pmu_filter.as_deref()
     }
 
     pub(crate) fn assumes_core_pmu(&self) -> bool {
-        self.0.origin.assumes_core_pmu
+        self.0.options.assumes_core_pmu
     }
 
     /// The core PMUs that an event without a PMU goes to.
     pub(crate) fn chosen_cores(&self) -> impl Iterator<Item = &Device> {
         self.cores()
-            .filter(|device| self.0.origin.core_type.as_ref().is_none_or(|chosen| *chosen == device.name))
+            .filter(|device| self.0.options.core_type.as_ref().is_none_or(|chosen| *chosen == device.name))
     }
 
     /// The architecture, such as `x86_64` or `aarch64`.
@@ -204,7 +209,7 @@ impl Machine {
 
     /// Whether it is a model, and no real machine.
     pub fn is_model(&self) -> bool {
-        self.0.origin.is_model
+        self.0.options.is_model
     }
 
     /// Whether it came from [`live`](Self::live). Only then can its events be opened.
@@ -214,7 +219,7 @@ impl Machine {
 
     /// What a model or a snapshot says of itself. It may be empty.
     pub fn description(&self) -> &str {
-        &self.0.origin.description
+        &self.0.options.description
     }
 
     /// The CPUs that are online.

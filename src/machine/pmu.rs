@@ -57,14 +57,14 @@ struct Alias {
 }
 
 /// A file of `format/` or `events/`.
-struct File<T> {
+struct LazyFile<T> {
     name: String,
     content: OnceLock<Result<T>>,
 }
 
 struct Aliases {
     /// With their names in lower case.
-    events: Vec<(String, File<Alias>)>,
+    events: Vec<(String, LazyFile<Alias>)>,
     /// The sorted names of the files that describe them, such as `energy-pkg.scale`.
     details: Vec<String>,
 }
@@ -78,7 +78,7 @@ pub(crate) struct Pmu {
     platform: Arc<Platform>,
     table: OnceLock<Table>,
     identifier: OnceLock<Option<String>>,
-    formats: OnceLock<Result<Vec<File<Bits>>>>,
+    formats: OnceLock<Result<Vec<LazyFile<Bits>>>>,
     aliases: OnceLock<Result<Aliases>>,
 }
 
@@ -172,13 +172,13 @@ impl Pmu {
         }
     }
 
-    fn formats(&self) -> Result<&[File<Bits>]> {
-        let entry = |name| File { name, content: OnceLock::new() };
+    fn formats(&self) -> Result<&[LazyFile<Bits>]> {
+        let entry = |name| LazyFile { name, content: OnceLock::new() };
         let load = || Ok(self.platform.source.list(&self.path("format"))?.into_iter().map(entry).collect());
         cached(&self.formats, load).map(Vec::as_slice)
     }
 
-    fn bits(&self, entry: &File<Bits>) -> Result<Bits> {
+    fn bits(&self, entry: &LazyFile<Bits>) -> Result<Bits> {
         let path = || self.path(&["format/", &entry.name].concat());
         let load = || self.platform.source.require(&path(), "a format such as `config:0-7`", Bits::parse);
         cached(&entry.content, load).copied()
@@ -206,7 +206,8 @@ impl Pmu {
             };
             let (details, events): (Vec<_>, Vec<_>) =
                 self.platform.source.list(&self.path("events"))?.into_iter().partition(is_detail);
-            let entry = |name: String| (name.to_ascii_lowercase(), File { name, content: OnceLock::new() });
+            let entry =
+                |name: String| (name.to_ascii_lowercase(), LazyFile { name, content: OnceLock::new() });
             Ok(Aliases { events: events.into_iter().map(entry).collect(), details })
         })
     }

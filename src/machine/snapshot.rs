@@ -5,8 +5,8 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 
-use super::source::{CPUS, DEVICES, FileSource, TRACING, Tree, pmu_path};
-use super::{Machine, Origin, Platform};
+use super::source::{CPUS, DEVICES, FileSource, StoredFiles, TRACING, pmu_path};
+use super::{Machine, MachineOptions, Platform};
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::text;
@@ -30,7 +30,7 @@ fn first_version() -> u32 {
     1
 }
 
-struct Model {
+struct ModelMachine {
     name: &'static str,
     description: &'static str,
     arch: &'static str,
@@ -39,7 +39,7 @@ struct Model {
     bounds: &'static [u32],
 }
 
-static MODELS: &[Model] = include!(concat!(env!("OUT_DIR"), "/machines.rs"));
+static MODELS: &[ModelMachine] = include!(concat!(env!("OUT_DIR"), "/machines.rs"));
 
 /// All that a snapshot takes from each place. None of it tells one platform from another of its kind.
 const PMU_FILES: [&str; 7] =
@@ -73,12 +73,16 @@ impl Machine {
                 .suggesting(nearest(name, Self::models()))
                 .with_help(format!("the models are {}", all(Self::models()))));
         };
-        let tree = Tree { text: model.text.into(), bounds: model.bounds.into() };
+        let tree = StoredFiles { text: model.text.into(), bounds: model.bounds.into() };
         let platform =
             Platform::new(FileSource::Stored(tree), Some(model.arch.into()), model.cpuid.map(Into::into));
         Ok(Machine::new(
             platform,
-            Origin { is_model: true, description: model.description.into(), ..Origin::default() },
+            MachineOptions {
+                is_model: true,
+                description: model.description.into(),
+                ..MachineOptions::default()
+            },
         ))
     }
 
@@ -112,13 +116,17 @@ impl Machine {
             .files
             .into_iter()
             .map(|(path, content)| (path.trim_start_matches('/').to_owned(), content));
-        let tree = Tree::new(&files.collect());
+        let tree = StoredFiles::new(&files.collect());
         let cpuid = snapshot.cpuid.map(|id| id.trim().to_owned()).filter(|id| !id.is_empty());
         let platform =
             Platform::new(FileSource::Stored(tree), Some(snapshot.arch.trim().to_ascii_lowercase()), cpuid);
         Ok(Machine::new(
             platform,
-            Origin { is_model: snapshot.model, description: snapshot.description, ..Origin::default() },
+            MachineOptions {
+                is_model: snapshot.model,
+                description: snapshot.description,
+                ..MachineOptions::default()
+            },
         ))
     }
 

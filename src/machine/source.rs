@@ -28,7 +28,7 @@ fn trimmed(content: &str) -> &str {
 
 pub(crate) enum FileSource {
     Live(Mounts),
-    Stored(Tree),
+    Stored(StoredFiles),
 }
 
 pub(crate) struct Mounts {
@@ -76,20 +76,20 @@ impl Mounts {
 }
 
 /// Files in one string, sorted by path: path, content, path, content.
-pub(crate) struct Tree {
+pub(crate) struct StoredFiles {
     pub text: Cow<'static, str>,
     /// Where each piece starts, and where the last ends.
     pub bounds: Cow<'static, [u32]>,
 }
 
-impl Tree {
+impl StoredFiles {
     pub(crate) fn new(files: &BTreeMap<String, String>) -> Self {
         let (mut text, mut bounds) = (String::new(), vec![0]);
         for piece in files.iter().flat_map(|(path, content)| [path, content]) {
             text.push_str(piece);
             bounds.push(text.len() as u32);
         }
-        Tree { text: text.into(), bounds: bounds.into() }
+        StoredFiles { text: text.into(), bounds: bounds.into() }
     }
 
     fn between(&self, start: u32, end: u32) -> &str {

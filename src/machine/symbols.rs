@@ -18,14 +18,14 @@ pub(crate) struct Function {
     pub size: u64,
 }
 
-struct Named {
+struct NamedSymbol {
     name: String,
     symbol: Symbol,
     /// Whether a program that is linked today gets this one, of all that have its name.
     is_current: bool,
 }
 
-type Program = ElfStream<AnyEndian, File>;
+type ElfFile = ElfStream<AnyEndian, File>;
 
 pub(crate) fn open_program(path: &Path) -> Result<File> {
     let shown = quote(&path.to_string_lossy());
@@ -45,9 +45,9 @@ pub(crate) fn function_in(path: &Path, name: &str) -> Result<Function> {
         Error::error(Kind::File, format!("{shown} is not an ELF program or library: {cause}"))
             .with_help("for a script, name its interpreter")
     };
-    let mut program = Program::open_stream(open_program(path)?).map_err(not_elf)?;
+    let mut program = ElfFile::open_stream(open_program(path)?).map_err(not_elf)?;
     let all = symbols(&mut program).map_err(not_elf)?;
-    let mut found: Vec<&Named> =
+    let mut found: Vec<&NamedSymbol> =
         all.iter().filter(|named| named.name == name && !named.symbol.is_undefined()).collect();
     if found.iter().any(|named| named.is_current) {
         found.retain(|named| named.is_current);
@@ -68,11 +68,15 @@ pub(crate) fn function_in(path: &Path, name: &str) -> Result<Function> {
 }
 
 /// The dynamic symbols, and then the others.
-fn symbols(program: &mut Program) -> std::result::Result<Vec<Named>, ParseError> {
+fn symbols(program: &mut ElfFile) -> std::result::Result<Vec<NamedSymbol>, ParseError> {
     let mut all = Vec::new();
     if let Some((table, strings)) = program.dynamic_symbol_table()? {
         for symbol in table {
-            all.push(Named { name: strings.get(symbol.st_name as usize)?.into(), symbol, is_current: true });
+            all.push(NamedSymbol {
+                name: strings.get(symbol.st_name as usize)?.into(),
+                symbol,
+                is_current: true,
+            });
         }
     }
     if let Some(versions) = program.symbol_version_table()? {
@@ -83,13 +87,13 @@ fn symbols(program: &mut Program) -> std::result::Result<Vec<Named>, ParseError>
     if let Some((table, strings)) = program.symbol_table()? {
         for symbol in table {
             let is_current = symbol.st_bind() != abi::STB_LOCAL;
-            all.push(Named { name: strings.get(symbol.st_name as usize)?.into(), symbol, is_current });
+            all.push(NamedSymbol { name: strings.get(symbol.st_name as usize)?.into(), symbol, is_current });
         }
     }
     Ok(all)
 }
 
-fn missing(all: &[Named], name: &str, file: &str) -> Error {
+fn missing(all: &[NamedSymbol], name: &str, file: &str) -> Error {
     if all.iter().any(|named| named.name == name) {
         return Error::error(Kind::UnknownEvent, format!("{file} only imports {}", quote(name)))
             .with_help("name the library that has it as the `path`; `ldd` lists a program's libraries");
@@ -130,7 +134,7 @@ fn refuse_unless_function(symbol: &Symbol, name: &str) -> Result<()> {
 }
 
 /// The offset in the file of the first instruction that every call of `symbol` runs.
-fn entry(program: &Program, symbol: &Symbol) -> Option<u64> {
+fn entry(program: &ElfFile, symbol: &Symbol) -> Option<u64> {
     let address = match program.ehdr.e_machine {
         // The lowest bit stands for the Thumb instruction set.
         abi::EM_ARM => symbol.st_value & !1,

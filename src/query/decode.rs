@@ -58,12 +58,12 @@ impl Decoded {
 }
 
 /// Config words as fields, and the bits left over.
-pub(crate) struct Spelling<'a> {
+pub(crate) struct FieldValues<'a> {
     pub fields: Vec<(&'a str, u64)>,
     pub rest: [u64; 5],
 }
 
-impl<'a> Spelling<'a> {
+impl<'a> FieldValues<'a> {
     /// Of fields that share bits, the one that `hint` names is taken, or else the widest.
     pub(crate) fn new(pmu: &'a Pmu, words: [u64; 5], hint: &str) -> Self {
         let is_hinted = |name: &str| hint.split(',').any(|term| term.split('=').next() == Some(name));
@@ -82,11 +82,11 @@ impl<'a> Spelling<'a> {
         }
         sorting::sort(&mut chosen);
         let rest = std::array::from_fn(|word| words[word] & !taken[word]);
-        Spelling { fields: chosen.into_iter().map(|(_, field)| field).collect(), rest }
+        FieldValues { fields: chosen.into_iter().map(|(_, field)| field).collect(), rest }
     }
 
     pub(crate) fn words_only(rest: [u64; 5]) -> Self {
-        Spelling { fields: Vec::new(), rest }
+        FieldValues { fields: Vec::new(), rest }
     }
 
     pub(crate) fn terms(&self) -> Vec<String> {
@@ -137,20 +137,20 @@ fn on_pmu(pmu: &Pmu, words: [u64; 5]) -> Decoded {
     }
     let longest = || close.iter().map(|(named, _)| named.wording.terms()).max_by_key(String::len);
     let hint = &exact.first().map(|named| named.wording.terms()).or_else(longest).unwrap_or_default();
-    let spelling = Spelling::new(pmu, words, hint);
+    let values = FieldValues::new(pmu, words, hint);
     let variant = |(named, extra): &(Named<'_>, Option<[u64; 5]>)| {
         Some(format!(
             "{}/{},{}/",
             pmu.name,
             named.wording.name(),
-            Spelling::new(pmu, (*extra)?, hint).terms().join(",")
+            FieldValues::new(pmu, (*extra)?, hint).terms().join(",")
         ))
     };
     Decoded {
         pmu: pmu.name.clone(),
-        expression: format!("{}/{}/", pmu.name, spelling.complete_terms(pmu).join(",")),
-        terms: spelling.fields.iter().map(|&(name, value)| (name.to_owned(), value)).collect(),
-        uncovered: spelling.rest,
+        expression: format!("{}/{}/", pmu.name, values.complete_terms(pmu).join(",")),
+        terms: values.fields.iter().map(|&(name, value)| (name.to_owned(), value)).collect(),
+        uncovered: values.rest,
         variants: if exact.is_empty() { close.iter().filter_map(variant).collect() } else { Vec::new() },
         names: exact.iter().map(|named| named.wording.name()).collect(),
     }
@@ -159,7 +159,7 @@ fn on_pmu(pmu: &Pmu, words: [u64; 5]) -> Decoded {
 /// For the kernel's fixed types, whose configs are numbers and have no fields.
 fn by_number(pmu: &str, kind: u32, mut words: [u64; 5], names: Vec<String>) -> Decoded {
     let config = std::mem::take(&mut words[0]);
-    let terms = Spelling::words_only(words).terms().join(",");
+    let terms = FieldValues::words_only(words).terms().join(",");
     let expression =
         if terms.is_empty() { format!("{kind}:{config:#x}") } else { format!("{kind}:{config:#x}/{terms}/") };
     Decoded { pmu: pmu.to_owned(), expression, names, ..Decoded::default() }

@@ -10,7 +10,7 @@ use crate::compile::id::EventId;
 use crate::compile::ir::Form;
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
-use crate::query::decode::{Spelling, is_word};
+use crate::query::decode::{FieldValues, is_word};
 
 impl EventList {
     /// The list in plain `pmu/term=value,name='...'/` form, regrouped, for a perf that is too old to know the CPU.
@@ -19,30 +19,30 @@ impl EventList {
     /// are lost.
     pub fn to_perf(&self) -> String {
         let groups: Vec<Vec<EventId>> =
-            self.whole_groups().flat_map(|family| self.groups_to_write(family)).collect();
+            self.whole_groups().flat_map(|whole_group| self.groups_to_write(whole_group)).collect();
         self.write_groups(&groups, |event| self.plain(event))
     }
 
-    /// The groups that compile back to `family`: its parts by CPU set, unless they need each other.
-    fn groups_to_write(&self, mut family: Vec<EventId>) -> Vec<Vec<EventId>> {
+    /// The groups that compile back to `whole_group`: its parts by CPU set, unless they need each other.
+    fn groups_to_write(&self, mut whole_group: Vec<EventId>) -> Vec<Vec<EventId>> {
         // Under a tracer, members on other CPUs than the leader's still belong to it when sampling. It is written
         // first, even if `slots` then takes the lead from it.
-        let leader = &self[family[0]];
+        let leader = &self[whole_group[0]];
         let is_led_by_slots = leader.class.is_topdown() && !leader.has(Modifier::NoRegroup);
-        let tracer = family.iter().position(|&member| self[member].class == Class::Tracer);
+        let tracer = whole_group.iter().position(|&member| self[member].class == Class::Tracer);
         if let Some(tracer) = tracer.filter(|&tracer| tracer == 0 || is_led_by_slots) {
-            family[..=tracer].rotate_right(1);
-            return vec![family];
+            whole_group[..=tracer].rotate_right(1);
+            return vec![whole_group];
         }
-        let mut by_position = family.clone();
+        let mut by_position = whole_group.clone();
         sorting::sort(&mut by_position);
         let parts: Vec<Vec<EventId>> =
             by_position.chunk_by(|&a, &b| self[a].leader == self[b].leader).map(Vec::from).collect();
-        if parts.iter().any(|part| self.needs_host(part)) { vec![family] } else { parts }
+        if parts.iter().any(|part| self.needs_group_pmu(part)) { vec![whole_group] } else { parts }
     }
 
     /// Software events of several PMUs share a group only through a hardware event.
-    fn needs_host(&self, part: &[EventId]) -> bool {
+    fn needs_group_pmu(&self, part: &[EventId]) -> bool {
         let members = || part.iter().map(|&member| &self[member]);
         members().all(|event| event.pmu.role == Role::Software)
             && members().any(|event| event.class.is_opened() && event.pmu.kind != self[part[0]].pmu.kind)
@@ -117,7 +117,7 @@ impl EventList {
             words[2] = 0;
         }
         let [config, config1, config2, config3, config4] = words;
-        let mut extra = Spelling::words_only([0, config1, config2, config3, config4]).terms();
+        let mut extra = FieldValues::words_only([0, config1, config2, config3, config4]).terms();
         let generic = Generic::from_encoding(kind, config);
         // A PMU's own entry for a name wins, so only a spelling that it lacks gives the generic encoding.
         let spelling = generic.and_then(|generic| {
@@ -130,7 +130,7 @@ impl EventList {
             _ if resolved.attr.has(Field::BP_TYPE) => {
                 let access: String =
                     abi::bit_names(abi::access::NAMES, resolved.attr.value(Field::BP_TYPE)).collect();
-                let mut extra = Spelling::words_only([config, 0, 0, config3, config4]).terms();
+                let mut extra = FieldValues::words_only([config, 0, 0, config3, config4]).terms();
                 extra.extend((config2 == 0).then(|| "config2=0".into()));
                 (format!("mem:{config1:#x}/{config2}:{}", access.to_ascii_lowercase()), extra)
             }
@@ -155,7 +155,7 @@ impl EventList {
                 };
                 (
                     pmu.name.clone(),
-                    Spelling::new(pmu, words, &written.unwrap_or_default()).complete_terms(pmu),
+                    FieldValues::new(pmu, words, &written.unwrap_or_default()).complete_terms(pmu),
                 )
             }
             _ if kind == kind::RAW => (format!("r{config:x}"), extra),

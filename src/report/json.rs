@@ -25,12 +25,12 @@ pub(crate) fn text(value: &(impl Serialize + ?Sized)) -> io::Result<String> {
 }
 
 /// A document's one object, written as it is made.
-pub(crate) struct Object<'a>(&'a mut dyn Write);
+pub(crate) struct JsonWriter<'a>(&'a mut dyn Write);
 
-impl<'a> Object<'a> {
+impl<'a> JsonWriter<'a> {
     pub(crate) fn start(out: &'a mut dyn Write) -> io::Result<Self> {
         write!(out, "{{\n  \"version\": {VERSION}")?;
-        Ok(Object(out))
+        Ok(JsonWriter(out))
     }
 
     pub(crate) fn value(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> io::Result<()> {

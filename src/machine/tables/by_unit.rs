@@ -13,11 +13,11 @@ pub(crate) struct UnitEvents {
     overlay: Option<Arc<Overlay>>,
     /// Where each is in its source.
     positions: Vec<u32>,
-    spelling: OnceLock<Spelling>,
+    unpacked: OnceLock<UnpackedText>,
 }
 
 /// Name, terms, name, terms.
-struct Spelling {
+struct UnpackedText {
     text: String,
     /// Where each piece starts, and where the last ends.
     bounds: Vec<u32>,
@@ -40,7 +40,7 @@ impl UnitEvents {
     }
 
     fn new(overlay: Option<Arc<Overlay>>, positions: Vec<u32>) -> Self {
-        UnitEvents { overlay, positions, spelling: OnceLock::new() }
+        UnitEvents { overlay, positions, unpacked: OnceLock::new() }
     }
 
     fn entry(&self, index: usize) -> Entry<'_> {
@@ -57,11 +57,11 @@ impl UnitEvents {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Spelled<'_>> {
-        self.spelling.get_or_init(|| self.spell());
+        self.unpacked.get_or_init(|| self.unpack());
         (0..self.positions.len()).map(|index| Spelled { list: self, index })
     }
 
-    fn spell(&self) -> Spelling {
+    fn unpack(&self) -> UnpackedText {
         let (mut text, mut bounds) = (String::new(), vec![0]);
         for index in 0..self.positions.len() {
             let wording = self.entry(index).wording();
@@ -70,11 +70,11 @@ impl UnitEvents {
             wording.stored_terms().push_to(&mut text);
             bounds.push(text.len() as u32);
         }
-        Spelling { text, bounds }
+        UnpackedText { text, bounds }
     }
 
     fn piece(&self, number: usize) -> &str {
-        let Some(Spelling { text, bounds }) = self.spelling.get() else { return "" };
+        let Some(UnpackedText { text, bounds }) = self.unpacked.get() else { return "" };
         &text[bounds[number] as usize..bounds[number + 1] as usize]
     }
 }

@@ -9,7 +9,7 @@
 
 use serde_json::value::RawValue;
 
-use super::object::{Members, Object};
+use super::object::{Members, VendorObject};
 use super::row::{ANY_CORE, number};
 
 /// The CPUs that a file is for, as far as it says.
@@ -50,18 +50,18 @@ impl Audience {
 pub(crate) struct Document {
     pub audience: Audience,
     /// Each with its offset in the text.
-    pub entries: Vec<(usize, Object)>,
+    pub entries: Vec<(usize, VendorObject)>,
 }
 
 /// A line, and what is wrong there.
-type Fault = (usize, String);
+type LineError = (usize, String);
 
-struct Reader<'a> {
+struct DocumentReader<'a> {
     text: &'a str,
 }
 
-pub(crate) fn parse(text: &str) -> Result<Document, Fault> {
-    let reader = Reader { text };
+pub(crate) fn parse(text: &str) -> Result<Document, LineError> {
+    let reader = DocumentReader { text };
     if !text.trim_start().starts_with('{') {
         return Ok(Document { audience: Audience::Any, entries: reader.list(text)? });
     }
@@ -82,7 +82,7 @@ pub(crate) fn parse(text: &str) -> Result<Document, Fault> {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> DocumentReader<'a> {
     /// `part` is a slice of the text, here and below.
     fn offset(&self, part: &str) -> usize {
         part.as_ptr().addr() - self.text.as_ptr().addr()
@@ -92,22 +92,22 @@ impl<'a> Reader<'a> {
         self.text[..self.offset(part)].matches('\n').count()
     }
 
-    fn decode<T: serde::Deserialize<'a>>(&self, part: &'a str) -> Result<T, Fault> {
+    fn decode<T: serde::Deserialize<'a>>(&self, part: &'a str) -> Result<T, LineError> {
         serde_json::from_str(part)
             .map_err(|error| (self.lines_before(part) + error.line(), error.to_string()))
     }
 
-    fn object(&self, part: &str) -> Result<(usize, Object), Fault> {
-        let object = Object::parse(part).map_err(|reason| (self.lines_before(part) + 1, reason))?;
+    fn object(&self, part: &str) -> Result<(usize, VendorObject), LineError> {
+        let object = VendorObject::parse(part).map_err(|reason| (self.lines_before(part) + 1, reason))?;
         Ok((self.offset(part), object))
     }
 
-    fn list(&self, part: &'a str) -> Result<Vec<(usize, Object)>, Fault> {
+    fn list(&self, part: &'a str) -> Result<Vec<(usize, VendorObject)>, LineError> {
         let objects: Vec<&RawValue> = self.decode(part)?;
         objects.into_iter().map(|object| self.object(object.get())).collect()
     }
 
-    fn arm(&self, events: &'a RawValue) -> Result<Document, Fault> {
+    fn arm(&self, events: &'a RawValue) -> Result<Document, LineError> {
         let (_, head) = self.object(self.text)?;
         let audience = match head.number("cpuid").map_err(|reason| (1, reason))? {
             Some(id) => Audience::ArmCore { implementer: id >> 12, part: id & 0xfff, version: 0 },
@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
         Ok(Document { audience, entries })
     }
 
-    fn telemetry(&self, members: &Members<'a>, events: &'a RawValue) -> Result<Document, Fault> {
+    fn telemetry(&self, members: &Members<'a>, events: &'a RawValue) -> Result<Document, LineError> {
         let (_, product) = self.object(members["product_configuration"].get())?;
         let id = |key| product.text(key).and_then(number);
         let Some((implementer, part)) = id("implementer").zip(id("part_num")) else {
@@ -150,8 +150,8 @@ impl<'a> Reader<'a> {
 }
 
 /// `None` for a signal that has no code, and so cannot be counted.
-fn arm_event(name: &str, event: &Object) -> Option<Object> {
-    let mut new = Object::default();
+fn arm_event(name: &str, event: &VendorObject) -> Option<VendorObject> {
+    let mut new = VendorObject::default();
     new.set("eventcode", event.text("code")?);
     new.set("eventname", &name.trim().replace(' ', "_"));
     new.set("briefdescription", event.text("title").or(event.text("description")).unwrap_or_default());
@@ -171,9 +171,9 @@ fn metric_groups(file: &Members<'_>) -> Vec<(String, Vec<String>)> {
     groups.iter().filter_map(|(name, group)| Some((name.clone(), names_in(group)?))).collect()
 }
 
-fn arm_metric(name: &str, metric: &Object, groups: &[(String, Vec<String>)]) -> Object {
+fn arm_metric(name: &str, metric: &VendorObject, groups: &[(String, Vec<String>)]) -> VendorObject {
     let groups = groups.iter().filter(|(_, metrics)| metrics.iter().any(|member| member == name));
-    let mut new = Object::default();
+    let mut new = VendorObject::default();
     new.set("metricname", name);
     new.set("metricexpr", metric.text("formula").unwrap_or_default());
     new.set("metricgroup", &groups.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(";"));

@@ -3,7 +3,7 @@
 //! No field that changes an encoding is ignored. A fault in a key of perf's own format refuses the file. A fault
 //! in any other key makes only its event [unusable](UNUSABLE), because directories with such faults must go on loading.
 
-use super::object::Object;
+use super::object::VendorObject;
 use super::row::UNUSABLE;
 
 /// The keys whose value is that of a term, with the term of each.
@@ -43,7 +43,7 @@ fn encoding_keys() -> impl Iterator<Item = &'static str> {
 
 /// A missing field is 0, so a slip in one of the keys `meant` would silently give another event.
 pub(crate) fn check_spelling<'a>(
-    object: &Object,
+    object: &VendorObject,
     meant: impl IntoIterator<Item = &'a str>,
 ) -> Result<(), String> {
     for meant in meant {
@@ -61,16 +61,16 @@ pub(crate) fn check_spelling<'a>(
 
 /// Whether the fields leave open how Linux reaches the counter: Intel gives no code for an uncore unit's fixed and
 /// free-running counters, and names some filters without a value.
-pub(crate) fn is_incomplete(object: &Object) -> bool {
+pub(crate) fn is_incomplete(object: &VendorObject) -> bool {
     let names_a_filter = object.text("filter").is_some_and(is_filter_register);
     is_special_counter(object) || names_a_filter && object.field("filter_value") == Ok(0)
 }
 
-pub(crate) fn is_free_running(object: &Object) -> bool {
+pub(crate) fn is_free_running(object: &VendorObject) -> bool {
     is_special_counter(object) && object.is("countertype", "freerun")
 }
 
-fn is_special_counter(object: &Object) -> bool {
+fn is_special_counter(object: &VendorObject) -> bool {
     let is_special = object.is("counter", "fixed") || object.is("countertype", "freerun");
     let is_core = |unit: &str| ["cpu", "core"].iter().any(|word| unit.to_ascii_lowercase().starts_with(word));
     is_special && object.text("unit").is_some_and(|unit| !is_core(unit)) && object.field("eventcode") == Ok(0)
@@ -82,7 +82,7 @@ fn is_filter_register(filter: &str) -> bool {
 }
 
 /// The terms of the event `name`. `standard` is those of the standard event that it refers to.
-pub(crate) fn terms(object: &Object, name: &str, standard: Option<&str>) -> Result<String, String> {
+pub(crate) fn terms(object: &VendorObject, name: &str, standard: Option<&str>) -> Result<String, String> {
     match encode(object, name, standard) {
         Err(reason) if standard.is_some() => Ok(unusable(&reason)),
         outcome => outcome,
@@ -93,7 +93,7 @@ pub(crate) fn unusable(reason: &str) -> String {
     format!("{UNUSABLE}{}", reason.replace(',', ";"))
 }
 
-fn encode(object: &Object, name: &str, standard: Option<&str>) -> Result<String, String> {
+fn encode(object: &VendorObject, name: &str, standard: Option<&str>) -> Result<String, String> {
     let mut terms = Vec::new();
     let mut umask = object.field("umask")?;
     let (code, extension) = (object.field("eventcode"), object.field("extsel"));
@@ -159,7 +159,7 @@ fn is_note(filter: &str) -> bool {
 }
 
 /// The fields that Intel publishes, and that perf's tables have folded into others.
-fn add_intel_fields(object: &Object, umask: &mut u64, terms: &mut Vec<String>) -> Result<(), String> {
+fn add_intel_fields(object: &VendorObject, umask: &mut u64, terms: &mut Vec<String>) -> Result<(), String> {
     check_spelling(object, encoding_keys())?;
     let half = |key: &str| match object.field(key)? {
         value if value >> 32 == 0 => Ok(value),

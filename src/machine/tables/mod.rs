@@ -21,7 +21,7 @@ use by_unit::UnitEvents;
 use metric_row::MetricRow;
 use overlay::Overlay;
 use packed::{Namesakes, Packed, PackedEvent};
-use row::Row;
+use row::EventRow;
 use wording::Wording;
 
 /// The folder of `pmu-events/` for an architecture as `uname -m` or Rust names it.
@@ -60,12 +60,12 @@ impl<'a> From<&'a str> for Name<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Entry<'a> {
     Packed(PackedEvent),
-    Loaded(&'a Row<String>),
+    Loaded(&'a EventRow<String>),
 }
 
 impl<'a> Entry<'a> {
     /// Its facts. The name and the terms may be left out.
-    pub(crate) fn details(self) -> Row<&'a str> {
+    pub(crate) fn details(self) -> EventRow<&'a str> {
         match self {
             Entry::Packed(record) => record.details(),
             Entry::Loaded(row) => row.borrowed(),

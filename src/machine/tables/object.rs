@@ -11,12 +11,12 @@ pub(crate) type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Its keys are in lower case, and its values are text that is not empty.
 #[derive(Debug, Default)]
-pub(crate) struct Object(Vec<(String, String)>);
+pub(crate) struct VendorObject(Vec<(String, String)>);
 
-impl Object {
+impl VendorObject {
     pub(crate) fn parse(json: &str) -> Result<Self, String> {
         let no_object = |_| "each entry of the list must be a JSON object";
-        let mut object = Object::default();
+        let mut object = VendorObject::default();
         for (key, value) in &serde_json::from_str::<Members<'_>>(json).map_err(no_object)? {
             match value.get() {
                 "null" => {}

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::metric_row::MetricRow;
 use super::packed::Packed;
-use super::row::Row;
-use super::upstream::{self, Context, Definitions, Fault};
+use super::row::EventRow;
+use super::upstream::{self, Definitions, FileError, KnownEvents};
 use super::{cpuid, table_arch};
 use crate::base::diagnostic::{Error, Kind};
 use crate::base::sorting;
@@ -13,12 +13,12 @@ use crate::base::sorting;
 /// What an events directory has for one CPU.
 pub(crate) struct Overlay {
     /// Sorted by name.
-    pub events: Vec<Row<String>>,
+    pub events: Vec<EventRow<String>>,
     pub metrics: Vec<MetricRow>,
 }
 
 impl std::ops::Deref for Overlay {
-    type Target = [Row<String>];
+    type Target = [EventRow<String>];
 
     fn deref(&self) -> &Self::Target {
         &self.events
@@ -30,41 +30,41 @@ impl std::ops::Deref for Overlay {
 pub(crate) fn load(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Overlay, Error> {
     read(root, table_arch(arch), cpuid)
         .map(|Definitions { events, metrics, .. }| Overlay { events, metrics })
-        .map_err(|Fault { path, line, reason }| {
+        .map_err(|FileError { path, line, reason }| {
             let line = line.map(|line| format!(":{line}")).unwrap_or_default();
             Error::error(Kind::File, format!("{}{line}: {reason}", path.display()))
                 .with_help("an events directory holds JSON files as perf, Intel or Arm publishes them")
         })
 }
 
-fn embedded_events(table: Option<&str>) -> Vec<Row<String>> {
+fn embedded_events(table: Option<&str>) -> Vec<EventRow<String>> {
     table.and_then(Packed::named).unwrap_or_default().rows()
 }
 
-fn context_for(arch: &str, cpuid: Option<&str>) -> Context {
-    let mut context = Context::default();
+fn known_events(arch: &str, cpuid: Option<&str>) -> KnownEvents {
+    let mut known = KnownEvents::default();
     let standard = format!("{arch}/standard");
     let events = embedded_events(Some(&standard));
-    context.add_standard(Definitions { events, ..Definitions::default() });
+    known.add_standard(Definitions { events, ..Definitions::default() });
     let own = embedded_events(cpuid.and_then(cpuid::table_for));
-    context.embedded = own.into_iter().map(|row| (row.name.clone(), row)).collect();
-    context.midr = cpuid.and_then(cpuid::midr);
-    context
+    known.embedded = own.into_iter().map(|row| (row.name.clone(), row)).collect();
+    known.midr = cpuid.and_then(cpuid::midr);
+    known
 }
 
-fn read(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Definitions, Fault> {
-    let mut context = context_for(arch, cpuid);
+fn read(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Definitions, FileError> {
+    let mut known = known_events(arch, cpuid);
     let folders: [PathBuf; 3] = [root.into(), root.join(arch), root.join("arch").join(arch)];
     let Some(folder) = folders.iter().find(|folder| folder.join("mapfile.csv").exists()) else {
-        let found = upstream::read_folder(root, &context)?;
+        let found = upstream::read_folder(root, &known)?;
         if !found.has_content {
             let reason = format!("there are no events here, and no `mapfile.csv` for {arch}");
-            return Err(Fault::new(root, None, reason));
+            return Err(FileError::new(root, None, reason));
         }
         return Ok(found);
     };
 
-    context.add_standard(upstream::read_folder(folder, &Context::default())?);
+    known.add_standard(upstream::read_folder(folder, &KnownEvents::default())?);
     let mut map = upstream::read_map(&folder.join("mapfile.csv"))?;
     map.retain(|line| cpuid.is_some_and(|cpuid| cpuid::matches(&line.pattern, cpuid)));
     let mut found = Definitions::default();
@@ -73,14 +73,14 @@ fn read(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Definitions, Fau
         Some(first) if upstream::is_json(Path::new(&first.path)) && !folder.join(&first.path).is_dir() => {
             for line in &map {
                 let path = folder.join(line.path.trim_start_matches('/'));
-                found.extend(upstream::read_file(&path, Some(&line.role), &context)?.1);
+                found.extend(upstream::read_file(&path, Some(&line.role), &known)?.1);
             }
         }
-        Some(first) => found.extend(upstream::read_folder(&folder.join(&first.path), &context)?),
+        Some(first) => found.extend(upstream::read_folder(&folder.join(&first.path), &known)?),
         None => {}
     }
     for path in upstream::system_folders(folder)? {
-        found.extend(upstream::read_folder(&path, &context)?);
+        found.extend(upstream::read_folder(&path, &known)?);
     }
     sorting::sort_by(&mut found.events, |a, b| a.name.cmp(&b.name));
     Ok(found)

@@ -20,7 +20,7 @@ use super::built::{built, extent};
 use super::layout::{
     self, DetailsRecord, EventRecord, Index, KindRecord, LAST_TERM, NONE, NameRecord, TERMS_AS_TEXT,
 };
-use super::row::{ANY_CORE, Row};
+use super::row::{ANY_CORE, EventRow};
 use crate::base::sorting;
 
 static RECORDS: &[u8] = built!(bytes "event-records.bin");
@@ -100,9 +100,9 @@ impl PackedEvent {
     }
 
     /// The event's row, without its name and terms.
-    pub(crate) fn details(self) -> Row<&'static str> {
+    pub(crate) fn details(self) -> EventRow<&'static str> {
         let details = self.stored_details();
-        Row {
+        EventRow {
             pmu: word(details.pmu),
             period: details.period,
             counters: word(details.counters),
@@ -112,11 +112,11 @@ impl PackedEvent {
             deprecated: details.deprecated != 0,
             topic: word(details.topic),
             compat: word(details.compat),
-            ..Row::default()
+            ..EventRow::default()
         }
     }
 
-    fn row(self) -> Row<String> {
+    fn row(self) -> EventRow<String> {
         let mut row = self.details().owned();
         self.push_name(&mut row.name);
         self.terms().push_to(&mut row.terms);
@@ -250,7 +250,7 @@ impl Packed {
     }
 
     /// Unpacks all of this table's events, sorted by name.
-    pub(super) fn rows(self) -> Vec<Row<String>> {
+    pub(super) fn rows(self) -> Vec<EventRow<String>> {
         sorting::distinct(self.positions_by_unit().concat())
             .into_iter()
             .map(|position| PackedEvent::at(position as usize).row())
@@ -268,7 +268,7 @@ mod tests {
             let path = format!("{}/pmu-events/{}.tsv", env!("CARGO_MANIFEST_DIR"), table.name);
             let file = std::fs::read_to_string(path).unwrap();
             let lines = file.lines().filter(|line| !line.starts_with('#'));
-            let rows: Vec<_> = lines.map(|line| Row::parse(line).unwrap().owned()).collect();
+            let rows: Vec<_> = lines.map(|line| EventRow::parse(line).unwrap().owned()).collect();
             assert!(table.rows() == rows, "{}", table.name);
             for namesakes in rows.chunk_by(|a, b| a.name == b.name) {
                 let found = table.among(Namesakes::of(&namesakes[0].name)).map(PackedEvent::row);

@@ -10,7 +10,7 @@ pub(crate) const UNUSABLE: &str = "unusable=";
 
 /// The facts about one named event. An empty string means "none".
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Row<S> {
+pub(crate) struct EventRow<S> {
     /// In lower case.
     pub name: S,
     pub pmu: S,
@@ -30,7 +30,7 @@ pub(crate) struct Row<S> {
     pub description: S,
 }
 
-impl<'a> Row<&'a str> {
+impl<'a> EventRow<&'a str> {
     /// What a file is sorted by.
     pub(crate) fn order(&self) -> (&'a str, &'a str, &'a str) {
         (self.name, self.pmu, self.compat)
@@ -49,7 +49,7 @@ impl<'a> Row<&'a str> {
             return Err(format!("unknown flag `{flag}`"));
         }
         let period = if period.is_empty() { Ok(0) } else { period.parse() };
-        let row = Row {
+        let row = EventRow {
             name,
             pmu,
             terms,
@@ -66,8 +66,8 @@ impl<'a> Row<&'a str> {
         row.validate().map(|()| row)
     }
 
-    pub(crate) fn owned(&self) -> Row<String> {
-        Row {
+    pub(crate) fn owned(&self) -> EventRow<String> {
+        EventRow {
             name: self.name.into(),
             pmu: self.pmu.into(),
             terms: self.terms.into(),
@@ -104,9 +104,9 @@ impl<'a> Row<&'a str> {
     }
 }
 
-impl Row<String> {
-    pub(crate) fn borrowed(&self) -> Row<&str> {
-        Row {
+impl EventRow<String> {
+    pub(crate) fn borrowed(&self) -> EventRow<&str> {
+        EventRow {
             name: &self.name,
             pmu: &self.pmu,
             terms: &self.terms,

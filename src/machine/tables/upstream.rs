@@ -9,29 +9,29 @@ use std::path::{Path, PathBuf};
 use super::document::{self, Audience};
 use super::encoding;
 use super::metric_row::MetricRow;
-use super::object::Object;
-use super::row::{ANY_CORE, Row, split_scale};
+use super::object::VendorObject;
+use super::row::{ANY_CORE, EventRow, split_scale};
 use crate::base::sorting;
 use crate::base::text::read_text;
 
 /// A file that cannot be used, and why.
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct FileError {
     pub path: PathBuf,
     pub line: Option<usize>,
     pub reason: String,
 }
 
-impl Fault {
+impl FileError {
     pub(crate) fn new(path: &Path, line: Option<usize>, reason: impl ToString) -> Self {
-        Fault { path: path.to_owned(), line, reason: reason.to_string() }
+        FileError { path: path.to_owned(), line, reason: reason.to_string() }
     }
 }
 
 /// What some files define.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Definitions {
-    pub events: Vec<Row<String>>,
+    pub events: Vec<EventRow<String>>,
     pub metrics: Vec<MetricRow>,
     /// Whether the files define anything, even if only for other CPUs.
     pub has_content: bool,
@@ -55,17 +55,17 @@ impl Definitions {
 
 /// What files are read against.
 #[derive(Default)]
-pub(crate) struct Context {
+pub(crate) struct KnownEvents {
     /// The architecture's standard events and metrics, by the name in lower case that `ArchStdEvent` refers to.
-    standard_events: HashMap<String, Row<String>>,
+    standard_events: HashMap<String, EventRow<String>>,
     standard_metrics: HashMap<String, MetricRow>,
     /// This CPU's embedded events, for those whose encoding under Linux the vendor does not give.
-    pub embedded: HashMap<String, Row<String>>,
+    pub embedded: HashMap<String, EventRow<String>>,
     /// The id register of the Arm core that the files are read for.
     pub midr: Option<u64>,
 }
 
-impl Context {
+impl KnownEvents {
     pub(crate) fn add_standard(&mut self, standard: Definitions) {
         self.standard_events.extend(standard.events.into_iter().map(|row| (row.name.clone(), row)));
         let metrics = standard.metrics.into_iter();
@@ -83,8 +83,8 @@ pub(crate) struct MapLine {
     pub role: String,
 }
 
-pub(crate) fn read_map(path: &Path) -> Result<Vec<MapLine>, Fault> {
-    let text = read_text(path).map_err(|error| Fault::new(path, None, error))?;
+pub(crate) fn read_map(path: &Path) -> Result<Vec<MapLine>, FileError> {
+    let text = read_text(path).map_err(|error| FileError::new(path, None, error))?;
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
@@ -93,8 +93,9 @@ pub(crate) fn read_map(path: &Path) -> Result<Vec<MapLine>, Fault> {
         .from_reader(text.as_bytes());
     let mut map = Vec::new();
     for record in reader.records() {
-        let record = record.map_err(|error| Fault::new(path, None, error))?;
-        let fault = |reason: String| Fault::new(path, record.position().map(|at| at.line() as usize), reason);
+        let record = record.map_err(|error| FileError::new(path, None, error))?;
+        let fault =
+            |reason: String| FileError::new(path, record.position().map(|at| at.line() as usize), reason);
         match record.iter().collect::<Vec<_>>()[..] {
             ref cells if cells.iter().all(|cell| cell.is_empty()) => {}
             [title, ..] if title.eq_ignore_ascii_case("family-model") => {}
@@ -114,10 +115,10 @@ pub(crate) fn read_map(path: &Path) -> Result<Vec<MapLine>, Fault> {
     Ok(map)
 }
 
-fn entries(folder: &Path) -> Result<Vec<PathBuf>, Fault> {
+fn entries(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
     let list =
         || std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>();
-    let mut paths = list().map_err(|error| Fault::new(folder, None, error))?;
+    let mut paths = list().map_err(|error| FileError::new(folder, None, error))?;
     // Editors and archivers leave hidden files such as `._cache.json` beside the real ones.
     paths.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
     sorting::sort(&mut paths);
@@ -125,7 +126,7 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>, Fault> {
 }
 
 /// The folders named `sys` below an architecture's, which hold the events of system PMUs.
-pub(crate) fn system_folders(folder: &Path) -> Result<Vec<PathBuf>, Fault> {
+pub(crate) fn system_folders(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
     let mut found = Vec::new();
     for path in entries(folder)?.into_iter().filter(|path| path.is_dir() && !path.is_symlink()) {
         if path.ends_with("sys") { found.push(path) } else { found.extend(system_folders(&path)?) }
@@ -138,20 +139,20 @@ pub(crate) fn is_json(path: &Path) -> bool {
 }
 
 /// What the JSON files directly inside `folder` define, sorted.
-pub(crate) fn read_folder(folder: &Path, context: &Context) -> Result<Definitions, Fault> {
+pub(crate) fn read_folder(folder: &Path, known: &KnownEvents) -> Result<Definitions, FileError> {
     let mut files = Vec::new();
     for path in entries(folder)?.into_iter().filter(|path| is_json(path)) {
-        files.push(read_file(&path, None, context)?);
+        files.push(read_file(&path, None, known)?);
     }
     // Arm publishes a file for each core and revision side by side.
-    let best = files.iter().filter_map(|(audience, _)| audience.closeness(context.midr)).max();
+    let best = files.iter().filter_map(|(audience, _)| audience.closeness(known.midr)).max();
     let (mut all, mut intel) = (Definitions::default(), Definitions::default());
     for (audience, definitions) in files {
         all.has_content |= definitions.has_content;
         match audience {
             Audience::Any => all.extend(definitions),
             Audience::Intel => intel.extend(definitions),
-            _ if best.is_some() && audience.closeness(context.midr) == best => all.extend(definitions),
+            _ if best.is_some() && audience.closeness(known.midr) == best => all.extend(definitions),
             _ => {}
         }
     }
@@ -162,7 +163,7 @@ pub(crate) fn read_folder(folder: &Path, context: &Context) -> Result<Definition
 }
 
 /// Intel's files do not say which CPU they are for, so where two disagree there is no telling which holds.
-fn mark_conflicts(events: &mut [Row<String>]) {
+fn mark_conflicts(events: &mut [EventRow<String>]) {
     sorting::sort_by(events, |a, b| a.borrowed().order().cmp(&b.borrowed().order()));
     for rivals in events.chunk_by_mut(|a, b| a.borrowed().order() == b.borrowed().order()) {
         if rivals.iter().any(|row| row.terms != rivals[0].terms && row.topic != rivals[0].topic) {
@@ -175,35 +176,41 @@ fn mark_conflicts(events: &mut [Row<String>]) {
 pub(crate) fn read_file(
     path: &Path,
     role: Option<&str>,
-    context: &Context,
-) -> Result<(Audience, Definitions), Fault> {
+    known: &KnownEvents,
+) -> Result<(Audience, Definitions), FileError> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let topic = stem.replace('-', " ");
     let mut definitions = Definitions::default();
     if topic.ends_with("metricgroups") {
         return Ok((Audience::Any, definitions));
     }
-    let text = read_text(path).map_err(|error| Fault::new(path, None, error))?;
+    let text = read_text(path).map_err(|error| FileError::new(path, None, error))?;
     let fault =
-        |offset: usize, reason| Fault::new(path, Some(text[..offset].matches('\n').count() + 1), reason);
-    let document = document::parse(&text).map_err(|(line, reason)| Fault::new(path, Some(line), reason))?;
+        |offset: usize, reason| FileError::new(path, Some(text[..offset].matches('\n').count() + 1), reason);
+    let document =
+        document::parse(&text).map_err(|(line, reason)| FileError::new(path, Some(line), reason))?;
     let core = match document.audience {
         Audience::Intel => document::intel_core_pmu(&stem, role),
         _ => ANY_CORE,
     };
     for (offset, object) in &document.entries {
         definitions.has_content |= object.text("eventname").is_some();
-        let event = event(object, &topic, core, context).map_err(|reason| fault(*offset, reason))?;
+        let event = event(object, &topic, core, known).map_err(|reason| fault(*offset, reason))?;
         definitions.metrics.extend(event.as_ref().and_then(|event| latency(object, event)));
         definitions.events.extend(event);
-        definitions.metrics.extend(metric(object, context));
+        definitions.metrics.extend(metric(object, known));
     }
     definitions.has_content |= !definitions.events.is_empty() || !definitions.metrics.is_empty();
     Ok((document.audience, definitions))
 }
 
 /// `None` for an object that is no event, such as a metric or a count of counters.
-fn event(object: &Object, topic: &str, core: &str, context: &Context) -> Result<Option<Row<String>>, String> {
+fn event(
+    object: &VendorObject,
+    topic: &str,
+    core: &str,
+    known: &KnownEvents,
+) -> Result<Option<EventRow<String>>, String> {
     encoding::check_spelling(object, ["eventcode", "configcode", "umask"])?;
     // These are generic events, which have no terms. evc knows them all.
     if object.text("legacyconfigcode").or(object.text("legacycachecode")).is_some() {
@@ -211,7 +218,7 @@ fn event(object: &Object, topic: &str, core: &str, context: &Context) -> Result<
     }
     let is_metric = topic.contains("metric") || object.keys().any(|key| key.starts_with("metric"));
     let standard = match (object.text("archstdevent"), object.text("eventname")) {
-        (Some(name), _) => match context.standard_events.get(&name.to_ascii_lowercase()) {
+        (Some(name), _) => match known.standard_events.get(&name.to_ascii_lowercase()) {
             Some(row) => Some(row),
             None if is_metric => return Ok(None),
             None => return Err(format!("the architecture has no standard event {name:?}")),
@@ -220,7 +227,7 @@ fn event(object: &Object, topic: &str, core: &str, context: &Context) -> Result<
         (None, None) if object.text("eventcode").is_some() => return Err("an event has no EventName".into()),
         (None, None) => return Ok(None),
     };
-    let mut row = standard.cloned().unwrap_or_else(|| Row { pmu: core.into(), ..Row::default() });
+    let mut row = standard.cloned().unwrap_or_else(|| EventRow { pmu: core.into(), ..EventRow::default() });
     row.topic = topic.into();
     if let Some(name) = object.text("eventname") {
         row.name = name.to_ascii_lowercase();
@@ -231,7 +238,7 @@ fn event(object: &Object, topic: &str, core: &str, context: &Context) -> Result<
     row.terms = encoding::terms(object, &row.name, standard.map(|row| row.terms.as_str()))?;
     add_details(object, &mut row)?;
 
-    match context.embedded.get(&row.name) {
+    match known.embedded.get(&row.name) {
         Some(embedded) if encoding::is_incomplete(object) => {
             (row.pmu, row.terms) = (embedded.pmu.clone(), embedded.terms.clone());
             (row.scale, row.unit) = (embedded.scale.clone(), embedded.unit.clone());
@@ -248,7 +255,7 @@ fn event(object: &Object, topic: &str, core: &str, context: &Context) -> Result<
 }
 
 /// What an event has besides its name and encoding.
-fn add_details(object: &Object, row: &mut Row<String>) -> Result<(), String> {
+fn add_details(object: &VendorObject, row: &mut EventRow<String>) -> Result<(), String> {
     if let Some(period) = object.number("sampleaftervalue")? {
         row.period = period.try_into().map_err(|_| "SampleAfterValue is too large")?;
     }
@@ -275,11 +282,11 @@ fn add_details(object: &Object, row: &mut Row<String>) -> Result<(), String> {
 }
 
 /// Nothing is checked here, so that a bad metric spoils only itself, and only when it is used.
-fn metric(object: &Object, context: &Context) -> Option<MetricRow> {
+fn metric(object: &VendorObject, known: &KnownEvents) -> Option<MetricRow> {
     let is_metric = object.keys().any(|key| key.starts_with("metric"));
     let mut row = match object.text("archstdevent").map(str::to_ascii_lowercase) {
-        Some(name) if context.standard_metrics.contains_key(&name) => context.standard_metrics[&name].clone(),
-        Some(name) if is_metric || !context.standard_events.contains_key(&name) => {
+        Some(name) if known.standard_metrics.contains_key(&name) => known.standard_metrics[&name].clone(),
+        Some(name) if is_metric || !known.standard_events.contains_key(&name) => {
             MetricRow { name: name.clone(), standard: name, ..MetricRow::default() }
         }
         _ => MetricRow::default(),
@@ -307,7 +314,7 @@ fn metric(object: &Object, context: &Context) -> Option<MetricRow> {
     (!row.name.is_empty() && (!row.formula.is_empty() || !row.standard.is_empty())).then_some(row)
 }
 
-fn latency(object: &Object, event: &Row<String>) -> Option<MetricRow> {
+fn latency(object: &VendorObject, event: &EventRow<String>) -> Option<MetricRow> {
     let mean = object.text("retirementlatencymean")?;
     let pmu = if event.pmu == ANY_CORE { "" } else { &event.pmu };
     let name = MetricRow::latency_name(&event.name);
@@ -317,7 +324,7 @@ fn latency(object: &Object, event: &Row<String>) -> Option<MetricRow> {
 /// The kernel's name for the PMU that a vendor calls `unit`.
 fn pmu_of_unit(unit: &str) -> String {
     let unit = unit.to_ascii_lowercase();
-    let known = match unit.as_str() {
+    let pmu = match unit.as_str() {
         "core" | "cpu" | "default_core" => ANY_CORE,
         "cbo" => "uncore_cbox",
         "sbo" => "uncore_sbox",
@@ -336,5 +343,5 @@ fn pmu_of_unit(unit: &str) -> String {
         }
         name => return format!("uncore_{name}"),
     };
-    known.into()
+    pmu.into()
 }

@@ -2,7 +2,7 @@
 
 use super::answer::{GroupFit, Verdict};
 use super::finding::{Cause, Finding};
-use super::model::{Demand, Model};
+use super::model::{CounterModel, Demand};
 use crate::base::arch::Arch;
 use crate::base::attr::Field;
 use crate::base::attr::abi::access;
@@ -54,7 +54,7 @@ pub(super) fn share_slots(list: &EventList, groups: &mut [GroupFit]) {
 }
 
 fn shortage(list: &EventList, users: &[EventId]) -> Option<Finding> {
-    let Some(model) = Model::new(&list.machine, &list[*users.first()?].pmu) else {
+    let Some(model) = CounterModel::new(&list.machine, &list[*users.first()?].pmu) else {
         return Some(Finding::new(Verdict::Unknown, Cause::NoBreakpointFacts, users));
     };
     let demands: Vec<Demand> =

@@ -1,7 +1,7 @@
 //! What was found out about some events, and its wording. The other files of `fit` deal in facts alone.
 
 use super::answer::{GroupFit, Verdict};
-use super::rules::{Counters, FIXED, GENERAL};
+use super::rules::{CounterSet, FIXED, GENERAL};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{all, counted, quote};
 use crate::base::diagnostic::{Diagnostic, Kind};
@@ -47,10 +47,10 @@ pub(super) enum Cause {
 /// What events compete for.
 pub(super) enum Scarcity {
     Counters {
-        set: Counters,
+        set: CounterSet,
         has_pairs: bool,
     },
-    BreakpointSlots(Counters),
+    BreakpointSlots(CounterSet),
     TopdownMetric,
     Registers {
         kind: &'static str,
@@ -185,8 +185,8 @@ fn these(count: usize) -> String {
 }
 
 /// "counters 0-3 and fixed counter 1"
-fn describe(counters: Counters, noun: &str) -> String {
-    let part = |set: Counters, adjective: &str| {
+fn describe(counters: CounterSet, noun: &str) -> String {
+    let part = |set: CounterSet, adjective: &str| {
         let numbers: CpuSet = (0..FIXED).filter(|bit| set >> bit & 1 == 1).collect();
         let plural = if numbers.len() == 1 { "" } else { "s" };
         (set != 0).then(|| format!("{adjective}{noun}{plural} {numbers}"))

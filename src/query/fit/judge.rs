@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::answer::Verdict;
 use super::breakpoints;
 use super::finding::{Cause, Finding};
-use super::model::{self, Demand, Model};
+use super::model::{self, CounterModel, Demand};
 use crate::compile::class::Class;
 use crate::compile::events::EventList;
 use crate::compile::id::EventId;
@@ -14,11 +14,11 @@ use crate::machine::pmu::{Pmu, Role};
 /// It reads the rules of the list's PMUs once, and can then be asked about any choice of the list's events.
 pub(crate) struct Judge<'a> {
     pub(super) list: &'a EventList,
-    models: HashMap<&'a str, Option<Model>>,
+    models: HashMap<&'a str, Option<CounterModel>>,
 }
 
 /// What a group asks of one PMU.
-pub(super) struct Load<'a> {
+pub(super) struct GroupDemand<'a> {
     pub pmu: &'a Pmu,
     pub demands: Vec<Demand>,
 }
@@ -26,7 +26,7 @@ pub(super) struct Load<'a> {
 pub(super) struct Judgement<'a> {
     pub finding: Finding,
     /// If it fits, and needs a hardware PMU.
-    pub load: Option<Load<'a>>,
+    pub load: Option<GroupDemand<'a>>,
     /// Whether the kernel sees when it is opened that it is too large. It does not count the watchdog then.
     pub is_refused_for_size: bool,
 }
@@ -38,7 +38,7 @@ impl<'a> Judge<'a> {
             if event.pmu.role != Role::Software {
                 models
                     .entry(event.pmu.name.as_str())
-                    .or_insert_with(|| Model::new(&list.machine, &event.pmu));
+                    .or_insert_with(|| CounterModel::new(&list.machine, &event.pmu));
             }
         }
         Judge { list, models }
@@ -59,7 +59,7 @@ impl<'a> Judge<'a> {
         demand.map_or(0, |demand| demand.freedom())
     }
 
-    pub(super) fn model(&self, pmu: &Pmu) -> Option<&Model> {
+    pub(super) fn model(&self, pmu: &Pmu) -> Option<&CounterModel> {
         self.models.get(pmu.name.as_str())?.as_ref()
     }
 
@@ -85,14 +85,14 @@ impl<'a> Judge<'a> {
     }
 
     /// What stands in the way of `loads` together, which are of one PMU.
-    pub(super) fn obstacle(&self, loads: &[&Load<'_>], with_watchdog: bool) -> Option<Finding> {
+    pub(super) fn obstacle(&self, loads: &[&GroupDemand<'_>], with_watchdog: bool) -> Option<Finding> {
         let model = self.model(loads.first()?.pmu)?;
         let watchdog = model.watchdog.iter().filter(|_| with_watchdog);
         model.obstacle(&watchdog.chain(loads.iter().flat_map(|load| &load.demands)).collect::<Vec<_>>())
     }
 
     /// What `members` ask of their PMU. The error is an answer that needs no look at counters.
-    fn load(&self, members: &[EventId]) -> Result<Load<'a>, Finding> {
+    fn load(&self, members: &[EventId]) -> Result<GroupDemand<'a>, Finding> {
         let list = self.list;
         if let Some(finding) = members.iter().find_map(|&member| breakpoints::fault(list, member)) {
             return Err(finding);
@@ -115,7 +115,7 @@ impl<'a> Judge<'a> {
             demands.push(demand.map_err(|cause| Finding::new(Verdict::DoesNotFit, cause, &[member]))?);
         }
         self.check_ibs(&hardware)?;
-        Ok(Load { pmu, demands })
+        Ok(GroupDemand { pmu, demands })
     }
 
     /// The members that compete for counters. A tracer that leads events of another PMU is not among them.

@@ -1,12 +1,12 @@
 //! Gives each event a counter of its own, or finds the events that have too few between them.
 
-use super::rules::{Counters, GENERAL};
+use super::rules::{CounterSet, GENERAL};
 use crate::base::sorting;
 
 /// Whether each of `wants` can have one of its counters. If not: a set of counters that more events are confined to
 /// than it has members.
-pub(super) fn assign(wants: &[Counters]) -> Result<(), Counters> {
-    let mut holders = [None; Counters::BITS as usize];
+pub(super) fn assign(wants: &[CounterSet]) -> Result<(), CounterSet> {
+    let mut holders = [None; CounterSet::BITS as usize];
     for event in 0..wants.len() {
         let mut tried = 0;
         if !make_room(event, wants, &mut holders, &mut tried) {
@@ -17,7 +17,12 @@ pub(super) fn assign(wants: &[Counters]) -> Result<(), Counters> {
 }
 
 /// Finds `event` a counter, moving the holders of others if that helps.
-fn make_room(event: usize, wants: &[Counters], holders: &mut [Option<usize>], tried: &mut Counters) -> bool {
+fn make_room(
+    event: usize,
+    wants: &[CounterSet],
+    holders: &mut [Option<usize>],
+    tried: &mut CounterSet,
+) -> bool {
     while wants[event] & !*tried != 0 {
         let counter = (wants[event] & !*tried).trailing_zeros() as usize;
         *tried |= 1 << counter;
@@ -31,10 +36,10 @@ fn make_room(event: usize, wants: &[Counters], holders: &mut [Option<usize>], tr
 
 /// Whether the x86 drivers find an assignment. They take the events with the fewest choices first, give each a
 /// fixed counter or else its lowest free one, and never go back.
-pub(super) fn first_fit_succeeds(wants: &[Counters]) -> bool {
+pub(super) fn first_fit_succeeds(wants: &[CounterSet]) -> bool {
     let mut wants = wants.to_vec();
     sorting::sort_by_key(&mut wants, |counters| counters.count_ones());
-    let take = |used: Counters, counters: Counters| {
+    let take = |used: CounterSet, counters: CounterSet| {
         let free = counters & !used;
         let choice = if free & !GENERAL != 0 { free & !GENERAL } else { free };
         (choice != 0).then(|| used | 1 << choice.trailing_zeros())
@@ -46,7 +51,7 @@ pub(super) fn first_fit_succeeds(wants: &[Counters]) -> bool {
 mod tests {
     use super::*;
 
-    fn by_brute_force(wants: &[Counters], used: Counters) -> bool {
+    fn by_brute_force(wants: &[CounterSet], used: CounterSet) -> bool {
         let Some((first, rest)) = wants.split_first() else { return true };
         (0..64).any(|bit| (first & !used) >> bit & 1 == 1 && by_brute_force(rest, used | 1 << bit))
     }
@@ -56,7 +61,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(6);
         let mut outcomes = [0; 2];
         for _ in 0..20_000 {
-            let wants: Vec<Counters> =
+            let wants: Vec<CounterSet> =
                 (0..random.usize(..8)).map(|_| random.u64(..) & random.u64(..) & 0x3_0000_001f).collect();
             let outcome = assign(&wants);
             assert_eq!(outcome.is_ok(), by_brute_force(&wants, 0), "{wants:x?}");

@@ -21,7 +21,7 @@ pub(crate) mod split;
 
 use answer::{Fit, GroupFit, Verdict};
 use judge::Judge;
-use model::Model;
+use model::CounterModel;
 
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Severity};
 use crate::base::generic::Generic;
@@ -33,7 +33,7 @@ use crate::machine::pmu::{Pmu, Role};
 
 /// The generic events that `pmu`'s driver is known not to have.
 pub(crate) fn lacking(machine: &Machine, pmu: &Pmu) -> Vec<Generic> {
-    match (pmu.role == Role::Core).then(|| Model::new(machine, pmu)).flatten() {
+    match (pmu.role == Role::Core).then(|| CounterModel::new(machine, pmu)).flatten() {
         Some(model) => Generic::all().filter(|&generic| model.encoding(pmu, generic).is_none()).collect(),
         None => Vec::new(),
     }

@@ -3,7 +3,7 @@
 use super::answer::Verdict;
 use super::finding::{Cause, Finding, Scarcity};
 use super::matching;
-use super::rules::{self, Counters, GENERAL, Section, first};
+use super::rules::{self, CounterSet, DriverRules, GENERAL, first};
 use crate::base::attr::Field;
 use crate::base::attr::abi::kind;
 use crate::base::generic::Generic;
@@ -16,7 +16,7 @@ use crate::machine::pmu::{Pmu, Role};
 use crate::machine::tables::table_arch;
 
 /// A topdown metric is read from `slots`, but is scheduled as if it had a counter of its own. These stand for those.
-const METRICS: Counters = 0xff << FIRST_METRIC;
+const METRICS: CounterSet = 0xff << FIRST_METRIC;
 const FIRST_METRIC: u8 = 56;
 
 /// What one event asks for.
@@ -25,7 +25,7 @@ pub(super) struct Demand {
     /// `None` for the NMI watchdog.
     event: Option<EventId>,
     /// `None` if it needs no counter.
-    counters: Option<Counters>,
+    counters: Option<CounterSet>,
     /// On general counters it takes two, side by side.
     is_pair: bool,
     extra: Option<ExtraRegister>,
@@ -43,7 +43,7 @@ struct ExtraRegister {
 /// One counter that a demand needs.
 struct Want<'a> {
     demand: &'a Demand,
-    choices: Counters,
+    choices: CounterSet,
 }
 
 impl Demand {
@@ -57,8 +57,8 @@ impl Demand {
     }
 }
 
-pub(super) struct Model {
-    section: Section,
+pub(super) struct CounterModel {
+    rules: DriverRules,
     /// The fewest and the most general counters that it may have.
     general: (u32, u32),
     is_x86: bool,
@@ -66,20 +66,19 @@ pub(super) struct Model {
     pub watchdog: Option<Demand>,
 }
 
-impl Model {
-    pub(super) fn new(machine: &Machine, pmu: &Pmu) -> Option<Model> {
-        let section = rules::section_for(pmu, table_arch(machine.arch()))?;
-        let (least, most) = section.general?;
-        let general = match section.general_without_smt.map(|more| (more, machine.platform().is_smt_on())) {
+impl CounterModel {
+    pub(super) fn new(machine: &Machine, pmu: &Pmu) -> Option<CounterModel> {
+        let rules = rules::for_pmu(pmu, table_arch(machine.arch()))?;
+        let (least, most) = rules.general?;
+        let general = match rules.general_without_smt.map(|more| (more, machine.platform().is_smt_on())) {
             Some((more, Some(false))) => (more, more),
             Some((more, None)) => (least, more),
             _ => (least, most),
         };
         let has_watchdog = pmu.role == Role::Core && machine.platform().has_watchdog();
-        let for_cycles =
-            section.cycles().map(|config| first(&section.count, config).copied().unwrap_or(GENERAL));
-        Some(Model {
-            section,
+        let for_cycles = rules.cycles().map(|config| first(&rules.count, config).copied().unwrap_or(GENERAL));
+        Some(CounterModel {
+            rules,
             general,
             is_x86: machine.architecture().is_x86(),
             is_for_breakpoints: pmu.kind == kind::BREAKPOINT,
@@ -89,7 +88,7 @@ impl Model {
 
     /// The driver's own `config` and `config1` for a generic event, if it has the event.
     pub(super) fn encoding(&self, pmu: &Pmu, generic: Generic) -> Option<[u64; 2]> {
-        let encoding = self.section.encoding(generic)?;
+        let encoding = self.rules.encoding(generic)?;
         (!pmu.lacks_common_event(encoding[0])).then_some(encoding)
     }
 
@@ -107,9 +106,9 @@ impl Model {
 
     /// What `event` asks for, or why the kernel refuses it whatever its company.
     pub(super) fn demand(&self, event: &Resolved, id: EventId) -> Result<Demand, Cause> {
-        let section = &self.section;
+        let rules = &self.rules;
         let [config, config1] = self.hardware_encoding(event)?;
-        if first(&section.free, config).is_some() {
+        if first(&rules.free, config).is_some() {
             let counters = match event.class {
                 Class::TopdownMetric(metric) => Some(1 << (FIRST_METRIC + metric)),
                 _ => None,
@@ -119,19 +118,19 @@ impl Model {
         Ok(Demand {
             event: Some(id),
             counters: Some(self.counters_for(event, config)?),
-            is_pair: first(&section.pair, config).is_some() || section.chains_long_events && is_long(event),
-            extra: first(&section.extra, config).map(|&choices| ExtraRegister { choices, value: config1 }),
-            filter: if section.is_filtered { config1 } else { 0 },
+            is_pair: first(&rules.pair, config).is_some() || rules.chains_long_events && is_long(event),
+            extra: first(&rules.extra, config).map(|&choices| ExtraRegister { choices, value: config1 }),
+            filter: if rules.is_filtered { config1 } else { 0 },
         })
     }
 
-    fn counters_for(&self, event: &Resolved, config: u64) -> Result<Counters, Cause> {
-        let (section, precision) = (&self.section, event.attr.value(Field::PRECISE_IP));
-        let counting = first(&section.count, config).copied().unwrap_or(GENERAL);
-        let precise = || first(&section.precise, config).copied().or(section.precise_otherwise.flatten());
+    fn counters_for(&self, event: &Resolved, config: u64) -> Result<CounterSet, Cause> {
+        let (rules, precision) = (&self.rules, event.attr.value(Field::PRECISE_IP));
+        let counting = first(&rules.count, config).copied().unwrap_or(GENERAL);
+        let precise = || first(&rules.precise, config).copied().or(rules.precise_otherwise.flatten());
         let by_driver = match precision {
             0 => counting,
-            3 => first(&section.most_precise, config).copied().or_else(precise).unwrap_or(counting),
+            3 => first(&rules.most_precise, config).copied().or_else(precise).unwrap_or(counting),
             _ => precise().unwrap_or(counting),
         };
         let allowed = by_driver & self.listed_counters(event);
@@ -147,16 +146,16 @@ impl Model {
 
     /// What an events directory allows `event`. Vendors list the counters that a core has with SMT on, so a list of
     /// all those allows any.
-    fn listed_counters(&self, event: &Resolved) -> Counters {
-        let with_smt = self.section.general.map_or(GENERAL, |(_, most)| (1 << most) - 1);
+    fn listed_counters(&self, event: &Resolved) -> CounterSet {
+        let with_smt = self.rules.general.map_or(GENERAL, |(_, most)| (1 << most) - 1);
         match event.counters.bits() {
             Some(listed) if listed & with_smt != with_smt => listed | !GENERAL,
-            _ => Counters::MAX,
+            _ => CounterSet::MAX,
         }
     }
 
-    fn available(&self, general: u32) -> Counters {
-        ((1 << general) - 1) | self.section.fixed.unwrap_or(0) | METRICS
+    fn available(&self, general: u32) -> CounterSet {
+        ((1 << general) - 1) | self.rules.fixed.unwrap_or(0) | METRICS
     }
 
     /// What each demand may use if there are `general` counters. A pair appears twice: as pairs are placed before
@@ -222,7 +221,7 @@ impl Model {
         match wants.iter().filter(|want| want.choices & METRICS == 0).count() {
             0 => Cause::NeedsNoCounter,
             taken => {
-                Cause::Uses { taken, general: self.general, fixed: self.section.fixed.map(u64::count_ones) }
+                Cause::Uses { taken, general: self.general, fixed: self.rules.fixed.map(u64::count_ones) }
             }
         }
     }
@@ -232,17 +231,17 @@ fn is_long(event: &Resolved) -> bool {
     matches!(event.pmu.field("long"), Ok(Some(bits)) if bits.extract(&event.attr.config_words()) != 0)
 }
 
-fn choices(wants: &[Want<'_>]) -> Vec<Counters> {
+fn choices(wants: &[Want<'_>]) -> Vec<CounterSet> {
     wants.iter().map(|want| want.choices).collect()
 }
 
 /// A set that is too small, and the demands that are confined to it.
-fn shortage<'d>(wants: &[Want<'d>]) -> Option<(Counters, Vec<&'d Demand>)> {
+fn shortage<'d>(wants: &[Want<'d>]) -> Option<(CounterSet, Vec<&'d Demand>)> {
     let scarce = matching::assign(&choices(wants)).err()?;
     Some((scarce, confined(wants, scarce)))
 }
 
-fn confined<'d>(wants: &[Want<'d>], set: Counters) -> Vec<&'d Demand> {
+fn confined<'d>(wants: &[Want<'d>], set: CounterSet) -> Vec<&'d Demand> {
     wants.iter().filter(|want| want.choices & !set == 0).map(|want| want.demand).collect()
 }
 

@@ -16,9 +16,9 @@ const FILES: [&str; 5] = [
 ];
 
 /// A set of counters: general counter `n` is bit `n`, and fixed counter `n` is bit `FIXED + n`.
-pub(super) type Counters = u64;
+pub(super) type CounterSet = u64;
 pub(super) const FIXED: u32 = 32;
-pub(super) const GENERAL: Counters = (1 << FIXED) - 1;
+pub(super) const GENERAL: CounterSet = (1 << FIXED) - 1;
 
 /// The configs whose bits under `mask` are in `values`.
 #[derive(Clone)]
@@ -38,18 +38,18 @@ pub(super) fn first<T>(rules: &Rules<T>, config: u64) -> Option<&T> {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Section {
+pub(super) struct DriverRules {
     /// The fewest and the most general counters that such a PMU has.
     pub general: Option<(u32, u32)>,
     pub general_without_smt: Option<u32>,
-    pub fixed: Option<Counters>,
+    pub fixed: Option<CounterSet>,
     /// `config` and `config1`, or `None` for an event that the driver lacks.
     pub generic: Vec<(Generic, Option<[u64; 2]>)>,
-    pub count: Rules<Counters>,
-    pub precise: Rules<Counters>,
+    pub count: Rules<CounterSet>,
+    pub precise: Rules<CounterSet>,
     /// `Some(None)` leaves other precise events to `count`.
-    pub precise_otherwise: Option<Option<Counters>>,
-    pub most_precise: Rules<Counters>,
+    pub precise_otherwise: Option<Option<CounterSet>>,
+    pub most_precise: Rules<CounterSet>,
     pub free: Rules<()>,
     /// The names of the registers, with commas between.
     pub extra: Rules<&'static str>,
@@ -64,7 +64,7 @@ fn selector(mask: &str, values: &str) -> Option<Selector> {
     Some(Selector { mask: number(mask)?, values: number(first)?..=number(last)? })
 }
 
-fn counters(list: &str) -> Option<Counters> {
+fn counters(list: &str) -> Option<CounterSet> {
     let bit = |text: &str| text.parse::<u32>().ok().filter(|&bit| bit < FIXED);
     list.split(',').try_fold(0, |set, item| {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
@@ -79,7 +79,7 @@ fn counters(list: &str) -> Option<Counters> {
     })
 }
 
-impl Section {
+impl DriverRules {
     fn read(&mut self, words: &[&'static str]) -> Option<()> {
         match *words {
             ["general", range] => {
@@ -115,7 +115,7 @@ impl Section {
     }
 
     /// Takes from `parent` what this section does not say, and puts its rules behind this one's.
-    fn inherit(&mut self, parent: Section) {
+    fn inherit(&mut self, parent: DriverRules) {
         self.general = self.general.or(parent.general);
         self.general_without_smt = self.general_without_smt.or(parent.general_without_smt);
         self.fixed = self.fixed.or(parent.fixed);
@@ -155,8 +155,8 @@ fn sections(file: &'static str) -> impl Iterator<Item = &'static str> {
 }
 
 /// One section of `file`, with all that it inherits. A test sees to it that every one can be read.
-fn parse(file: &'static str, text: &'static str) -> Option<Section> {
-    let (mut section, mut parent) = (Section::default(), Section::default());
+fn parse(file: &'static str, text: &'static str) -> Option<DriverRules> {
+    let (mut section, mut parent) = (DriverRules::default(), DriverRules::default());
     for words in lines(text).skip(1) {
         match words[..] {
             ["like", name] => {
@@ -175,7 +175,7 @@ fn parse(file: &'static str, text: &'static str) -> Option<Section> {
 }
 
 /// What is known of `pmu`'s counters. `arch` is as the tables name it.
-pub(super) fn section_for(pmu: &Pmu, arch: &str) -> Option<Section> {
+pub(super) fn for_pmu(pmu: &Pmu, arch: &str) -> Option<DriverRules> {
     let any_table = format!("{arch}/*");
     let names = [Some(pmu.family()), Some(&pmu.name), (pmu.role == Role::Core).then_some(ANY_CORE)];
     let mut uses = [pmu.table().model.name, &any_table]

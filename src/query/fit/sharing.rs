@@ -1,10 +1,10 @@
-//! How groups that each fit get on together: pinned ones first, and the rest in turns.
+//! How groups that each fit get on together: pinned ones first, and the rest in ticks.
 
 use std::collections::HashMap;
 
 use super::answer::{GroupFit, Verdict};
 use super::finding::{Cause, Finding};
-use super::judge::{Judge, Load};
+use super::judge::{GroupDemand, Judge};
 use super::model::Demand;
 use crate::base::diagnostic::{Diagnostic, Kind, Notes};
 use crate::base::sorting;
@@ -18,7 +18,7 @@ const MOST_AT_ONCE: usize = 64;
 struct Rival<'a> {
     /// Its position among the groups.
     number: usize,
-    load: &'a Load<'a>,
+    load: &'a GroupDemand<'a>,
     is_pinned: bool,
     is_exclusive: bool,
 }
@@ -27,7 +27,7 @@ struct Rival<'a> {
 pub(super) fn share(
     judge: &Judge<'_>,
     groups: &mut [GroupFit],
-    loads: &[Option<Load<'_>>],
+    loads: &[Option<GroupDemand<'_>>],
     notes: &mut Notes,
 ) {
     for mut rivals in rivals_by_pmu(judge, groups, loads) {
@@ -39,7 +39,7 @@ pub(super) fn share(
             }
         }
         let (pinned, flexible) = admit(judge, groups, rivals);
-        let shares = take_turns(judge, &pinned, &flexible);
+        let shares = multiplexed_shares(judge, &pinned, &flexible);
         for (rival, &share) in flexible.iter().zip(&shares) {
             groups[rival.number].share = Some(share);
         }
@@ -53,7 +53,7 @@ pub(super) fn share(
 fn rivals_by_pmu<'a>(
     judge: &Judge<'_>,
     groups: &[GroupFit],
-    loads: &'a [Option<Load<'_>>],
+    loads: &'a [Option<GroupDemand<'_>>],
 ) -> Vec<Vec<Rival<'a>>> {
     let mut all: Vec<Vec<Rival<'_>>> = Vec::new();
     let mut positions = HashMap::new();
@@ -78,7 +78,7 @@ fn admit<'a>(
     judge: &Judge<'_>,
     groups: &mut [GroupFit],
     rivals: Vec<Rival<'a>>,
-) -> (Vec<&'a Load<'a>>, Vec<Rival<'a>>) {
+) -> (Vec<&'a GroupDemand<'a>>, Vec<Rival<'a>>) {
     let (mut pinned, mut flexible) = (Vec::new(), Vec::new());
     let mut is_taken = false;
     for rival in rivals {
@@ -102,8 +102,8 @@ fn admit<'a>(
 
 /// The share of the time that each of `flexible` runs. At each tick the kernel starts one group further on, and adds
 /// groups until one finds no room.
-fn take_turns(judge: &Judge<'_>, pinned: &[&Load<'_>], flexible: &[Rival<'_>]) -> Vec<f64> {
-    let mut turns = vec![0u32; flexible.len()];
+fn multiplexed_shares(judge: &Judge<'_>, pinned: &[&GroupDemand<'_>], flexible: &[Rival<'_>]) -> Vec<f64> {
+    let mut ticks = vec![0u32; flexible.len()];
     for start in 0..flexible.len() {
         let mut running = pinned.to_vec();
         for at in (start..flexible.len()).chain(0..start).take(MOST_AT_ONCE) {
@@ -112,13 +112,13 @@ fn take_turns(judge: &Judge<'_>, pinned: &[&Load<'_>], flexible: &[Rival<'_>]) -
             if at != start && (rival.is_exclusive || judge.obstacle(&running, true).is_some()) {
                 break;
             }
-            turns[at] += 1;
+            ticks[at] += 1;
             if rival.is_exclusive {
                 break;
             }
         }
     }
-    turns.into_iter().map(|turns| f64::from(turns) / flexible.len() as f64).collect()
+    ticks.into_iter().map(|ticks| f64::from(ticks) / flexible.len() as f64).collect()
 }
 
 fn exclusive_beside_watchdog() -> Diagnostic {

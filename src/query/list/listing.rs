@@ -4,7 +4,7 @@ use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::sorting;
 use crate::machine::tables::by_unit::Spelled;
-use crate::machine::tables::row::Row;
+use crate::machine::tables::row::EventRow;
 
 /// Who gives an event its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,13 +40,13 @@ pub struct Listed<'a> {
     pub(super) pmu: &'a str,
     pub(super) units: u32,
     /// A machine has thousands of vendor events, whose facts stay where they are.
-    pub(super) vendors: Option<Spelled<'a>>,
-    pub(super) own: Option<Box<Facts>>,
+    pub(super) vendor_event: Option<Spelled<'a>>,
+    pub(super) own: Option<Box<OwnedDetails>>,
 }
 
 /// What no vendor's table says of an event.
 #[derive(Clone, Debug)]
-pub(super) struct Facts {
+pub(super) struct OwnedDetails {
     pub(super) name: String,
     pub(super) terms: String,
     pub(super) aliases: &'static [&'static str],
@@ -54,20 +54,20 @@ pub(super) struct Facts {
     pub(super) unit: String,
 }
 
-impl Facts {
+impl OwnedDetails {
     pub(super) fn new(name: impl Into<String>, terms: impl Into<String>) -> Self {
-        Facts { name: name.into(), terms: terms.into(), aliases: &[], scale: 1.0, unit: String::new() }
+        OwnedDetails { name: name.into(), terms: terms.into(), aliases: &[], scale: 1.0, unit: String::new() }
     }
 }
 
 impl Listed<'_> {
-    fn row(&self) -> Row<&str> {
-        self.vendors.map(|event| event.entry().details()).unwrap_or_default()
+    fn row(&self) -> EventRow<&str> {
+        self.vendor_event.map(|event| event.entry().details()).unwrap_or_default()
     }
 
     /// Its name.
     pub fn name(&self) -> &str {
-        self.own.as_ref().map_or_else(|| self.vendors.map_or("", Spelled::name), |own| &own.name)
+        self.own.as_ref().map_or_else(|| self.vendor_event.map_or("", Spelled::name), |own| &own.name)
     }
 
     /// Its other spellings. Those of cache events are too many to give.
@@ -100,7 +100,7 @@ impl Listed<'_> {
 
     /// Its encoding: terms such as `event=0xd1,umask=0x20`, or `type:config` for a generic event or a tracepoint.
     pub fn encoding(&self) -> &str {
-        self.own.as_ref().map_or_else(|| self.vendors.map_or("", Spelled::terms), |own| &own.terms)
+        self.own.as_ref().map_or_else(|| self.vendor_event.map_or("", Spelled::terms), |own| &own.terms)
     }
 
     /// What to multiply its count by to get [`unit`](Self::unit)s.

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use listing::{Facts, Listed, ListedPmu, Listing, Source};
+use listing::{Listed, ListedPmu, Listing, OwnedDetails, Source};
 use wanted::Wanted;
 
 use super::fit;
@@ -134,8 +134,14 @@ impl<'a> Lister<'a, '_> {
         self.listing.notes.push(error.with_severity(Severity::Warning));
     }
 
-    fn push(&mut self, source: Source, pmu: &'a str, facts: Facts) {
-        self.listing.events.push(Listed { source, pmu, units: 1, vendors: None, own: Some(Box::new(facts)) });
+    fn push(&mut self, source: Source, pmu: &'a str, details: OwnedDetails) {
+        self.listing.events.push(Listed {
+            source,
+            pmu,
+            units: 1,
+            vendor_event: None,
+            own: Some(Box::new(details)),
+        });
     }
 
     fn units(&mut self, devices: &'a [Device]) -> Vec<Unit<'a>> {
@@ -198,7 +204,7 @@ impl<'a> Lister<'a, '_> {
                 self.push(
                     source,
                     &pmu.name,
-                    Facts { aliases, scale, unit: unit.into(), ..Facts::new(name, encoding) },
+                    OwnedDetails { aliases, scale, unit: unit.into(), ..OwnedDetails::new(name, encoding) },
                 );
             }
         }
@@ -235,9 +241,15 @@ impl<'a> Lister<'a, '_> {
             let named = pmu.vendor_event(entry, if is_dotted(name) { None } else { Some(name) });
             // The table has events for fields that this kernel lacks. They cannot be counted here.
             let Some(named) = named.ok().filter(|named| can_define(pmu, named)) else { continue };
-            let own = named.measure.is_some().then(|| Box::new(facts_of(&named)));
+            let own = named.measure.is_some().then(|| Box::new(details_of(&named)));
             let (source, units) = (Source::Vendor, owners.len() as u32);
-            self.listing.events.push(Listed { source, pmu: owners_name, units, vendors: Some(event), own });
+            self.listing.events.push(Listed {
+                source,
+                pmu: owners_name,
+                units,
+                vendor_event: Some(event),
+                own,
+            });
         }
     }
 
@@ -256,8 +268,8 @@ impl<'a> Lister<'a, '_> {
                     source: Source::Sysfs,
                     pmu: name_of(&owners),
                     units: owners.len() as u32,
-                    vendors: None,
-                    own: Some(Box::new(facts_of(&named))),
+                    vendor_event: None,
+                    own: Some(Box::new(details_of(&named))),
                 }),
                 Ok(None) => {}
                 Err(error) => self.warn(error),
@@ -269,7 +281,11 @@ impl<'a> Lister<'a, '_> {
         for tool in Tool::all(self.machine.architecture()) {
             if self.wanted.has_event(Source::Tool, TOOL, tool.name(), "") {
                 let unit = if tool.is_time() { "ns" } else { "" };
-                self.push(Source::Tool, TOOL, Facts { unit: unit.into(), ..Facts::new(tool.name(), "") });
+                self.push(
+                    Source::Tool,
+                    TOOL,
+                    OwnedDetails { unit: unit.into(), ..OwnedDetails::new(tool.name(), "") },
+                );
             }
         }
     }
@@ -282,7 +298,7 @@ impl<'a> Lister<'a, '_> {
             }
             match self.machine.tracepoint_id(system, &name) {
                 Ok(Some(id)) => {
-                    self.push(Source::Tracepoint, "tracepoint", Facts::new(full, format!("2:{id:#x}")))
+                    self.push(Source::Tracepoint, "tracepoint", OwnedDetails::new(full, format!("2:{id:#x}")))
                 }
                 Ok(None) => {}
                 Err(error) if error.kind() == Kind::Permission => return Err(error),
@@ -298,10 +314,10 @@ fn usable<'a>(pmu: &Pmu, named: Named<'a>) -> Result<Named<'a>> {
     define(pmu, &named).map(|_| named)
 }
 
-fn facts_of(named: &Named<'_>) -> Facts {
-    let facts = Facts::new(named.wording.name(), named.wording.terms());
+fn details_of(named: &Named<'_>) -> OwnedDetails {
+    let details = OwnedDetails::new(named.wording.name(), named.wording.terms());
     match &named.measure {
-        Some(measure) => Facts { scale: measure.scale, unit: measure.unit.clone(), ..facts },
-        None => facts,
+        Some(measure) => OwnedDetails { scale: measure.scale, unit: measure.unit.clone(), ..details },
+        None => details,
     }
 }

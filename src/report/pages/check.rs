@@ -13,7 +13,7 @@ use crate::machine::Machine;
 use crate::metric::list::MetricList;
 use crate::query::fit::answer::{Fit, GroupFit, Verdict};
 use crate::query::fit::judge::Judge;
-use crate::report::json::Object;
+use crate::report::json::JsonWriter;
 use crate::report::schema::events::{MachineShape, MetricShape};
 use crate::report::table;
 
@@ -267,6 +267,6 @@ fn shape(checked: &Checked) -> CheckedShape<'_> {
     }
 }
 
-pub(super) fn write_json(object: &mut Object<'_>, checks: &[Checked]) -> io::Result<()> {
-    object.list("machines", checks.iter().map(shape))
+pub(super) fn write_json(json: &mut JsonWriter<'_>, checks: &[Checked]) -> io::Result<()> {
+    json.list("machines", checks.iter().map(shape))
 }

@@ -10,7 +10,7 @@ use crate::base::text::printable;
 use crate::machine::Machine;
 use crate::machine::format::WORDS;
 use crate::query::decode::Decoded;
-use crate::report::json::Object;
+use crate::report::json::JsonWriter;
 use crate::report::schema::events::{MachineShape, hex};
 
 #[derive(Serialize)]
@@ -38,9 +38,13 @@ fn uncovered(meaning: &Decoded) -> impl Iterator<Item = (&'static str, u64)> {
     WORDS.into_iter().zip(meaning.uncovered()).filter(|&(_, bits)| bits != 0)
 }
 
-pub(super) fn write_json(object: &mut Object<'_>, machine: &Machine, meanings: &[Decoded]) -> io::Result<()> {
-    object.value("machine", &MachineShape::of(machine))?;
-    object.list("meanings", meanings.iter().map(shape))
+pub(super) fn write_json(
+    json: &mut JsonWriter<'_>,
+    machine: &Machine,
+    meanings: &[Decoded],
+) -> io::Result<()> {
+    json.value("machine", &MachineShape::of(machine))?;
+    json.list("meanings", meanings.iter().map(shape))
 }
 
 pub(super) fn write_text(out: &mut dyn Write, machine: &Machine, meanings: &[Decoded]) -> io::Result<()> {

@@ -14,7 +14,7 @@ use crate::machine::Machine;
 use crate::machine::names::is_glob;
 use crate::metric::resolved::Metric;
 use crate::query::list::listing::{Listed, ListedPmu, Listing, Source};
-use crate::report::json::Object;
+use crate::report::json::JsonWriter;
 use crate::report::schema::events::MachineShape;
 use crate::report::table;
 
@@ -89,16 +89,18 @@ impl<'a> Catalogue<'a> {
             && self.groups.as_ref().is_none_or(BTreeMap::is_empty)
     }
 
-    pub(super) fn write_json(&self, object: &mut Object<'_>) -> io::Result<()> {
-        object.value("machine", &MachineShape::of(self.machine))?;
-        object.list("events", self.events().into_iter().map(ListedShape::of))?;
-        object.list("pmus", self.pmus().into_iter().map(PmuShape::of))?;
+    pub(super) fn write_json(&self, json: &mut JsonWriter<'_>) -> io::Result<()> {
+        json.value("machine", &MachineShape::of(self.machine))?;
+        json.list("events", self.events().into_iter().map(ListedShape::of))?;
+        json.list("pmus", self.pmus().into_iter().map(PmuShape::of))?;
         if let Some(metrics) = &self.metrics {
-            object.list("metrics", metrics)?;
+            json.list("metrics", metrics)?;
         }
         if let Some(groups) = &self.groups {
-            object
-                .list("metric_groups", groups.iter().map(|(name, metrics)| GroupShape { metrics, name }))?;
+            json.list(
+                "metric_groups",
+                groups.iter().map(|(name, metrics)| MetricGroupShape { metrics, name }),
+            )?;
         }
         Ok(())
     }
@@ -256,7 +258,7 @@ impl<'a> PmuShape<'a> {
 }
 
 #[derive(Serialize)]
-struct GroupShape<'a> {
+struct MetricGroupShape<'a> {
     metrics: &'a [String],
     name: &'a str,
 }

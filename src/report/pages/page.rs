@@ -11,7 +11,7 @@ use crate::compile::events::EventList;
 use crate::machine::Machine;
 use crate::metric::list::MetricList;
 use crate::query::decode::Decoded;
-use crate::report::json::Object;
+use crate::report::json::JsonWriter;
 
 /// The form of a [`Page`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,18 +145,18 @@ impl<'a> Page<'a> {
     }
 
     fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut object = Object::start(out)?;
+        let mut json = JsonWriter::start(out)?;
         match &self.content {
-            Content::Events(list) => parse::write_json(&mut object, list, self.metrics)?,
-            Content::Plan(plan) => plan::write_json(&mut object, plan, self.metrics)?,
-            Content::List(catalogue) => catalogue.write_json(&mut object)?,
-            Content::Code(machine, meanings) => decode::write_json(&mut object, machine, meanings)?,
-            Content::Checks(checks) => check::write_json(&mut object, checks)?,
-            Content::Error(error) => object.value("error", error)?,
+            Content::Events(list) => parse::write_json(&mut json, list, self.metrics)?,
+            Content::Plan(plan) => plan::write_json(&mut json, plan, self.metrics)?,
+            Content::List(catalogue) => catalogue.write_json(&mut json)?,
+            Content::Code(machine, meanings) => decode::write_json(&mut json, machine, meanings)?,
+            Content::Checks(checks) => check::write_json(&mut json, checks)?,
+            Content::Error(error) => json.value("error", error)?,
         }
         if matches!(self.content, Content::Events(_) | Content::Plan(_) | Content::List(_)) {
-            object.list("notes", self.notes())?;
+            json.list("notes", self.notes())?;
         }
-        object.finish()
+        json.finish()
     }
 }

@@ -6,7 +6,7 @@ use super::parts::{label_model, other_fields, write_attr};
 use crate::base::text::printable;
 use crate::compile::events::{Event, EventList};
 use crate::metric::list::MetricList;
-use crate::report::json::Object;
+use crate::report::json::JsonWriter;
 use crate::report::schema::events::{MachineShape, MetricShape, hex};
 use crate::report::table;
 
@@ -14,14 +14,14 @@ use crate::report::table;
 const FORMULA_WIDTH: usize = 100;
 
 pub(super) fn write_json(
-    object: &mut Object<'_>,
+    json: &mut JsonWriter<'_>,
     list: &EventList,
     metrics: Option<&MetricList>,
 ) -> io::Result<()> {
-    object.value("machine", &MachineShape::of(list.machine()))?;
-    object.value("expression", list.expression())?;
-    object.list("events", list.events())?;
-    metrics.map_or(Ok(()), |metrics| object.list("metrics", MetricShape::all(metrics)))
+    json.value("machine", &MachineShape::of(list.machine()))?;
+    json.value("expression", list.expression())?;
+    json.list("events", list.events())?;
+    metrics.map_or(Ok(()), |metrics| json.list("metrics", MetricShape::all(metrics)))
 }
 
 pub(super) fn write_text(

@@ -12,7 +12,7 @@ use crate::base::attr::Attr;
 use crate::base::diagnostic::words::counted;
 use crate::base::text::printable;
 use crate::metric::list::MetricList;
-use crate::report::json::Object;
+use crate::report::json::JsonWriter;
 use crate::report::schema::events::{MachineShape, MetricShape, hex};
 use crate::report::table;
 
@@ -43,15 +43,15 @@ fn shape<'a>(plan: &'a Plan, call: &'a Call) -> CallShape<'a> {
 }
 
 pub(super) fn write_json(
-    object: &mut Object<'_>,
+    json: &mut JsonWriter<'_>,
     plan: &Plan,
     metrics: Option<&MetricList>,
 ) -> io::Result<()> {
-    object.value("machine", &MachineShape::of(plan.events().machine()))?;
-    object.value("expression", plan.events().expression())?;
-    object.value("descriptors", &plan.calls().len())?;
-    object.list("calls", plan.calls().iter().map(|call| shape(plan, call)))?;
-    metrics.map_or(Ok(()), |metrics| object.list("metrics", MetricShape::all(metrics)))
+    json.value("machine", &MachineShape::of(plan.events().machine()))?;
+    json.value("expression", plan.events().expression())?;
+    json.value("descriptors", &plan.calls().len())?;
+    json.list("calls", plan.calls().iter().map(|call| shape(plan, call)))?;
+    metrics.map_or(Ok(()), |metrics| json.list("metrics", MetricShape::all(metrics)))
 }
 
 pub(super) fn write_text(out: &mut dyn Write, plan: &Plan, is_verbose: bool) -> io::Result<()> {
