@@ -4,7 +4,7 @@
 //! cargo run --example import_events -- LINUX_SOURCE
 //! ```
 //!
-//! Names, numbers and formulas carry over. Descriptions are left behind.
+//! Names, numbers and formulas are imported. Descriptions are not.
 
 #![allow(dead_code, reason = "the library's files are compiled here whole")]
 
@@ -30,7 +30,7 @@ pub(crate) mod text;
 #[path = "../src/machine/tables/upstream.rs"]
 mod upstream;
 
-/// Where the library has these.
+/// The files above import these two as `crate::base::...`.
 mod base {
     pub(crate) use super::{sorting, text};
 }
@@ -109,7 +109,7 @@ fn read(root: &Path) -> Result<(Tables, String), FileError> {
     Ok((tables, map))
 }
 
-/// `X-(97|9A)` as `X-97` and `X-9A`, so that most CPU ids are recognised without compiling a pattern.
+/// Expands `X-(97|9A)` to `X-97` and `X-9A`, so that most patterns can be ruled out without compiling them.
 fn alternatives(pattern: &str) -> Vec<String> {
     let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-|".contains(c));
     match pattern.strip_suffix(')').and_then(|rest| rest.split_once('(')) {

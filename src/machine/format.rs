@@ -35,18 +35,21 @@ impl Bits {
         u64::MAX >> self.mask.count_zeros()
     }
 
-    /// Each run of adjacent bits, lowest first: where it starts, and how wide it is.
+    /// The start and the width of each run of adjacent bits, lowest first.
     fn runs(self) -> impl Iterator<Item = (u32, u32)> {
         let mut left = self.mask;
         std::iter::from_fn(move || {
-            let start = (left != 0).then_some(left.trailing_zeros())?;
+            if left == 0 {
+                return None;
+            }
+            let start = left.trailing_zeros();
             let width = (left >> start).trailing_ones();
             left &= !(u64::MAX >> (64 - width) << start);
             Some((start, width))
         })
     }
 
-    /// `value` spread over the field's bits, if it fits.
+    /// Spreads `value` over the field's bits. Returns `None` if it does not fit.
     pub(crate) fn place(self, mut value: u64) -> Option<u64> {
         let mut placed = 0;
         for (start, width) in self.runs() {

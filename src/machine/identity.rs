@@ -13,8 +13,8 @@ pub(super) fn riscv(cpuinfo: &str) -> Option<String> {
     Some([value(cpuinfo, "mvendorid")?, value(cpuinfo, "marchid")?, value(cpuinfo, "mimpid")?].join("-"))
 }
 
-/// The processor version register, from `cpuinfo`. A guest that is shown an older architecture than its CPU's
-/// has only the events that the architecture defines.
+/// The processor version register, from `cpuinfo`. A guest that runs in an older architecture's compatibility mode gets
+/// the id of the `compat` table, because it has only the architected events.
 pub(super) fn powerpc(cpuinfo: &str) -> Option<String> {
     let (_, register) = value(cpuinfo, "revision")?.split_once("(pvr ")?;
     let digits: String = register.chars().filter(char::is_ascii_hexdigit).collect();

@@ -32,7 +32,7 @@ use crate::base::sorting;
 
 /// A machine to compile for: the one that this runs on, a snapshot of another, or a built-in model.
 ///
-/// It reads only the files that an expression needs, and each of those once. So it is cheap to make, gets
+/// A `Machine` reads only the files that an expression needs, and each of those once. So it is cheap to make, gets
 /// faster as it is used, and does not see CPUs or PMUs that come and go later. Clones share what was read.
 #[derive(Clone)]
 pub struct Machine(Arc<MachineState>);
@@ -41,10 +41,10 @@ pub struct Machine(Arc<MachineState>);
 struct MachineOptions {
     is_model: bool,
     description: String,
-    /// The one core PMU that names without a PMU go to, if the user chose one.
+    /// The core PMU from `--cputype`. Bare names expand to no other core PMU.
     core_type: Option<String>,
     assumes_core_pmu: bool,
-    /// What the PMUs must be called that names without a PMU, and wildcards, go to.
+    /// Glob from `--pmu-filter`. Bare names and wildcards expand only to PMUs that match it.
     pmu_filter: Option<String>,
 }
 
@@ -52,16 +52,17 @@ struct MachineState {
     platform: Arc<Platform>,
     options: MachineOptions,
     built_in: [Device; BUILT_IN.len()],
-    /// Sorted as people count: `uncore_cha_2` before `uncore_cha_10`.
+    /// Sorted by family and unit number: `uncore_cha_2` before `uncore_cha_10`.
     devices: OnceLock<Result<Vec<Device>>>,
-    /// The usual core PMU. Its events need no listing of the others.
+    /// The PMU `cpu`, which is kept apart so that its events compile without listing the other PMUs.
     cpu: Device,
     cores: OnceLock<Vec<usize>>,
-    /// Each name in any PMU's `events/`, in lower case, with the positions of its units. They are sorted.
+    /// Each name in any PMU's `events/`, in lower case and sorted, with the positions in `devices` of the units that
+    /// have it.
     alias_owners: OnceLock<Vec<(String, Range<usize>)>>,
 }
 
-/// A PMU by name, which is read when it is first needed.
+/// A PMU's folder in sysfs. Its files are read when they are first needed.
 pub(crate) struct Device {
     pub name: String,
     alias: OnceLock<Option<String>>,
@@ -101,7 +102,7 @@ impl Machine {
         }))
     }
 
-    /// The machine that this runs on.
+    /// The machine that this program runs on.
     ///
     /// It honours perf's variables `SYSFS_PATH`, `PROCFS_PATH`, `TRACEFS_PATH` and `PERF_CPUID`, and passes
     /// `EVC_EVENTS_DIR` to [`with_events_dir`](Self::with_events_dir).
@@ -120,27 +121,27 @@ impl Machine {
         }
     }
 
-    /// This machine, with the vendor events in `folder` added to the embedded ones, and winning over them.
-    /// They take the place of any earlier folder's.
+    /// A copy of this machine with the vendor events in `folder`. They add to the embedded events, override those of
+    /// the same name, and replace the events of any earlier folder.
     ///
     /// `folder` is perf's `pmu-events/arch`, one architecture's folder in it, or a plain folder of JSON files
     /// in that format.
     ///
     /// # Errors
-    /// Names the file and line that cannot be used.
+    /// If a file cannot be used. The error names the file and the line.
     pub fn with_events_dir(&self, folder: impl AsRef<Path>) -> Result<Machine> {
         Ok(Machine::new(self.platform().with_events_dir(folder.as_ref())?, self.0.options.clone()))
     }
 
-    /// This machine, on which a name without a PMU goes to only one of the core PMUs, as with perf's `--cputype`.
-    /// `name` is that PMU's, or the end of it: `atom` for `cpu_atom`.
+    /// A copy of this machine on which a name without a PMU expands to only one of the core PMUs, as with perf's
+    /// `--cputype`. `name` is that PMU's name or its suffix: `atom` for `cpu_atom`.
     ///
     /// # Errors
     /// If there is no such core PMU.
     pub fn with_core_type(&self, name: &str) -> Result<Machine> {
-        let is_it =
+        let has_suffix =
             |core: &&str| core.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('_'));
-        let core = self.core_pmus().find(is_it).ok_or_else(|| {
+        let core = self.core_pmus().find(has_suffix).ok_or_else(|| {
             Error::error(
                 Kind::UnknownPmu,
                 format!("there is no core type {} on this machine", words::quote(name)),
@@ -153,8 +154,9 @@ impl Machine {
         ))
     }
 
-    /// This machine, on which generic hardware events and raw codes compile even without a core PMU, as in perf. They
-    /// then count as [unsupported](crate::State::Unsupported), and to sample `cycles` falls back to a clock.
+    /// A copy of this machine on which generic hardware events and raw codes compile even without a core PMU, as in
+    /// perf. Their counts are then [unsupported](crate::State::Unsupported), and sampling `cycles` falls back to a
+    /// clock.
     #[must_use]
     pub fn assuming_core_pmu(&self) -> Machine {
         Machine::new(
@@ -163,7 +165,7 @@ impl Machine {
         )
     }
 
-    /// This machine, on which names without a PMU, and wildcards, go only to the PMUs that `name` stands for, as with
+    /// A copy of this machine on which bare names and wildcards expand only to the PMUs that match `name`, as with
     /// perf's `--pmu-filter`.
     #[must_use]
     #[doc(hidden)]
@@ -182,7 +184,7 @@ impl Machine {
         self.0.options.assumes_core_pmu
     }
 
-    /// The core PMUs that an event without a PMU goes to.
+    /// The core PMUs that a name without a PMU expands to.
     pub(crate) fn chosen_cores(&self) -> impl Iterator<Item = &Device> {
         self.cores()
             .filter(|device| self.0.options.core_type.as_ref().is_none_or(|chosen| *chosen == device.name))
@@ -197,27 +199,27 @@ impl Machine {
         self.platform().architecture()
     }
 
-    /// The bytes of a machine word.
+    /// The size of a machine word, in bytes.
     pub(crate) fn word_size(&self) -> u64 {
         if self.arch().contains("64") || self.arch() == "s390x" { 8 } else { 4 }
     }
 
-    /// The id that selects the vendor's table, such as `GenuineIntel-6-97-2`. On arm64, the first CPU's.
+    /// The CPU id that selects the vendor's table, such as `GenuineIntel-6-97-2`. On arm64 it is the first CPU's id.
     pub fn cpuid(&self) -> Option<&str> {
         self.platform().cpuid()
     }
 
-    /// Whether it is a model, and no real machine.
+    /// Whether this is a model rather than a real machine.
     pub fn is_model(&self) -> bool {
         self.0.options.is_model
     }
 
-    /// Whether it came from [`live`](Self::live). Only then can its events be opened.
+    /// Whether this machine came from [`live`](Self::live). Only then can its events be opened.
     pub fn is_live(&self) -> bool {
         matches!(*self.platform().source, FileSource::Live(_))
     }
 
-    /// What a model or a snapshot says of itself. It may be empty.
+    /// The description in a model or a snapshot. It may be empty.
     pub fn description(&self) -> &str {
         &self.0.options.description
     }
@@ -225,7 +227,7 @@ impl Machine {
     /// The CPUs that are online.
     ///
     /// # Errors
-    /// If sysfs does not say.
+    /// If the list of CPUs in sysfs is missing or malformed.
     pub fn online_cpus(&self) -> Result<&CpuSet> {
         self.platform().online()
     }
@@ -233,7 +235,7 @@ impl Machine {
     /// The socket, die and core of an online CPU.
     ///
     /// # Errors
-    /// If sysfs does not say.
+    /// If the CPU's topology in sysfs is missing or malformed.
     pub fn location(&self, cpu: u32) -> Result<Location> {
         self.platform().location(cpu)
     }
@@ -258,7 +260,7 @@ impl Machine {
     /// Whether a core PMU that cannot be loaded would have had the event `name`.
     pub(crate) fn may_have_event(&self, core: &Device, name: Name<'_>) -> bool {
         let stand_in = Pmu::new(self.platform(), &core.name, 0, Role::Core, CpuSet::default());
-        // On arm64 its table depends on its CPUs, which may be what cannot be read.
+        // On arm64 the PMU's table depends on its CPU list, which may be the file that cannot be read.
         self.architecture() == Arch::Arm64
             || Generic::on_core(name.text).is_some()
             || !matches!(stand_in.event_called(name), Ok(None))
@@ -289,7 +291,7 @@ impl Machine {
         device.alias.get_or_init(|| self.platform().source.text(&pmu_path(&device.name, "alias"))).as_deref()
     }
 
-    /// The PMU `cpu`. Where there is one, it is the only core PMU.
+    /// The PMU named `cpu`, if there is one. It is then the only core PMU.
     pub(crate) fn usual_core(&self) -> Option<&Arc<Pmu>> {
         self.loaded(&self.0.cpu).as_ref().ok()
     }
@@ -313,12 +315,13 @@ impl Machine {
         self.cores().len() > 1
     }
 
-    /// The positions in [`devices`](Self::devices) of those with an event called `name` in sysfs.
+    /// The positions in [`devices`](Self::devices) of the PMUs that have an event called `name` in sysfs.
     pub(crate) fn alias_owners(&self, name: &str) -> impl Iterator<Item = usize> {
         let all = self.0.alias_owners.get_or_init(|| {
             let (mut all, mut first) = (Vec::new(), 0);
             let list = |device: &Device| self.platform().source.list(&pmu_path(&device.name, "events"));
-            // A snapshot may have been edited, and costs nothing to read.
+            // Only a live kernel guarantees that twins are alike. A snapshot may have been edited, and is cheap to
+            // read.
             let are_twins = |a: &Device, b: &Device| self.is_live() && names::are_twins(&a.name, &b.name);
             for units in self.devices().unwrap_or_default().chunk_by(are_twins) {
                 let positions = first..first + units.len();

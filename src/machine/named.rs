@@ -1,11 +1,11 @@
-//! What a PMU says of one of its named events.
+//! A PMU's named event: its terms, sampling period, scale and unit.
 
 use std::sync::Arc;
 
 use crate::base::cpus::CpuSet;
 use crate::machine::tables::wording::Wording;
 
-/// How a count is to be reported.
+/// How a count is reported: the `.scale`, `.unit`, `.per-pkg` and `.snapshot` of sysfs.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Measure {
     pub scale: f64,
@@ -15,7 +15,7 @@ pub(crate) struct Measure {
     pub snapshot: bool,
 }
 
-/// An event that a PMU has by name.
+/// An event from a PMU's `events/` or from the vendor's table.
 pub(crate) struct Named<'a> {
     pub wording: Wording<'a>,
     /// The vendor's sampling period, or 0.
@@ -25,19 +25,19 @@ pub(crate) struct Named<'a> {
 }
 
 impl<'a> Named<'a> {
-    /// One that has only a name and terms.
+    /// An event that has only a name and terms.
     pub(crate) fn plain(wording: Wording<'a>) -> Self {
         Named { wording, period: 0, measure: None, counters: ListedCounters::default() }
     }
 }
 
-/// The general counters that a user's events directory allows an event. The embedded tables are not asked, since
-/// the drivers' own rules are known for their CPUs.
+/// The general counters that a user's events directory allows an event. The lists in the embedded tables are not used,
+/// because evc knows the drivers' own rules for those CPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ListedCounters(u32);
 
 impl ListedCounters {
-    /// `list` is such as `0,1,2,3`. One that names a fixed counter says nothing of the general ones.
+    /// Parses a list such as `0,1,2,3`. A list that names a fixed counter does not restrict the general ones.
     pub(super) fn parse(list: &str) -> Self {
         let numbers = list.parse::<CpuSet>().unwrap_or_default();
         let bits = numbers.iter().try_fold(0, |bits, counter| Some(bits | 1u32.checked_shl(counter)?));
@@ -54,6 +54,7 @@ impl Measure {
     pub(super) const PLAIN: Measure =
         Measure { scale: 1.0, unit: String::new(), per_package: false, snapshot: false };
 
+    /// Returns `None` for a plain count, which saves most events an allocation.
     pub(super) fn shared(self) -> Option<Arc<Measure>> {
         (self != Measure::PLAIN).then(|| Arc::new(self))
     }

@@ -1,6 +1,6 @@
 //! How PMUs' names match what users and vendor tables call them.
 
-/// `name` without the suffix that tells its units apart: `uncore_imc` for `uncore_imc_3`.
+/// A PMU's name without its unit number: `uncore_imc` for `uncore_imc_3`.
 pub(crate) fn family(name: &str) -> &str {
     match name.rsplit_once('_') {
         Some((family, suffix)) if is_unit_number(suffix) => family,
@@ -8,19 +8,19 @@ pub(crate) fn family(name: &str) -> &str {
     }
 }
 
-/// Whether the two are units of one uncore PMU. The kernel's drivers give all of those the same fields and events, and a
-/// server has a hundred.
+/// Whether the two names are units of one uncore PMU. The kernel gives all such units the same fields and events, so
+/// only one of a server's many needs to be read.
 pub(crate) fn are_twins(one: &str, other: &str) -> bool {
     one.starts_with("uncore_") && family(one) == family(other)
 }
 
-/// What the PMUs of one kind have in common, even if they are numbered in several places: `hisi_sccl_ddrc`.
+/// `name` without any of its numbers: `hisi_sccl_ddrc` for `hisi_sccl3_ddrc0`.
 pub(crate) fn without_numbers(name: &str) -> String {
     let words = family(name).split('_').map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
     words.collect::<Vec<_>>().join("_")
 }
 
-/// Digits, or an address. Two hexadecimal letters are a word: `amd_df`, `cpum_cf`.
+/// Whether `text` is a decimal number or an address. Two hexadecimal letters are a word, as in `amd_df` and `cpum_cf`.
 fn is_unit_number(text: &str) -> bool {
     let is_decimal = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     is_decimal || text.len() > 2 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
@@ -33,7 +33,7 @@ fn is_unit_of(prefix: &str, name: &str) -> bool {
     })
 }
 
-/// `3` or `_3`, or a unit and a part of it, as in `hisi_sccl1_ddrc0_1`.
+/// Whether `text` is like `3`, `_3`, or the `0_1` of `hisi_sccl1_ddrc0_1`.
 fn is_unit_suffix(text: &str) -> bool {
     match text.split_once('_') {
         Some((unit, part)) => (unit.is_empty() || is_unit_number(unit)) && is_unit_number(part),
@@ -45,7 +45,7 @@ pub(crate) fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
-/// A PMU's name as a user wrote it, which may stand for many.
+/// A PMU's name as a user wrote it, which may match many PMUs.
 pub(crate) enum Pattern<'a> {
     Prefix(&'a str),
     Glob(String),

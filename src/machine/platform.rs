@@ -14,7 +14,7 @@ pub(super) const BOOT_LINE: &str = "proc/cmdline";
 
 pub(crate) struct Platform {
     pub source: Arc<FileSource>,
-    /// Both are worked out on demand, unless a snapshot or the environment gave them.
+    /// The architecture and the CPU id are detected on demand, unless a snapshot or the environment gave them.
     arch: OnceLock<String>,
     cpuid: OnceLock<Option<String>>,
     /// Whether one id was given for all CPUs.
@@ -25,13 +25,13 @@ pub(crate) struct Platform {
     overlays: Vec<(Option<String>, Arc<overlay::Overlay>)>,
 }
 
-/// Where a CPU is. Each number counts within the one before.
+/// A CPU's place in the topology. Dies are numbered within their socket, and cores within their die.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Location {
     /// The socket, or package.
     pub socket: u32,
-    /// The die. 0 where the kernel knows of none.
+    /// The die, or 0 if the kernel reports none.
     pub die: u32,
     /// The core, which several CPUs share under SMT.
     pub core: u32,
@@ -40,7 +40,7 @@ pub struct Location {
 #[derive(Clone, Copy)]
 pub(crate) struct Cache {
     pub level: u8,
-    /// The lowest of the CPUs that share it.
+    /// The lowest of the CPUs that share the cache.
     pub first_cpu: u32,
 }
 
@@ -76,14 +76,9 @@ impl Platform {
         })
     }
 
-    /// If an events directory was given and has nothing for some kind of CPU here, words that say so.
+    /// A warning's text, if an events directory was given and has nothing for one of this machine's CPU ids.
     pub(crate) fn unserved_cpu(&self) -> Option<String> {
-        // Rows with a `compat` are those of system PMUs, which any CPU gets.
-        let has_events = |overlay: &overlay::Overlay| overlay.iter().any(|row| row.compat.is_empty());
-        let has_metrics =
-            |overlay: &overlay::Overlay| overlay.metrics.iter().any(|row| row.compat.is_empty());
-        let unserved =
-            self.overlays.iter().filter(|(_, overlay)| !has_events(overlay) && !has_metrics(overlay));
+        let unserved = self.overlays.iter().filter(|(_, overlay)| !overlay.has_rows_for_cpu());
         let cpuid = unserved.map(|(cpuid, _)| cpuid.as_deref().unwrap_or("unknown")).min()?;
         Some(format!("the events directory has no events for this CPU's id ({cpuid})"))
     }
@@ -94,7 +89,7 @@ impl Platform {
         self.online.get_or_init(load).as_ref().map_err(Clone::clone)
     }
 
-    /// The CPUs that are online at this moment, which [`online`](Self::online) does not follow.
+    /// Reads the online CPUs afresh. [`online`](Self::online) keeps its first answer.
     pub(crate) fn online_now(&self) -> Option<CpuSet> {
         self.source.text(&format!("{CPUS}/online"))?.parse().ok()
     }
@@ -140,9 +135,9 @@ impl Platform {
         self.cpuid.get_or_init(identify).as_deref()
     }
 
-    /// The id to store in a snapshot. On arm64 each CPU's own file says it.
+    /// The CPU id to store in a snapshot. On arm64 there is none, because each CPU's `midr_el1` file is stored.
     pub(super) fn stored_cpuid(&self) -> Option<&str> {
-        self.cpuid().filter(|_| !self.varies_by_cpu())
+        if self.varies_by_cpu() { None } else { self.cpuid() }
     }
 
     fn varies_by_cpu(&self) -> bool {
@@ -180,7 +175,7 @@ impl Platform {
         })
     }
 
-    /// 0 where the kernel knows of no clusters.
+    /// The cluster of `cpu`, or 0 if the kernel reports none.
     pub(crate) fn cluster_of(&self, cpu: u32) -> u32 {
         self.source
             .text(&format!("{CPUS}/cpu{cpu}/topology/cluster_id"))
@@ -193,7 +188,7 @@ impl Platform {
         names.iter().find_map(|name| name.strip_prefix("node")?.parse().ok())
     }
 
-    /// The cache of `cpu` at `level`, or at the highest.
+    /// The cache of `cpu` at `level`, or its last-level cache if no level is given.
     pub(crate) fn cache_of(&self, cpu: u32, level: Option<u8>) -> Option<Cache> {
         let folder = format!("{CPUS}/cpu{cpu}/cache");
         let read = |index: &String| {
@@ -212,16 +207,20 @@ impl Platform {
         self.source.text(&format!("proc/sys/kernel/{name}"))?.parse().ok()
     }
 
-    /// Whether the NMI watchdog holds a counter. On arm64 it can only with pseudo-NMIs, which a boot parameter turns
-    /// on; without them the setting is about a detector that uses none.
+    /// Whether the NMI watchdog holds a counter. On arm64 that takes pseudo-NMIs, which a boot parameter turns on.
+    /// Without them, `nmi_watchdog` controls a detector that uses no counter.
     pub(crate) fn has_watchdog(&self) -> bool {
         self.setting("nmi_watchdog") == Some(1)
             && self.nmi_parameter().is_none_or(|parameter| !parameter.is_empty())
     }
 
-    /// On arm64: the boot parameter that turns pseudo-NMIs on, or nothing if it was not given.
+    /// The boot parameter that turns pseudo-NMIs on, or an empty string if they are off. Returns `None` on other
+    /// architectures than arm64, and if the kernel's command line cannot be read.
     pub(super) fn nmi_parameter(&self) -> Option<String> {
-        let line = (self.architecture() == Arch::Arm64).then(|| self.source.text(BOOT_LINE))??;
+        if self.architecture() != Arch::Arm64 {
+            return None;
+        }
+        let line = self.source.text(BOOT_LINE)?;
         let value = line
             .split_whitespace()
             .filter_map(|word| word.strip_prefix("irqchip.gicv3_pseudo_nmi="))

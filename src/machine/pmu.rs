@@ -31,14 +31,14 @@ pub(crate) enum Role {
     Other,
 }
 
-/// Where a PMU sets probes.
+/// Whether a PMU sets uprobes or kprobes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Probes {
     Programs,
     Kernel,
 }
 
-/// The PMU of the figures that evc supplies itself.
+/// The PMU of the tool events, such as `duration_time`, which evc measures itself.
 pub(crate) const TOOL: &str = "tool";
 
 /// PMUs that every kernel has under a fixed type, so that their events need no sysfs.
@@ -56,16 +56,16 @@ struct Alias {
     measure: Option<Arc<Measure>>,
 }
 
-/// A file of `format/` or `events/`.
+/// A file of `format/` or `events/`, which is read when it is first needed.
 struct LazyFile<T> {
     name: String,
     content: OnceLock<Result<T>>,
 }
 
 struct Aliases {
-    /// With their names in lower case.
+    /// Each event's file, with the event's name in lower case.
     events: Vec<(String, LazyFile<Alias>)>,
-    /// The sorted names of the files that describe them, such as `energy-pkg.scale`.
+    /// The sorted names of the files that describe the events, such as `energy-pkg.scale`.
     details: Vec<String>,
 }
 
@@ -73,7 +73,7 @@ pub(crate) struct Pmu {
     pub name: String,
     pub kind: u32,
     pub role: Role,
-    /// The online CPUs that it covers.
+    /// The online CPUs that the PMU covers.
     pub cpus: CpuSet,
     platform: Arc<Platform>,
     table: OnceLock<Table>,
@@ -110,7 +110,7 @@ impl Pmu {
         let cpu_list =
             |file| platform.source.parse(&path(file), "a list of CPUs", |text| text.parse::<CpuSet>().ok());
         let kind = platform.source.require(&path("type"), "a PMU's type number", |text| text.parse().ok())?;
-        // A server has a hundred uncore units, and none is a core PMU.
+        // An uncore unit has no `cpus` file, and a server has a hundred units, so the file is not looked for.
         let (role, cpus) = match if name.starts_with("uncore_") { None } else { cpu_list("cpus")? } {
             Some(cpus) => (Role::Core, Some(cpus)),
             None => match cpu_list("cpumask")? {
@@ -147,7 +147,7 @@ impl Pmu {
         self.platform.source.text(&self.path(file))
     }
 
-    /// The CPUs that it names at this moment, if it names any.
+    /// Reads the PMU's `cpus` or `cpumask` afresh.
     pub(crate) fn cpus_now(&self) -> Option<CpuSet> {
         self.file("cpus").or_else(|| self.file("cpumask"))?.parse().ok()
     }
@@ -164,7 +164,7 @@ impl Pmu {
         names::family(&self.name)
     }
 
-    /// The vendor table for the CPUs that it is on, which differs between core PMUs on arm64.
+    /// The vendor table for the PMU's CPUs. On arm64, each core PMU may have a different table.
     pub(crate) fn table(&self) -> &Table {
         match self.role {
             Role::Core => self.table.get_or_init(|| self.platform.table_of(self.cpus.first())),
@@ -215,7 +215,7 @@ impl Pmu {
     fn load_alias(&self, name: &str, details: &[String]) -> Result<Alias> {
         let source = &self.platform.source;
         let path = |end: &str| self.path(&["events/", name, end].concat());
-        let has = |end: &str| !details.is_empty() && details.binary_search(&[name, end].concat()).is_ok();
+        let has = |end: &str| details.binary_search(&[name, end].concat()).is_ok();
         let terms = source.require(&path(""), "a list of terms", |text| {
             (!text.is_empty()).then(|| text.replace(' ', ""))
         })?;
@@ -226,8 +226,8 @@ impl Pmu {
         };
         let read_unit = || source.require(&path(".unit"), "a unit", |text| Some(text.to_owned()));
         let measure = Measure {
-            scale: has(".scale").then(read_scale).transpose()?.unwrap_or(1.0),
-            unit: has(".unit").then(read_unit).transpose()?.unwrap_or_default(),
+            scale: if has(".scale") { read_scale()? } else { 1.0 },
+            unit: if has(".unit") { read_unit()? } else { String::new() },
             per_package: has(".per-pkg"),
             snapshot: has(".snapshot"),
         };
@@ -244,8 +244,8 @@ impl Pmu {
         self.alias_names().any(|known| known == name)
     }
 
-    /// Whether `config` is one of Arm's common events, and the core does not claim it. Arm's driver lists in sysfs
-    /// those that the core does claim, and opens the others all the same.
+    /// Whether `config` is one of Arm's common events and this core does not implement it. Arm's driver lists the
+    /// implemented ones in sysfs, but opens the others without an error.
     pub(crate) fn lacks_common_event(&self, config: u64) -> bool {
         let code = config & 0xffff;
         let is_common = matches!(code, 0x01..0x40 | 0x4000..0x4040);
@@ -273,7 +273,7 @@ impl Pmu {
         self.suits_as(&self.name, unit, compat)
     }
 
-    /// The same for a PMU called `name` that is otherwise like this one.
+    /// Like [`suits`](Self::suits), for the twin of this PMU that is called `name`.
     pub(crate) fn suits_as(&self, name: &str, unit: &str, compat: &str) -> bool {
         if self.role == Role::Core {
             return unit == ANY_CORE || unit == name;
@@ -284,7 +284,7 @@ impl Pmu {
                 || identifier().is_some_and(|identifier| cpuid::is_full_match(compat, identifier)))
     }
 
-    /// The names of its events, in the vendor's table and in sysfs. Some may come twice.
+    /// The names of the PMU's events, from the vendor's table and from sysfs. A name may appear twice.
     pub(crate) fn event_names(&self) -> Vec<&str> {
         let mut names = Vec::new();
         for list in self.table().by_unit().iter().filter(|list| self.suits(list.unit().0, list.unit().1)) {
@@ -298,15 +298,17 @@ impl Pmu {
         self.table().find(name, |unit, compat| self.suits(unit, compat))
     }
 
-    /// The event called `name`, in lower case. The vendor's table wins over sysfs.
+    /// The event called `name`, in lower case. The vendor's table overrides sysfs.
     pub(crate) fn event(&self, name: &str) -> Result<Option<Named<'_>>> {
         self.event_called(name.into())
     }
 
-    /// The same, for a name that is tried on several PMUs.
+    /// Like [`event`](Self::event), for a name that has been looked up in the tables once to be tried on several PMUs.
     pub(crate) fn event_called(&self, name: Name<'_>) -> Result<Option<Named<'_>>> {
         match self.vendor_entry(name) {
-            Some(entry) => self.vendor_event(entry, (!name.is_dotted).then_some(name.text)).map(Some),
+            Some(entry) => {
+                self.vendor_event(entry, if name.is_dotted { None } else { Some(name.text) }).map(Some)
+            }
             None => self.alias(name.text),
         }
     }

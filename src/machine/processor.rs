@@ -1,4 +1,4 @@
-//! What the running x86 processor says of itself, which no file of sysfs holds.
+//! Asks the running x86 processor, with CPUID, for what sysfs does not have.
 //!
 //! Outside `sys`, only this file depends on the architecture that evc was built for.
 
@@ -23,13 +23,16 @@ pub(crate) fn x86_cpuid() -> Option<String> {
     None
 }
 
-/// The time stamp counter's frequency in hertz, where the CPU says it.
+/// The time stamp counter's frequency in hertz, if the CPU reports it.
 #[cfg(target_arch = "x86_64")]
 pub(crate) fn tsc_frequency() -> Option<u64> {
     use std::arch::x86_64::__cpuid;
 
-    // The crystal's frequency, and the counter's ratio to it.
-    let leaf = (__cpuid(0).eax >= 0x15).then(|| __cpuid(0x15))?;
+    // Leaf 0x15 has the crystal's frequency, and the counter's ratio to it.
+    if __cpuid(0).eax < 0x15 {
+        return None;
+    }
+    let leaf = __cpuid(0x15);
     (u64::from(leaf.ecx) * u64::from(leaf.ebx)).checked_div(leaf.eax.into()).filter(|&hertz| hertz > 0)
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::source::{CPUS, DEVICES, FileSource, StoredFiles, TRACING, pmu_path};
 use super::{Machine, MachineOptions, Platform};
 use crate::base::diagnostic::words::{all, nearest, quote};
-use crate::base::diagnostic::{Error, Kind, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Result, Severity};
 use crate::base::text;
 
 const VERSION: u32 = 1;
@@ -41,7 +41,7 @@ struct ModelMachine {
 
 static MODELS: &[ModelMachine] = include!(concat!(env!("OUT_DIR"), "/machines.rs"));
 
-/// All that a snapshot takes from each place. None of it tells one platform from another of its kind.
+/// The only files that a snapshot copies. None of them tells one machine from another of the same kind.
 const PMU_FILES: [&str; 7] =
     ["type", "cpus", "cpumask", "associated_cpus", "alias", "identifier", "nr_addr_filters"];
 const PMU_FOLDERS: [&str; 3] = ["format", "events", "caps"];
@@ -66,7 +66,7 @@ impl Machine {
     /// hardware: their type numbers and unit counts are plausible rather than observed.
     ///
     /// # Errors
-    /// If there is none of that name.
+    /// If there is no model of that name.
     pub fn model(name: &str) -> Result<Machine> {
         let Some(model) = MODELS.iter().find(|model| model.name.eq_ignore_ascii_case(name)) else {
             return Err(Error::error(Kind::File, format!("there is no model machine {}", quote(name)))
@@ -89,7 +89,7 @@ impl Machine {
     /// Reads what [`snapshot`](Self::snapshot) wrote, in this release or an earlier one.
     ///
     /// # Errors
-    /// If it cannot be read, is no snapshot, or is from a newer release.
+    /// If `json` cannot be read, is not a snapshot, or is from a newer release.
     pub fn from_snapshot(json: impl Read) -> Result<Machine> {
         #[derive(Deserialize)]
         struct Version {
@@ -130,12 +130,12 @@ impl Machine {
         ))
     }
 
-    /// The machine as versioned JSON: its PMUs, topology, tracepoint ids and perf settings, and nothing that
-    /// identifies the platform. The warnings say what could not be read and was left out.
+    /// The machine as versioned JSON: its PMUs, topology, tracepoint ids and perf settings, and nothing that identifies
+    /// the individual machine. The warnings say what could not be read and was left out.
     ///
     /// # Errors
     /// If the machine's CPUs or PMUs cannot be listed.
-    pub fn snapshot(&self) -> Result<(String, Vec<crate::base::diagnostic::Diagnostic>)> {
+    pub fn snapshot(&self) -> Result<(String, Vec<Diagnostic>)> {
         let platform = self.platform();
         let mut left_out = Vec::new();
         let mut paths: Vec<String> = SYSTEM_FILES.iter().map(|file| format!("{CPUS}/{file}")).collect();
@@ -158,7 +158,7 @@ impl Machine {
             Err(error) => left_out.push(error),
         }
         let mut files = BTreeMap::new();
-        // The rest of the boot line could identify the platform.
+        // The rest of the kernel's command line could identify the machine.
         files.extend(
             platform.nmi_parameter().map(|parameter| (super::platform::BOOT_LINE.to_owned(), parameter)),
         );
@@ -178,11 +178,8 @@ impl Machine {
         };
         let json = serde_json::to_string_pretty(&snapshot)
             .map_err(|error| Error::system("write JSON", &error.into()))?;
-        let warn = |error: Error| {
-            error
-                .with_severity(crate::base::diagnostic::Severity::Warning)
-                .with_help("the snapshot leaves this out")
-        };
+        let warn =
+            |error: Error| error.with_severity(Severity::Warning).with_help("the snapshot leaves this out");
         Ok((json + "\n", left_out.into_iter().map(warn).collect()))
     }
 }

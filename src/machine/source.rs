@@ -16,12 +16,12 @@ pub(crate) const DEVICES: &str = "sys/bus/event_source/devices";
 pub(crate) const CPUS: &str = "sys/devices/system/cpu";
 pub(crate) const TRACING: &str = "sys/kernel/tracing";
 
-/// Where a file or folder of a PMU is.
+/// The path of one of a PMU's files or folders.
 pub(super) fn pmu_path(pmu: &str, file: &str) -> String {
     format!("{DEVICES}/{pmu}/{file}")
 }
 
-/// A file's value. A driver may fill the file up with zeros, as Intel's does for the events of hybrid CPUs.
+/// Trims white space and NUL bytes. Intel's driver pads the event files of hybrid CPUs with NULs.
 fn trimmed(content: &str) -> &str {
     content.trim_matches(|c: char| c.is_whitespace() || c == '\0')
 }
@@ -75,10 +75,10 @@ impl Mounts {
     }
 }
 
-/// Files in one string, sorted by path: path, content, path, content.
+/// The files of a snapshot or a model in one string, sorted by path: path, content, path, content.
 pub(crate) struct StoredFiles {
     pub text: Cow<'static, str>,
-    /// Where each piece starts, and where the last ends.
+    /// The offset at which each path and content starts, and then the end of the text.
     pub bounds: Cow<'static, [u32]>,
 }
 
@@ -96,7 +96,7 @@ impl StoredFiles {
         &self.text[start as usize..end as usize]
     }
 
-    /// The first file of which `is_before` is false, as path and content.
+    /// The path and the content of the first file for whose path `is_before` is false.
     fn first_from(&self, is_before: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
         let paths = self.bounds.as_chunks::<2>().0;
         let at = paths.partition_point(|&[start, end]| is_before(self.between(start, end)));
@@ -124,7 +124,7 @@ impl StoredFiles {
 }
 
 impl FileSource {
-    /// The path as the user would look for it.
+    /// The path as a message should show it.
     pub(crate) fn show(&self, path: &str) -> String {
         match self {
             FileSource::Live(mounts) => mounts.resolve(path).display().to_string(),
@@ -132,7 +132,7 @@ impl FileSource {
         }
     }
 
-    /// Where a file is on the running system.
+    /// The real path of a file, unless this is a snapshot or a model.
     pub(crate) fn locate(&self, path: &str) -> Option<PathBuf> {
         match self {
             FileSource::Live(mounts) => Some(mounts.resolve(path)),
@@ -161,7 +161,7 @@ impl FileSource {
         }
     }
 
-    /// A file's content as `parse` reads it, trimmed. `expected` says what it should be.
+    /// Reads a file and passes its trimmed content to `parse`. `expected` describes a valid content, for the error.
     pub(crate) fn parse<T>(
         &self,
         path: &str,
@@ -190,7 +190,7 @@ impl FileSource {
         Some(trimmed(&self.read(path).ok()??).to_owned())
     }
 
-    /// The sorted names in a folder. One that does not exist is empty.
+    /// The sorted names in a folder. A missing folder counts as empty.
     pub(crate) fn list(&self, folder: &str) -> Result<Vec<String>> {
         let mut names = match self {
             FileSource::Live(mounts) => {

@@ -1,4 +1,4 @@
-//! Finds the functions that probes name: in a program's ELF file, or among the running kernel's symbols.
+//! Finds the function that a uprobe or a kprobe names: in a program's ELF file, or among the running kernel's symbols.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -14,14 +14,14 @@ use crate::base::sorting;
 /// A function's place in its file.
 pub(crate) struct Function {
     pub offset: u64,
-    /// 0 if the file does not say.
+    /// The size in bytes, or 0 if the symbol has none.
     pub size: u64,
 }
 
 struct NamedSymbol {
     name: String,
     symbol: Symbol,
-    /// Whether a program that is linked today gets this one, of all that have its name.
+    /// Whether the linker would choose this symbol among those of its name: it is neither local nor an old version.
     is_current: bool,
 }
 
@@ -31,7 +31,7 @@ pub(crate) fn open_program(path: &Path) -> Result<File> {
     let shown = quote(&path.to_string_lossy());
     let unreadable =
         |cause| Error::error(Kind::File, format!("cannot read {shown}: {cause}")).caused_by(&cause);
-    // Merely to open a device or a FIFO may do something, or never end.
+    // Opening a device can have side effects, and opening a FIFO can block for ever.
     if !fs::metadata(path).map_err(unreadable)?.is_file() {
         return Err(Error::error(Kind::File, format!("{shown} is not a regular file")));
     }
@@ -109,7 +109,8 @@ fn missing(all: &[NamedSymbol], name: &str, file: &str) -> Error {
         )
 }
 
-/// Near misses, or else the names that a compiler may have made of `name`: with a suffix, or mangled.
+/// Suggestions for `name`: near misses, or else names that a compiler may have derived from it by a suffix or by
+/// mangling.
 fn similar(name: &str, known: Vec<&str>) -> Vec<String> {
     let known = sorting::distinct(known);
     let near = nearest(name, &known);
@@ -151,7 +152,7 @@ fn entry(program: &ElfFile, symbol: &Symbol) -> Option<u64> {
 
 /// Fails unless the running kernel has exactly one function `name`, which may be `module:function`.
 pub(crate) fn require_kernel_function(name: &str) -> Result<()> {
-    // Without the list, the kernel itself has the last word.
+    // Without the list, the kernel will check the name when the kprobe is opened.
     let Ok(list) = fs::read_to_string("/proc/kallsyms") else { return Ok(()) };
     let (module, name) = name.split_once(':').map_or((None, name), |(module, name)| (Some(module), name));
     let functions = list.lines().filter_map(|line| {

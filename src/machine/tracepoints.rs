@@ -8,7 +8,8 @@ use super::Machine;
 use super::source::{FileSource, TRACING};
 use crate::base::diagnostic::{Error, Kind, Result};
 
-/// Listings of tracefs. They belong to one compilation, because tracepoints come and go with modules and probes.
+/// A cache of tracefs's folders. It lasts for one compilation, because tracepoints come and go with modules, kprobes
+/// and uprobes.
 #[derive(Default)]
 pub(crate) struct Listings(HashMap<String, Arc<[String]>>);
 
@@ -22,10 +23,12 @@ impl Machine {
         let place = self.platform().source.show(TRACING);
         let is_denied = cause.is_some_and(|cause| cause.raw_os_error() == Some(libc::EACCES));
         let message = format!("tracefs is not mounted or not readable at {}", place.trim_end_matches('/'));
-        Error::error(if is_denied { Kind::Permission } else { Kind::File }, message).with_help(match is_denied {
-            true => "run as root, or open it to a group: `sudo mount -o remount,gid=GROUP,mode=750 /sys/kernel/tracing`",
-            false => "mount it with `sudo mount -t tracefs nodev /sys/kernel/tracing`, or set TRACEFS_PATH",
-        })
+        if is_denied {
+            let help = "run as root, or open it to a group: `sudo mount -o remount,gid=GROUP,mode=750 /sys/kernel/tracing`";
+            return Error::error(Kind::Permission, message).with_help(help);
+        }
+        Error::error(Kind::File, message)
+            .with_help("mount it with `sudo mount -t tracefs nodev /sys/kernel/tracing`, or set TRACEFS_PATH")
     }
 
     /// The names in tracefs's `events`, or in one of its systems. Not all of them are folders.
@@ -66,18 +69,18 @@ impl Machine {
         Ok(self.tracepoint_names()?.into_iter().find(has_id))
     }
 
-    /// A file of tracefs, wherever that is mounted, such as `events/sched/sched_switch/format`. A reader of a
-    /// tracepoint's samples needs its format.
+    /// Reads a file of tracefs, wherever that is mounted. To decode a tracepoint's samples, read its format, such as
+    /// `events/sched/sched_switch/format`.
     ///
     /// # Errors
-    /// If it cannot be read. Snapshots hold no formats.
+    /// If the file cannot be read. Snapshots hold no formats.
     pub fn tracing_file(&self, path: &str) -> Result<String> {
         let (source, path) = (&self.platform().source, format!("{TRACING}/{path}"));
         let missing = || Error::error(Kind::File, format!("{} is missing", source.show(&path)));
         source.read(&path)?.map(Into::into).ok_or_else(missing)
     }
 
-    /// Where the file `name` of tracefs is, unless this is a snapshot.
+    /// The real path of tracefs's file `name`, unless this is a snapshot.
     pub(crate) fn tracing_path(&self, name: &str) -> Option<PathBuf> {
         self.platform().source.locate(&format!("{TRACING}/{name}"))
     }

@@ -1,4 +1,5 @@
-//! A table's events as lists to go through, one for each kind of PMU, with their names and terms spelled out.
+//! A table's events in one list for each PMU family, with their names and terms unpacked. `list` and `decode` read
+//! these.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -7,19 +8,19 @@ use super::Entry;
 use super::overlay::Overlay;
 use super::packed::{Packed, PackedEvent};
 
-/// The events of one source that have one `pmu` and `compat`, by name.
+/// The events of one table or events directory that have the same `pmu` and `compat`, sorted by name.
 pub(crate) struct UnitEvents {
-    /// `None` if they are embedded.
+    /// The events directory that has the events, or `None` if they are embedded.
     overlay: Option<Arc<Overlay>>,
-    /// Where each is in its source.
+    /// Each event's position in the overlay, or among the embedded records.
     positions: Vec<u32>,
     unpacked: OnceLock<UnpackedText>,
 }
 
-/// Name, terms, name, terms.
+/// The events' names and terms in one string: name, terms, name, terms.
 struct UnpackedText {
     text: String,
-    /// Where each piece starts, and where the last ends.
+    /// The offset at which each piece starts, and then the end of the text.
     bounds: Vec<u32>,
 }
 
@@ -51,7 +52,7 @@ impl UnitEvents {
         }
     }
 
-    /// Their `pmu` and `compat`.
+    /// The `pmu` and `compat` that the events share.
     pub(crate) fn unit(&self) -> (&str, &str) {
         self.entry(0).unit()
     }
@@ -79,7 +80,7 @@ impl UnitEvents {
     }
 }
 
-/// One of [`UnitEvents`].
+/// One event of a [`UnitEvents`].
 #[derive(Clone, Copy)]
 pub(crate) struct Spelled<'a> {
     list: &'a UnitEvents,

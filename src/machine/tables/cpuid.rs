@@ -1,4 +1,4 @@
-//! Matches a CPU's id against the patterns of a map, as perf does.
+//! Matches a CPU's id against the patterns of a mapfile, as perf does.
 
 use regex_lite::Regex;
 

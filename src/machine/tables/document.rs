@@ -1,4 +1,4 @@
-//! The shapes of vendors' JSON files, each turned into a list of objects with perf's keys.
+//! Turns each format of vendors' JSON files into a list of objects with perf's keys.
 //!
 //! | Publisher | Shape |
 //! |---|---|
@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::object::{Members, VendorObject};
 use super::row::{ANY_CORE, number};
 
-/// The CPUs that a file is for, as far as it says.
+/// The CPUs that a file is for, as far as its content tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Audience {
     Any,
@@ -26,12 +26,13 @@ pub(crate) enum Audience {
         part: u64,
         version: u64,
     },
-    /// Nothing that evc has events for.
+    /// The file has no events, or only those of CPUs that evc does not support.
     Nobody,
 }
 
 impl Audience {
-    /// If it is one of Arm's files and suits the core with the id register `midr`: how well. The largest is best.
+    /// How well one of Arm's files suits the core whose id register is `midr`; the largest is best. Returns `None` for
+    /// any other file.
     pub(crate) fn closeness(self, midr: Option<u64>) -> Option<i64> {
         let midr = midr?;
         match self {
@@ -49,12 +50,15 @@ impl Audience {
 
 pub(crate) struct Document {
     pub audience: Audience,
-    /// Each with its offset in the text.
+    /// The objects, each with its offset in the text.
     pub entries: Vec<(usize, VendorObject)>,
 }
 
-/// A line, and what is wrong there.
-type LineError = (usize, String);
+/// A line number, and what is wrong in that line.
+pub(crate) struct LineError {
+    pub line: usize,
+    pub reason: String,
+}
 
 struct DocumentReader<'a> {
     text: &'a str,
@@ -74,16 +78,19 @@ pub(crate) fn parse(text: &str) -> Result<Document, LineError> {
         Some(events) if has("product_configuration") => reader.telemetry(&members, events),
         Some(events) if has("cpuid") || has("_type") || has("architecture") => reader.arm(events),
         Some(events) => Ok(Document { audience: Audience::Intel, entries: reader.list(events.get())? }),
-        // What the vendors keep beside their events: Intel's own metrics and latencies, and Arm's schemas.
+        // Vendors keep other files beside their events: Intel's own metrics and latencies, and Arm's schemas.
         None if has("header") || has("platform") || has("$schema") => {
             Ok(Document { audience: Audience::Nobody, entries: Vec::new() })
         }
-        None => Err((1, "expected a list of events, or an object with one under `Events`".into())),
+        None => Err(LineError {
+            line: 1,
+            reason: "expected a list of events, or an object with one under `Events`".into(),
+        }),
     }
 }
 
 impl<'a> DocumentReader<'a> {
-    /// `part` is a slice of the text, here and below.
+    /// In this method and those below, `part` must be a slice of `self.text`.
     fn offset(&self, part: &str) -> usize {
         part.as_ptr().addr() - self.text.as_ptr().addr()
     }
@@ -93,12 +100,15 @@ impl<'a> DocumentReader<'a> {
     }
 
     fn decode<T: serde::Deserialize<'a>>(&self, part: &'a str) -> Result<T, LineError> {
-        serde_json::from_str(part)
-            .map_err(|error| (self.lines_before(part) + error.line(), error.to_string()))
+        serde_json::from_str(part).map_err(|error| LineError {
+            line: self.lines_before(part) + error.line(),
+            reason: error.to_string(),
+        })
     }
 
     fn object(&self, part: &str) -> Result<(usize, VendorObject), LineError> {
-        let object = VendorObject::parse(part).map_err(|reason| (self.lines_before(part) + 1, reason))?;
+        let object = VendorObject::parse(part)
+            .map_err(|reason| LineError { line: self.lines_before(part) + 1, reason })?;
         Ok((self.offset(part), object))
     }
 
@@ -109,7 +119,7 @@ impl<'a> DocumentReader<'a> {
 
     fn arm(&self, events: &'a RawValue) -> Result<Document, LineError> {
         let (_, head) = self.object(self.text)?;
-        let audience = match head.number("cpuid").map_err(|reason| (1, reason))? {
+        let audience = match head.number("cpuid").map_err(|reason| LineError { line: 1, reason })? {
             Some(id) => Audience::ArmCore { implementer: id >> 12, part: id & 0xfff, version: 0 },
             None if head.text("architecture").is_some_and(|name| name.starts_with("armv7")) => {
                 Audience::Nobody
@@ -149,7 +159,7 @@ impl<'a> DocumentReader<'a> {
     }
 }
 
-/// `None` for a signal that has no code, and so cannot be counted.
+/// Converts one of Arm's events. Returns `None` for a signal that has no code, and so cannot be counted.
 fn arm_event(name: &str, event: &VendorObject) -> Option<VendorObject> {
     let mut new = VendorObject::default();
     new.set("eventcode", event.text("code")?);
@@ -158,7 +168,7 @@ fn arm_event(name: &str, event: &VendorObject) -> Option<VendorObject> {
     Some(new)
 }
 
-/// The groups of a telemetry file, each with the names of its metrics. What has another shape is passed over.
+/// The metric groups of a telemetry file, each with the names of its metrics. A malformed group is skipped.
 fn metric_groups(file: &Members<'_>) -> Vec<(String, Vec<String>)> {
     fn inside<'a>(value: Option<&&'a RawValue>) -> Members<'a> {
         value.and_then(|value| serde_json::from_str(value.get()).ok()).unwrap_or_default()
@@ -182,8 +192,8 @@ fn arm_metric(name: &str, metric: &VendorObject, groups: &[(String, Vec<String>)
     new
 }
 
-/// The PMU of the core events in Intel's file `stem`. They do not say it, and a hybrid CPU has a file for each core
-/// type. Without a `role` from Intel's map, the core's name in the file's tells: `alderlake_gracemont_core`.
+/// The PMU of the core events in Intel's file `stem`. The events do not name it, and a hybrid CPU has a file for each
+/// core type. `role` from Intel's map decides, or else the core's name in the file name: `alderlake_gracemont_core`.
 pub(crate) fn intel_core_pmu(stem: &str, role: Option<&str>) -> &'static str {
     match role.map(str::to_ascii_lowercase).as_deref() {
         Some("core") => "cpu_core",

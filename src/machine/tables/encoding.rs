@@ -1,12 +1,13 @@
 //! Turns the fields of a vendor's event into terms.
 //!
-//! No field that changes an encoding is ignored. A fault in a key of perf's own format refuses the file. A fault
-//! in any other key makes only its event [unusable](UNUSABLE), because directories with such faults must go on loading.
+//! No field that changes an encoding is ignored. An error in a key of perf's own format refuses the whole file. An
+//! error in any other key only makes its event [unusable](UNUSABLE), because directories with such errors must keep
+//! loading.
 
 use super::object::VendorObject;
 use super::row::UNUSABLE;
 
-/// The keys whose value is that of a term, with the term of each.
+/// The JSON keys that map directly to a term, each with its term.
 const FIELDS: [(&str, &str); 12] = [
     ("countermask", "cmask"),
     ("invert", "inv"),
@@ -22,7 +23,7 @@ const FIELDS: [(&str, &str); 12] = [
     ("threadmask", "threadmask"),
 ];
 
-/// The keys that hold an event's code, with the term of each.
+/// The JSON keys that hold an event's code, each with its term.
 const CODES: [(&str, &str); 3] =
     [("configcode", "config"), ("eventidcode", "eventid"), ("eventcode", "event")];
 
@@ -41,25 +42,26 @@ fn encoding_keys() -> impl Iterator<Item = &'static str> {
     CODES.iter().chain(&FIELDS).map(|&(key, _)| key).chain(OTHER_KEYS)
 }
 
-/// A missing field is 0, so a slip in one of the keys `meant` would silently give another event.
+/// Refuses a key that is one typo away from a key in `meant`. A missing field is 0, so the typo would silently give
+/// another event.
 pub(crate) fn check_spelling<'a>(
     object: &VendorObject,
     meant: impl IntoIterator<Item = &'a str>,
 ) -> Result<(), String> {
     for meant in meant {
-        let is_slip = |key: &&str| {
+        let is_typo = |key: &&str| {
             key.len().abs_diff(meant.len()) <= 1
                 && !is_encoding_key(key)
                 && strsim::osa_distance(key, meant) == 1
         };
-        if let Some(key) = object.keys().find(is_slip) {
+        if let Some(key) = object.keys().find(is_typo) {
             return Err(format!("{key:?} is not a key; did you mean {meant:?}?"));
         }
     }
     Ok(())
 }
 
-/// Whether the fields leave open how Linux reaches the counter: Intel gives no code for an uncore unit's fixed and
+/// Whether the fields are too few to encode the event for Linux. Intel gives no code for an uncore unit's fixed and
 /// free-running counters, and names some filters without a value.
 pub(crate) fn is_incomplete(object: &VendorObject) -> bool {
     let names_a_filter = object.text("filter").is_some_and(is_filter_register);
@@ -76,12 +78,12 @@ fn is_special_counter(object: &VendorObject) -> bool {
     is_special && object.text("unit").is_some_and(|unit| !is_core(unit)) && object.field("eventcode") == Ok(0)
 }
 
-/// `CBoFilter0[23:17]` says where a filter would go. `filter_state=1` sets one.
+/// Whether `filter` only names a register, as `CBoFilter0[23:17]` does, rather than setting it like `filter_state=1`.
 fn is_filter_register(filter: &str) -> bool {
     filter.to_ascii_lowercase().contains("filter") && !filter.contains('=')
 }
 
-/// The terms of the event `name`. `standard` is those of the standard event that it refers to.
+/// The terms of the event `name`. `standard` has the terms of the `ArchStdEvent` that it refers to, if any.
 pub(crate) fn terms(object: &VendorObject, name: &str, standard: Option<&str>) -> Result<String, String> {
     match encode(object, name, standard) {
         Err(reason) if standard.is_some() => Ok(unusable(&reason)),
@@ -113,7 +115,7 @@ fn encode(object: &VendorObject, name: &str, standard: Option<&str>) -> Result<S
     }
     let architectural = architectural_code(name, code.unwrap_or(0), umask);
     if is_free_running(object) {
-        // The umask says which counter, in a numbering that is the driver's own.
+        // The umask selects the counter, and only the driver knows the numbering.
         (terms, umask) = (vec![format!("{FIXED_CODE},umask=?")], 0);
     } else if is_special_counter(object) {
         (terms, umask) = (vec![FIXED_CODE.into()], 0);
@@ -151,14 +153,14 @@ fn encode(object: &VendorObject, name: &str, standard: Option<&str>) -> Result<S
     Ok(terms.join(","))
 }
 
-/// Whether a `Filter` holds one of Intel's remarks, and no terms.
+/// Whether a `Filter` holds one of Intel's remarks rather than terms.
 fn is_note(filter: &str) -> bool {
     let words = ["na", "null", "0", "chnl", "fc, chnl"];
     let names_bits = filter.contains('[') && !filter.contains('=');
     words.iter().any(|word| filter.eq_ignore_ascii_case(word)) || names_bits || is_filter_register(filter)
 }
 
-/// The fields that Intel publishes, and that perf's tables have folded into others.
+/// Adds the fields that only Intel's own files have. perf's tables fold them into other fields.
 fn add_intel_fields(object: &VendorObject, umask: &mut u64, terms: &mut Vec<String>) -> Result<(), String> {
     check_spelling(object, encoding_keys())?;
     let half = |key: &str| match object.field(key)? {

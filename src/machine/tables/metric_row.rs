@@ -2,33 +2,34 @@
 //!
 //! The importer compiles this file too, so it uses nothing else of the crate.
 
-/// The facts about one metric, as the vendor wrote them. An empty string means "none".
+/// One metric's columns, as the vendor wrote them. An empty string means "none".
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct MetricRow {
     pub name: String,
     pub formula: String,
-    /// The core type or uncore PMU that it is for.
+    /// The core type or uncore PMU that the metric is for.
     pub pmu: String,
     /// A factor and a unit, such as `100%`.
     pub scale: String,
-    /// With `;` between them.
+    /// The metric groups, separated by `;`.
     pub groups: String,
-    /// A formula that is true where the value deserves a look.
+    /// A formula that is true when the value deserves attention.
     pub threshold: String,
-    /// When the vendor expects its events not to fit in one group, such as `NO_GROUP_EVENTS_SMT`.
+    /// When the vendor expects the metric's events not to fit in one group, such as `NO_GROUP_EVENTS_SMT`.
     pub constraint: String,
-    /// What a `?` in the formula runs over: `PerChip` or `PerCore`.
+    /// What a `?` in the formula ranges over: `PerChip` or `PerCore`.
     pub parameter: String,
     /// A regular expression for the `identifier` of a system PMU.
     pub compat: String,
-    /// Only ever read from a user's events directory, or evc's own.
+    /// Only a user's events directory and evc's own metrics have descriptions.
     pub description: String,
-    /// The embedded standard metric that supplies its empty cells. It is looked up only when metrics are used.
+    /// The name of the embedded standard metric that fills this row's empty columns. It is looked up only when metrics
+    /// are used.
     pub standard: String,
 }
 
 impl MetricRow {
-    /// The name of the row whose formula is the mean retire latency of `event`. It is no metric of its own.
+    /// The name of the row whose formula is the mean retire latency of `event`. That row is not a metric.
     pub(crate) fn latency_name(event: &str) -> String {
         format!("{}:R", event.to_ascii_lowercase())
     }
@@ -37,7 +38,7 @@ impl MetricRow {
         self.name.ends_with(":R")
     }
 
-    /// What a file is sorted by.
+    /// The key that a file is sorted by.
     pub(crate) fn order(&self) -> (&str, &str, &str) {
         (&self.name, &self.pmu, &self.compat)
     }

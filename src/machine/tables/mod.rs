@@ -1,4 +1,4 @@
-//! Vendors' event names: the embedded tables, and a user's events directory over them.
+//! Vendors' events and metrics: the embedded tables, and a user's events directory that overrides them.
 
 mod built;
 pub(crate) mod by_unit;
@@ -37,7 +37,7 @@ pub(crate) fn table_arch(arch: &str) -> &str {
     folders.iter().find(|(prefix, _)| arch.starts_with(prefix)).map_or(arch, |(_, folder)| folder)
 }
 
-/// Whether `name` is like `inst_retired.any`, as only vendors' names are.
+/// Whether `name` has a dot, like `inst_retired.any`. Only vendors' names do.
 pub(crate) fn is_dotted(name: &str) -> bool {
     name.contains('.')
 }
@@ -56,7 +56,7 @@ impl<'a> From<&'a str> for Name<'a> {
     }
 }
 
-/// One vendor event, wherever it is kept.
+/// One vendor event, either embedded or loaded from an events directory.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Entry<'a> {
     Packed(PackedEvent),
@@ -64,7 +64,7 @@ pub(crate) enum Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// Its facts. The name and the terms may be left out.
+    /// The event's row. For an embedded event, the name and the terms are left empty.
     pub(crate) fn details(self) -> EventRow<&'a str> {
         match self {
             Entry::Packed(record) => record.details(),
@@ -79,7 +79,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Its `pmu` and `compat`.
+    /// The event's `pmu` and `compat`.
     pub(crate) fn unit(self) -> (&'a str, &'a str) {
         match self {
             Entry::Packed(record) => record.unit(),
@@ -94,7 +94,7 @@ pub(crate) struct Table {
     pub model: Packed,
     /// The events of PMUs that are known by their `identifier`, whatever the CPU.
     system: Packed,
-    /// Sorted by name.
+    /// The rows of the user's events directory.
     overlay: Option<Arc<Overlay>>,
     cpuid: Option<Box<str>>,
     by_unit: Arc<OnceLock<Vec<UnitEvents>>>,
@@ -107,22 +107,22 @@ impl Table {
         Table { model, system, overlay, cpuid: cpuid.map(Box::from), by_unit: Arc::default() }
     }
 
-    /// Whether the two have the same content.
+    /// Whether the two tables have the same content.
     pub(crate) fn is(&self, other: &Table) -> bool {
         let overlay = |table: &Table| table.overlay.as_ref().map(Arc::as_ptr);
         self.model.name == other.model.name && overlay(self) == overlay(other)
     }
 
-    /// Whether its CPU's id matches `pattern`. An Arm id may lack its leading zeros, as formulas write it.
+    /// Whether the table's CPU id matches `pattern`. An Arm pattern may lack its leading zeros, as it does in formulas.
     pub(crate) fn is_for(&self, pattern: &str) -> bool {
         let Some(own) = &self.cpuid else { return false };
-        match row::number(pattern).filter(|_| cpuid::midr(own).is_some()) {
-            Some(midr) => cpuid::matches(&format!("{midr:#018x}"), own),
-            None => cpuid::matches(pattern, own),
+        match row::number(pattern) {
+            Some(midr) if cpuid::midr(own).is_some() => cpuid::matches(&format!("{midr:#018x}"), own),
+            _ => cpuid::matches(pattern, own),
         }
     }
 
-    /// Its metrics. Of two with one name, the earlier holds.
+    /// The table's metrics. If two have the same name, the earlier one applies.
     pub(crate) fn metrics(&self) -> Vec<MetricRow> {
         let mut rows = self.overlay.as_ref().map_or(Vec::new(), |overlay| overlay.metrics.clone());
         for row in rows.iter_mut().filter(|row| !row.standard.is_empty()) {
@@ -138,17 +138,16 @@ impl Table {
         rows
     }
 
-    /// The first event called `name` whose `pmu` and `compat` suit the caller.
+    /// The first event called `name` whose `pmu` and `compat` are accepted by `suits`.
     pub(crate) fn find(
         &self,
         name: Name<'_>,
         mut suits: impl FnMut(&str, &str) -> bool,
     ) -> Option<Entry<'_>> {
-        if let Some(rows) = &self.overlay {
-            let named = rows[rows.partition_point(|row| *row.name < *name.text)..]
-                .iter()
-                .take_while(|row| row.name == name.text);
-            if let Some(row) = { named }.find(|row| suits(&row.pmu, &row.compat)) {
+        if let Some(overlay) = &self.overlay {
+            let first = overlay.events.partition_point(|row| *row.name < *name.text);
+            let mut named = overlay.events[first..].iter().take_while(|row| row.name == name.text);
+            if let Some(row) = named.find(|row| suits(&row.pmu, &row.compat)) {
                 return Some(Entry::Loaded(row));
             }
         }
@@ -163,7 +162,8 @@ impl Table {
         None
     }
 
-    /// The event called `name`, if there is only one, it is for any core, and no events directory has a say.
+    /// The event called `name`, provided that it is the only one, it is for any core PMU, and there is no events
+    /// directory.
     pub(crate) fn only_of_cores(&self, name: Name<'_>) -> Option<Entry<'_>> {
         let mut own = self.model.among(name.embedded);
         let record = own.next().filter(|record| record.is_for_any_core())?;
@@ -173,7 +173,8 @@ impl Table {
         (!has_rival).then_some(Entry::Packed(record))
     }
 
-    /// The events for each `pmu` and `compat`. Of two with one name, the one in the earlier list holds.
+    /// The events, in one list for each `pmu` and `compat`. If two lists have the same name, the earlier list's event
+    /// applies.
     pub(crate) fn by_unit(&self) -> &[UnitEvents] {
         self.by_unit.get_or_init(|| {
             let mut lists = self.overlay.as_ref().map_or(Vec::new(), UnitEvents::of_overlay);

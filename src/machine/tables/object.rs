@@ -9,7 +9,7 @@ use super::row::number;
 /// The members of a JSON object, as they are written.
 pub(crate) type Members<'a> = BTreeMap<String, &'a RawValue>;
 
-/// Its keys are in lower case, and its values are text that is not empty.
+/// An event or a metric. Its keys are in lower case, and its values are non-empty text.
 #[derive(Debug, Default)]
 pub(crate) struct VendorObject(Vec<(String, String)>);
 
@@ -41,7 +41,7 @@ impl VendorObject {
         self.0.iter().map(|(key, _)| key.as_str())
     }
 
-    /// Of two values for one key, the later holds.
+    /// The value of `key`. If the key is repeated, the last value applies.
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
         self.0.iter().rfind(|(known, _)| known == key).map(|(_, text)| text.as_str())
     }
@@ -50,11 +50,12 @@ impl VendorObject {
         self.text(key).is_some_and(|text| text.eq_ignore_ascii_case(word))
     }
 
-    /// Intel lists alternatives, as in `0xB7, 0xBB`. The kernel swaps to the others by itself.
+    /// The value of `key` as a number. Where Intel lists alternatives, as in `0xB7, 0xBB`, this is the first; the
+    /// kernel switches to the others by itself.
     pub(crate) fn number(&self, key: &str) -> Result<Option<u64>, String> {
         let Some(text) = self.text(key) else { return Ok(None) };
         let has_alternatives = ["eventcode", "umask", "msrindex"].contains(&key);
-        let first = text.split_once(',').filter(|_| has_alternatives).map_or(text, |(first, _)| first);
+        let first = if has_alternatives { text.split(',').next().unwrap_or(text) } else { text };
         number(first.trim()).map(Some).ok_or_else(|| format!("the value {text:?} of {key} is not a number"))
     }
 

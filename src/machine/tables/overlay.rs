@@ -10,23 +10,23 @@ use super::{cpuid, table_arch};
 use crate::base::diagnostic::{Error, Kind};
 use crate::base::sorting;
 
-/// What an events directory has for one CPU.
+/// The events and metrics that an events directory has for one CPU id.
 pub(crate) struct Overlay {
     /// Sorted by name.
     pub events: Vec<EventRow<String>>,
     pub metrics: Vec<MetricRow>,
 }
 
-impl std::ops::Deref for Overlay {
-    type Target = [EventRow<String>];
-
-    fn deref(&self) -> &Self::Target {
-        &self.events
+impl Overlay {
+    /// Rows with a `compat` do not count: they belong to system PMUs, and are loaded for any CPU.
+    pub(crate) fn has_rows_for_cpu(&self) -> bool {
+        self.events.iter().any(|row| row.compat.is_empty())
+            || self.metrics.iter().any(|row| row.compat.is_empty())
     }
 }
 
-/// What `root` has for `cpuid`. `root` is perf's `pmu-events/arch`, one architecture's folder in it, Intel's
-/// `perfmon` repository, or a plain folder of JSON files.
+/// Loads the events and metrics for `cpuid`. `root` is perf's `pmu-events/arch`, one architecture's folder in it,
+/// Intel's `perfmon` repository, or a plain folder of JSON files.
 pub(crate) fn load(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Overlay, Error> {
     read(root, table_arch(arch), cpuid)
         .map(|Definitions { events, metrics, .. }| Overlay { events, metrics })
@@ -69,7 +69,7 @@ fn read(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Definitions, Fil
     map.retain(|line| cpuid.is_some_and(|cpuid| cpuid::matches(&line.pattern, cpuid)));
     let mut found = Definitions::default();
     match map.first() {
-        // Intel's map has a line for each of a CPU's files, with paths from its own folder.
+        // Intel's map has a line for each of a CPU's files, with paths relative to the map's folder.
         Some(first) if upstream::is_json(Path::new(&first.path)) && !folder.join(&first.path).is_dir() => {
             for line in &map {
                 let path = folder.join(line.path.trim_start_matches('/'));

@@ -5,10 +5,10 @@
 /// The `pmu` of an event that belongs to every core PMU.
 pub(crate) const ANY_CORE: &str = "core";
 
-/// What the `terms` of a loaded event start with if it cannot be encoded. The reason follows.
+/// The prefix of the `terms` of a loaded event that cannot be encoded. The reason follows it.
 pub(crate) const UNUSABLE: &str = "unusable=";
 
-/// The facts about one named event. An empty string means "none".
+/// One named event's columns. An empty string means "none".
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct EventRow<S> {
     /// In lower case.
@@ -26,12 +26,12 @@ pub(crate) struct EventRow<S> {
     pub topic: S,
     /// A regular expression for the `identifier` of a system PMU.
     pub compat: S,
-    /// Only ever read from a user's events directory.
+    /// Only a user's events directory has descriptions.
     pub description: S,
 }
 
 impl<'a> EventRow<&'a str> {
-    /// What a file is sorted by.
+    /// The key that a file is sorted by.
     pub(crate) fn order(&self) -> (&'a str, &'a str, &'a str) {
         (self.name, self.pmu, self.compat)
     }
@@ -92,10 +92,12 @@ impl<'a> EventRow<&'a str> {
             return Err(format!("{:?} cannot be a PMU's name", self.pmu));
         }
         let is_value = |text: &str| text == "?" || number(text).is_some();
-        for term in self.terms.split(',').filter(|_| !self.terms.starts_with(UNUSABLE)) {
-            if !term.split_once('=').is_some_and(|(field, value)| is_word(field) && is_value(value)) {
-                return Err(format!("{term:?} is not of the form field=number"));
-            }
+        let is_term =
+            |term: &str| term.split_once('=').is_some_and(|(field, value)| is_word(field) && is_value(value));
+        if !self.terms.starts_with(UNUSABLE)
+            && let Some(term) = self.terms.split(',').find(|term| !is_term(term))
+        {
+            return Err(format!("{term:?} is not of the form field=number"));
         }
         if !self.scale.is_empty() && !self.scale.parse::<f64>().is_ok_and(f64::is_finite) {
             return Err(format!("the scale {:?} is not a number", self.scale));
@@ -123,7 +125,7 @@ impl EventRow<String> {
     }
 }
 
-/// A number as perf writes it: decimal, or hexadecimal behind `0x`. A leading zero does not mean octal.
+/// Parses a number as perf writes it: decimal, or hexadecimal after `0x`. A leading zero does not mean octal.
 pub(crate) fn number(text: &str) -> Option<u64> {
     let (digits, radix) = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
         Some(digits) => (digits, 16),
@@ -133,7 +135,7 @@ pub(crate) fn number(text: &str) -> Option<u64> {
     if digits.starts_with('+') { None } else { u64::from_str_radix(digits, radix).ok() }
 }
 
-/// A `ScaleUnit` such as `100%` or `6.1e-5MiB`, as its factor and its unit.
+/// Splits a `ScaleUnit` such as `100%` or `6.1e-5MiB` into its factor and its unit.
 pub(crate) fn split_scale(text: &str) -> Option<(&str, &str)> {
     let is_number = |end: &usize| text.get(..*end).is_some_and(|scale| scale.parse::<f64>().is_ok());
     let end = (1..=text.len().min(64)).rev().find(is_number)?;

@@ -1,7 +1,7 @@
 //! Reads folders of JSON files, in the format of perf's `pmu-events/arch` or as Intel and Arm publish them.
 //!
-//! The importer and `--events-dir` both read through this file, which the importer compiles on its own beside the
-//! files that it names below.
+//! The importer and `--events-dir` share this code. The importer compiles this file and those that it imports by
+//! themselves, so they must use nothing else of the crate.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -28,7 +28,7 @@ impl FileError {
     }
 }
 
-/// What some files define.
+/// The events and metrics that some files define.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Definitions {
     pub events: Vec<EventRow<String>>,
@@ -44,7 +44,7 @@ impl Definitions {
         self.has_content |= other.has_content;
     }
 
-    /// Of two with one name and PMU, the first stays.
+    /// Sorts the rows. If several have the same name, PMU and compat, only the first is kept.
     pub(crate) fn sort(&mut self) {
         sorting::sort_by(&mut self.events, |a, b| a.borrowed().order().cmp(&b.borrowed().order()));
         self.events.dedup_by(|a, b| a.borrowed().order() == b.borrowed().order());
@@ -53,13 +53,13 @@ impl Definitions {
     }
 }
 
-/// What files are read against.
+/// The events and metrics that a file may refer to, and the CPU that it is read for.
 #[derive(Default)]
 pub(crate) struct KnownEvents {
     /// The architecture's standard events and metrics, by the name in lower case that `ArchStdEvent` refers to.
     standard_events: HashMap<String, EventRow<String>>,
     standard_metrics: HashMap<String, MetricRow>,
-    /// This CPU's embedded events, for those whose encoding under Linux the vendor does not give.
+    /// This CPU's embedded events. They supply the encodings for Linux that the vendor's files lack.
     pub embedded: HashMap<String, EventRow<String>>,
     /// The id register of the Arm core that the files are read for.
     pub midr: Option<u64>,
@@ -75,7 +75,7 @@ impl KnownEvents {
 
 /// A line of a `mapfile.csv`.
 pub(crate) struct MapLine {
-    /// For the CPU's id.
+    /// A regular expression for the CPU's id.
     pub pattern: String,
     /// A folder in perf's map, and a file in Intel's.
     pub path: String,
@@ -162,7 +162,8 @@ pub(crate) fn read_folder(folder: &Path, known: &KnownEvents) -> Result<Definiti
     Ok(all)
 }
 
-/// Intel's files do not say which CPU they are for, so where two disagree there is no telling which holds.
+/// Makes an event unusable if two of Intel's files disagree on it. The files do not name their CPU, so evc cannot
+/// choose.
 fn mark_conflicts(events: &mut [EventRow<String>]) {
     sorting::sort_by(events, |a, b| a.borrowed().order().cmp(&b.borrowed().order()));
     for rivals in events.chunk_by_mut(|a, b| a.borrowed().order() == b.borrowed().order()) {
@@ -172,7 +173,7 @@ fn mark_conflicts(events: &mut [EventRow<String>]) {
     }
 }
 
-/// What one file defines, and for whom. `role` is what Intel's map says of its core type.
+/// Reads one file, and returns the CPUs that it is for with its definitions. `role` is its core type in Intel's map.
 pub(crate) fn read_file(
     path: &Path,
     role: Option<&str>,
@@ -188,7 +189,7 @@ pub(crate) fn read_file(
     let fault =
         |offset: usize, reason| FileError::new(path, Some(text[..offset].matches('\n').count() + 1), reason);
     let document =
-        document::parse(&text).map_err(|(line, reason)| FileError::new(path, Some(line), reason))?;
+        document::parse(&text).map_err(|error| FileError::new(path, Some(error.line), error.reason))?;
     let core = match document.audience {
         Audience::Intel => document::intel_core_pmu(&stem, role),
         _ => ANY_CORE,
@@ -204,7 +205,7 @@ pub(crate) fn read_file(
     Ok((document.audience, definitions))
 }
 
-/// `None` for an object that is no event, such as a metric or a count of counters.
+/// Converts an event. Returns `None` for any other object, such as a metric or a PMU's number of counters.
 fn event(
     object: &VendorObject,
     topic: &str,
@@ -254,7 +255,7 @@ fn event(
     Ok(Some(row))
 }
 
-/// What an event has besides its name and encoding.
+/// Fills in the columns of `row` besides its name and encoding.
 fn add_details(object: &VendorObject, row: &mut EventRow<String>) -> Result<(), String> {
     if let Some(period) = object.number("sampleaftervalue")? {
         row.period = period.try_into().map_err(|_| "SampleAfterValue is too large")?;
@@ -281,7 +282,7 @@ fn add_details(object: &VendorObject, row: &mut EventRow<String>) -> Result<(), 
     Ok(())
 }
 
-/// Nothing is checked here, so that a bad metric spoils only itself, and only when it is used.
+/// Converts a metric. Nothing is checked here, so that a bad metric fails only when it is used, and affects no other.
 fn metric(object: &VendorObject, known: &KnownEvents) -> Option<MetricRow> {
     let is_metric = object.keys().any(|key| key.starts_with("metric"));
     let mut row = match object.text("archstdevent").map(str::to_ascii_lowercase) {
@@ -311,7 +312,8 @@ fn metric(object: &VendorObject, known: &KnownEvents) -> Option<MetricRow> {
     if let Some(description) = object.description() {
         row.description = description.into();
     }
-    (!row.name.is_empty() && (!row.formula.is_empty() || !row.standard.is_empty())).then_some(row)
+    let is_defined = !row.formula.is_empty() || !row.standard.is_empty();
+    if is_defined && !row.name.is_empty() { Some(row) } else { None }
 }
 
 fn latency(object: &VendorObject, event: &EventRow<String>) -> Option<MetricRow> {

@@ -1,4 +1,4 @@
-//! An event's name and terms, which for an embedded event are spelled out only when someone is to read them.
+//! An event's name and terms. An embedded event's are unpacked to text only on demand.
 
 use super::packed::{PackedEvent, Terms};
 
