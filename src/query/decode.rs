@@ -1,4 +1,4 @@
-//! From a type and config words back to terms and names.
+//! Decodes an attr's type and config words into terms and event names.
 
 use crate::base::attr::abi::kind;
 use crate::base::diagnostic::words::quote;
@@ -51,20 +51,21 @@ impl Decoded {
         &self.names
     }
 
-    /// If there is none: events that have it with more terms, such as `cpu/inst_retired.any_p,cmask=0x2/`.
+    /// If no event has exactly this encoding, the events that have it with extra terms, such as
+    /// `cpu/inst_retired.any_p,cmask=0x2/`.
     pub fn variants(&self) -> &[String] {
         &self.variants
     }
 }
 
-/// Config words as fields, and the bits left over.
+/// Config words split into format fields, and the bits that no field covers.
 pub(crate) struct FieldValues<'a> {
     pub fields: Vec<(&'a str, u64)>,
     pub rest: [u64; 5],
 }
 
 impl<'a> FieldValues<'a> {
-    /// Of fields that share bits, the one that `hint` names is taken, or else the widest.
+    /// Where fields overlap, this takes the one that the term list `hint` names, or else the widest.
     pub(crate) fn new(pmu: &'a Pmu, words: [u64; 5], hint: &str) -> Self {
         let is_hinted = |name: &str| hint.split(',').any(|term| term.split('=').next() == Some(name));
         // A built-in term hides a field of its name.
@@ -94,7 +95,7 @@ impl<'a> FieldValues<'a> {
         rest.chain(self.fields.iter().copied()).map(|(name, value)| format!("{name}={value:#x}")).collect()
     }
 
-    /// As [`terms`](Self::terms), and such that they give the same words whatever `pmu` has by default.
+    /// Like [`terms`](Self::terms), with `config=0` added where `pmu` would otherwise apply a default.
     pub(crate) fn complete_terms(&self, pmu: &Pmu) -> Vec<String> {
         let mut terms = self.terms();
         if terms.is_empty() || pmu.role == Role::Trace && self.rest[0] == 0 {
@@ -104,7 +105,7 @@ impl<'a> FieldValues<'a> {
     }
 }
 
-/// Whether the lexer reads `name` as one word, and no glob.
+/// Whether the lexer reads `name` as one word that is not a glob.
 pub(crate) fn is_word(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-'))
@@ -119,7 +120,7 @@ fn named_events(pmu: &Pmu) -> Vec<Named<'_>> {
 }
 
 fn on_pmu(pmu: &Pmu, words: [u64; 5]) -> Decoded {
-    // These select the event. An event that leaves one at 0 is another event, not a variant.
+    // These fields select the event. An event that differs in one of them is another event, not a variant.
     let mut selecting = [0; 5];
     for bits in ["event", "umask"].into_iter().filter_map(|name| pmu.field(name).ok()?) {
         selecting[bits.word] |= bits.mask;
@@ -156,7 +157,7 @@ fn on_pmu(pmu: &Pmu, words: [u64; 5]) -> Decoded {
     }
 }
 
-/// For the kernel's fixed types, whose configs are numbers and have no fields.
+/// Decodes one of the kernel's fixed types, whose configs are plain numbers without fields.
 fn by_number(pmu: &str, kind: u32, mut words: [u64; 5], names: Vec<String>) -> Decoded {
     let config = std::mem::take(&mut words[0]);
     let terms = FieldValues::words_only(words).terms().join(",");
@@ -174,11 +175,11 @@ fn generic_names(kind: u32, config: u64) -> Vec<String> {
 }
 
 impl Machine {
-    /// What a code means: `r20d1` or a lone number on each core PMU, or a type or a PMU's name and up to five
-    /// config words, as in `4:0x20d1` or `uncore_imc 0x304`.
+    /// Decodes `code`. `r20d1` or a lone number is decoded for each core PMU. Otherwise `code` is a type or a PMU's
+    /// name with up to five config words, as in `4:0x20d1` or `uncore_imc 0x304`.
     ///
     /// # Errors
-    /// If it has none of those forms, or the machine has no such PMU.
+    /// If `code` has none of those forms, or the machine has no such PMU.
     pub fn decode(&self, code: &str) -> Result<Vec<Decoded>> {
         let wrong = || {
             Error::error(Kind::Syntax, format!("{} is not a code to decode", quote(code)))
@@ -198,7 +199,7 @@ impl Machine {
         };
         let mut words = [0; 5];
         for (index, word) in given.iter().enumerate() {
-            // Only the first may be a raw code: a second would be another event, not its `config1`.
+            // Only the first word may be a raw code: a second raw code would be another event, not a `config1`.
             let value = if index == 0 { read(word) } else { number(word) };
             *words.get_mut(index).ok_or_else(wrong)? = value.ok_or_else(wrong)?;
         }
@@ -220,7 +221,7 @@ impl Machine {
         pmus.into_iter().map(|pmu| self.decode_attr(pmu.kind, words)).collect()
     }
 
-    /// What an attr's `type`, and its `config` to `config4`, mean.
+    /// Decodes an attr's `type` and its `config` to `config4`.
     ///
     /// # Errors
     /// If the machine has no PMU of that type.

@@ -15,18 +15,18 @@ use crate::query::decode::{FieldValues, is_word};
 impl EventList {
     /// The list in plain `pmu/term=value,name='...'/` form, regrouped, for a perf that is too old to know the CPU.
     ///
-    /// It compiles back to the same attrs and groups. Scales, units and vendors' default periods have no term, and
-    /// are lost.
+    /// The result compiles back to the same attrs and groups. Scales, units and vendors' default periods have no term,
+    /// and are lost.
     pub fn to_perf(&self) -> String {
         let groups: Vec<Vec<EventId>> =
             self.whole_groups().flat_map(|whole_group| self.groups_to_write(whole_group)).collect();
         self.write_groups(&groups, |event| self.plain(event))
     }
 
-    /// The groups that compile back to `whole_group`: its parts by CPU set, unless they need each other.
+    /// The groups to write for `whole_group`: one for each CPU set, unless they would not compile back separately.
     fn groups_to_write(&self, mut whole_group: Vec<EventId>) -> Vec<Vec<EventId>> {
-        // Under a tracer, members on other CPUs than the leader's still belong to it when sampling. It is written
-        // first, even if `slots` then takes the lead from it.
+        // When sampling, a tracer's group keeps its members even if their CPUs differ from the leader's. The tracer is
+        // written first, even if `slots` then becomes the leader.
         let leader = &self[whole_group[0]];
         let is_led_by_slots = leader.class.is_topdown() && !leader.has(Modifier::NoRegroup);
         let tracer = whole_group.iter().position(|&member| self[member].class == Class::Tracer);
@@ -41,14 +41,15 @@ impl EventList {
         if parts.iter().any(|part| self.needs_group_pmu(part)) { vec![whole_group] } else { parts }
     }
 
-    /// Software events of several PMUs share a group only through a hardware event.
+    /// Whether `part` has only software events, of several PMUs. They stay in one group only if a hardware event gives
+    /// them a group PMU.
     fn needs_group_pmu(&self, part: &[EventId]) -> bool {
         let members = || part.iter().map(|&member| &self[member]);
         members().all(|event| event.pmu.role == Role::Software)
             && members().any(|event| event.class.is_opened() && event.pmu.kind != self[part[0]].pmu.kind)
     }
 
-    /// `groups` as an expression. `write` gives an event without modifiers.
+    /// Writes `groups` as an expression. `write` formats one event without its modifiers.
     pub(crate) fn write_groups(
         &self,
         groups: &[Vec<EventId>],
@@ -76,22 +77,14 @@ impl EventList {
         groups.iter().map(write_group).collect::<Vec<_>>().join(",")
     }
 
-    /// One event on its one PMU, without modifiers.
+    /// Writes one event for its one PMU, in plain terms and without modifiers.
     pub(crate) fn plain(&self, event: Event<'_>) -> String {
         let (head, mut terms) = self.encoding(event);
         let own_cpus = event.resolved().own_cpus.as_ref().map(ToString::to_string).unwrap_or_default();
         terms.extend(own_cpus.split_terminator(',').map(|range| format!("cpu={range}")));
         terms.extend(event.terms().map(|(name, value)| match value {
             None => name.to_owned(),
-            Some(value)
-                if is_word(value)
-                    || name != "metric-id"
-                        && name != "path"
-                        && name != "symbol"
-                        && !value.contains([',', ' ']) =>
-            {
-                format!("{name}={value}")
-            }
+            Some(value) if !needs_quotes(name, value) => format!("{name}={value}"),
             Some(value) => format!("{name}='{value}'"),
         }));
         let name = event.name();
@@ -113,13 +106,14 @@ impl EventList {
         }
         let (kind, mut words) = (resolved.attr.type_(), resolved.attr.config_words());
         if resolved.site().is_some() {
-            // The terms that are kept give the offset.
+            // The kprobe's or uprobe's own terms give the offset.
             words[2] = 0;
         }
         let [config, config1, config2, config3, config4] = words;
         let mut extra = FieldValues::words_only([0, config1, config2, config3, config4]).terms();
         let generic = Generic::from_encoding(kind, config);
-        // A PMU's own entry for a name wins, so only a spelling that it lacks gives the generic encoding.
+        // A PMU's own event overrides the generic one, so only a spelling that the PMU lacks gives the generic
+        // encoding.
         let spelling = generic.and_then(|generic| {
             let spellings = generic.spellings().iter().map(|&name| name.to_owned()).chain([generic.name()]);
             spellings.into_iter().find(|name| matches!(pmu.event(&name.to_ascii_lowercase()), Ok(None)))
@@ -131,7 +125,9 @@ impl EventList {
                 let access: String =
                     abi::bit_names(abi::access::NAMES, resolved.attr.value(Field::BP_TYPE)).collect();
                 let mut extra = FieldValues::words_only([config, 0, 0, config3, config4]).terms();
-                extra.extend((config2 == 0).then(|| "config2=0".into()));
+                if config2 == 0 {
+                    extra.push("config2=0".into());
+                }
                 (format!("mem:{config1:#x}/{config2}:{}", access.to_ascii_lowercase()), extra)
             }
             // perf would open a bare `cycles` on every PMU that has an event of that name.
@@ -164,7 +160,11 @@ impl EventList {
     }
 }
 
-/// `name` in the characters that every perf reads between quotes.
+fn needs_quotes(term: &str, value: &str) -> bool {
+    !is_word(value) && (["metric-id", "path", "symbol"].contains(&term) || value.contains([',', ' ']))
+}
+
+/// Reduces `name` to the characters that every perf accepts between quotes.
 fn fit_for_perf(name: &str) -> String {
     let keep = |c: char| match c {
         '/' => '.',

@@ -1,4 +1,4 @@
-//! JSON text: values that are safe on a terminal, and documents with an item on each line.
+//! Writes JSON that is safe to show on a terminal, with one list item on each line.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
@@ -10,7 +10,7 @@ use crate::base::text::is_unprintable;
 /// The version of every document that `docs/json.md` describes.
 const VERSION: u32 = 1;
 
-/// `value` as JSON, with the control characters escaped that JSON itself lets pass.
+/// `value` as JSON. Control characters are escaped even where JSON does not require it.
 pub(crate) fn text(value: &(impl Serialize + ?Sized)) -> io::Result<String> {
     let text = serde_json::to_string(value)?;
     let mut safe = String::with_capacity(text.len());
@@ -24,7 +24,7 @@ pub(crate) fn text(value: &(impl Serialize + ?Sized)) -> io::Result<String> {
     Ok(safe)
 }
 
-/// A document's one object, written as it is made.
+/// Streams a document's top-level object, key by key.
 pub(crate) struct JsonWriter<'a>(&'a mut dyn Write);
 
 impl<'a> JsonWriter<'a> {

@@ -5,11 +5,11 @@ use std::io::{self, Write};
 
 use crate::base::text::printable;
 
-/// One very long cell is let run over, and does not widen its column.
+/// A longer cell overflows instead of widening its column.
 const WIDEST: usize = 72;
 
-/// Writes rows in aligned columns, less any that are empty throughout. The rows are made twice, so that a million
-/// need not be held at once.
+/// Writes rows in aligned columns, and omits any column that is empty in every row. `rows` is iterated twice, so that a
+/// million rows need not be held at once.
 pub(crate) fn write<'a, const N: usize>(
     out: &mut dyn Write,
     rows: impl Iterator<Item = [Cow<'a, str>; N]> + Clone,
@@ -32,7 +32,7 @@ pub(crate) fn write<'a, const N: usize>(
     Ok(())
 }
 
-/// The same, under a line of titles.
+/// Like [`write()`], under a line of titles.
 pub(crate) fn write_titled<const N: usize>(
     out: &mut dyn Write,
     titles: [&str; N],

@@ -1,4 +1,4 @@
-//! The answers that users get.
+//! The public results of a check: a verdict for each group, with its reason.
 
 use std::fmt;
 use std::ops::Range;
@@ -10,11 +10,11 @@ use crate::compile::id::EventId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// All its members can have counters at once.
+    /// All members of the group can have counters at once.
     Fits,
     /// evc cannot tell.
     Unknown,
-    /// The kernel will refuse it, or open it and never run it.
+    /// The kernel will refuse the group, or open it and never schedule it.
     DoesNotFit,
 }
 
@@ -46,27 +46,28 @@ impl GroupFit {
         EventId::at(self.events.start)
     }
 
-    /// The positions of its events.
+    /// The positions of the group's events in the list.
     pub fn events(&self) -> Range<usize> {
         self.events.clone()
     }
 
-    /// Whether it can count as a group.
+    /// Whether the events can count as a group.
     pub fn verdict(&self) -> Verdict {
         self.verdict
     }
 
-    /// Why. Its spans are those of the members that compete.
+    /// The reason for the verdict. Its spans point at the members that compete.
     pub fn reason(&self) -> &Diagnostic {
         &self.reason
     }
 
-    /// If it fits: roughly what share of the time it will run beside the other groups, from 0 to 1.
+    /// For a group that fits, roughly the share of the time that it will run under multiplexing, from 0 to 1.
     pub fn share(&self) -> Option<f64> {
         self.share
     }
 
-    /// Whether its events may get counts: it is not known not to fit, or it is weak and will break up.
+    /// Whether the group's events may get counts. That is false only if it does not fit and will not break up as a weak
+    /// group.
     pub fn can_run(&self) -> bool {
         self.verdict != Verdict::DoesNotFit || self.breaks_up
     }
@@ -85,17 +86,17 @@ impl Fit {
         &self.groups
     }
 
-    /// The worst of their verdicts.
+    /// The worst of the groups' verdicts.
     pub fn verdict(&self) -> Verdict {
         self.groups.iter().map(GroupFit::verdict).max().unwrap_or(Verdict::Fits)
     }
 
-    /// What concerns several groups, such as multiplexing.
+    /// Notes that concern several groups, such as a warning about multiplexing.
     pub fn notes(&self) -> &[Diagnostic] {
         &self.notes
     }
 
-    /// These answers, but those of a `trial` of the same groups where it has one; and the notes of both.
+    /// Merges in the result of a `trial` open of the same groups. The trial's verdict wins unless it is unknown.
     pub(crate) fn overruled_by(&self, trial: &Fit) -> Fit {
         let pairs = self.groups.iter().zip(&trial.groups);
         let groups =

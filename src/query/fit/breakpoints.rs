@@ -10,7 +10,7 @@ use crate::compile::class::Class;
 use crate::compile::events::{Event, EventList};
 use crate::compile::id::EventId;
 
-/// If `event` is a breakpoint: why it cannot be watched, or can only on some CPUs.
+/// Why the breakpoint `event` cannot be set, or can be set only on some CPUs. Returns `None` for any other event.
 pub(super) fn fault(list: &EventList, event: EventId) -> Option<Finding> {
     if list[event].class != Class::Breakpoint {
         return None;

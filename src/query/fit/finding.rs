@@ -1,7 +1,7 @@
-//! What was found out about some events, and its wording. The other files of `fit` deal in facts alone.
+//! Why events fit or do not, and the messages that say so. The other files of `fit` return causes, not text.
 
 use super::answer::{GroupFit, Verdict};
-use super::rules::{CounterSet, FIXED, GENERAL};
+use super::rules::{CountRange, CounterSet, FIXED, GENERAL};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{all, counted, quote};
 use crate::base::diagnostic::{Diagnostic, Kind};
@@ -11,17 +11,17 @@ use crate::compile::id::EventId;
 pub(super) struct Finding {
     pub verdict: Verdict,
     pub cause: Cause,
-    /// The events that it is about. The first gives the PMU.
+    /// The events concerned. The message names the PMU of the first.
     pub events: Vec<EventId>,
 }
 
 pub(super) enum Cause {
     NeedsNoCounter,
     HasBreakpointSlots,
-    /// It fits, and takes this many of the PMU's counters.
+    /// The group fits, and takes this many of the PMU's counters.
     Uses {
         taken: usize,
-        general: (u32, u32),
+        general: CountRange,
         fixed: Option<u32>,
     },
     SampledByIbs,
@@ -34,7 +34,7 @@ pub(super) enum Cause {
     },
     NoFacts,
     NoBreakpointFacts,
-    /// What is wrong with a breakpoint, to follow its name.
+    /// What is wrong with a breakpoint, as a phrase that follows its name.
     Breakpoint(&'static str),
     PmuIsTaken,
     /// The events compete, perhaps with the NMI watchdog.
@@ -56,11 +56,11 @@ pub(super) enum Scarcity {
         kind: &'static str,
         count: u32,
     },
-    /// Such a PMU has from one to the other number of counters.
-    UnknownCounters(u32, u32),
-    UnknownBreakpointSlots(u32, u32),
+    /// The number of counters is known only to lie in this range.
+    UnknownCounters(CountRange),
+    UnknownBreakpointSlots(CountRange),
     Filters,
-    /// There is an assignment, which the driver's simple search may miss.
+    /// An assignment exists, but the driver's greedy search may miss it.
     Search,
 }
 
@@ -80,13 +80,13 @@ impl Finding {
         for &event in self.events.iter().take(MOST_SPANS) {
             diagnostic = list.point(diagnostic, event);
         }
-        match self.blames_watchdog() {
-            true => diagnostic.with_help("`sudo sysctl kernel.nmi_watchdog=0` frees that counter"),
-            false => diagnostic,
+        if self.blames_watchdog() {
+            diagnostic = diagnostic.with_help("`sudo sysctl kernel.nmi_watchdog=0` frees that counter");
         }
+        diagnostic
     }
 
-    /// Makes this the answer for a `group` that fits by itself.
+    /// Replaces the verdict of a `group` that would fit by itself with this finding.
     pub(super) fn overrule(&self, group: &mut GroupFit, list: &EventList) {
         (group.verdict, group.reason, group.share) = (self.verdict, self.diagnostic(list), None);
     }
@@ -102,7 +102,7 @@ impl Finding {
         match self.cause {
             Cause::NeedsNoCounter => "needs no counter".into(),
             Cause::HasBreakpointSlots => "needs no counter, and has the breakpoint slots".into(),
-            Cause::Uses { taken, general: (least, most), fixed } => {
+            Cause::Uses { taken, general: CountRange { least, most }, fixed } => {
                 let at_least = if least < most { "at least " } else { "" };
                 let fixed = fixed.map(|fixed| format!(" and {fixed} fixed")).unwrap_or_default();
                 format!("needs {} of {at_least}{least} general{fixed}", counted(taken, "counter"))
@@ -148,9 +148,9 @@ impl Finding {
 }
 
 impl Scarcity {
-    /// What follows "these five".
+    /// The rest of a sentence whose subject is the events, such as "these five".
     fn predicate(&self) -> String {
-        let may_lack = |least, most, noun| {
+        let may_lack = |CountRange { least, most }, noun| {
             format!(
                 "may lack room: such a PMU has from {least} to {most} {noun}s, and no table says how many"
             )
@@ -168,8 +168,8 @@ impl Scarcity {
                     counted(count as usize, &format!("{kind} register"))
                 )
             }
-            Scarcity::UnknownCounters(least, most) => may_lack(least, most, "counter"),
-            Scarcity::UnknownBreakpointSlots(least, most) => may_lack(least, most, "breakpoint slot"),
+            Scarcity::UnknownCounters(range) => may_lack(range, "counter"),
+            Scarcity::UnknownBreakpointSlots(range) => may_lack(range, "breakpoint slot"),
             Scarcity::Filters => "set the unit's shared filters differently, and may conflict".into(),
             Scarcity::Search => {
                 "have counters enough, but the kernel places events one by one and may not find them".into()
@@ -178,13 +178,13 @@ impl Scarcity {
     }
 }
 
-/// "these five"
+/// A sentence's subject, such as "these five".
 fn these(count: usize) -> String {
     const NUMBERS: &str = "no one two three four five six seven eight nine ten eleven twelve";
     NUMBERS.split(' ').nth(count).map_or_else(|| format!("these {count}"), |word| format!("these {word}"))
 }
 
-/// "counters 0-3 and fixed counter 1"
+/// A set in words, such as "counters 0-3 and fixed counter 1".
 fn describe(counters: CounterSet, noun: &str) -> String {
     let part = |set: CounterSet, adjective: &str| {
         let numbers: CpuSet = (0..FIXED).filter(|bit| set >> bit & 1 == 1).collect();

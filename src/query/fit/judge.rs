@@ -1,4 +1,4 @@
-//! Whether some events of a list can count as one group, with their PMU to themselves.
+//! Decides whether some events of a list can count as one group, if no other group uses their PMU.
 
 use std::collections::HashMap;
 
@@ -11,13 +11,13 @@ use crate::compile::events::EventList;
 use crate::compile::id::EventId;
 use crate::machine::pmu::{Pmu, Role};
 
-/// It reads the rules of the list's PMUs once, and can then be asked about any choice of the list's events.
+/// A judge reads the rules of the list's PMUs once, and then answers for any subset of the list's events.
 pub(crate) struct Judge<'a> {
     pub(super) list: &'a EventList,
     models: HashMap<&'a str, Option<CounterModel>>,
 }
 
-/// What a group asks of one PMU.
+/// What a group needs from its hardware PMU.
 pub(super) struct GroupDemand<'a> {
     pub pmu: &'a Pmu,
     pub demands: Vec<Demand>,
@@ -25,9 +25,9 @@ pub(super) struct GroupDemand<'a> {
 
 pub(super) struct Judgement<'a> {
     pub finding: Finding,
-    /// If it fits, and needs a hardware PMU.
+    /// Present if the group fits and needs a hardware PMU.
     pub load: Option<GroupDemand<'a>>,
-    /// Whether the kernel sees when it is opened that it is too large. It does not count the watchdog then.
+    /// Whether `perf_event_open` itself refuses the group as too large. That check ignores the NMI watchdog.
     pub is_refused_for_size: bool,
 }
 
@@ -44,7 +44,7 @@ impl<'a> Judge<'a> {
         Judge { list, models }
     }
 
-    /// Whether `members` can count as a group that the first leads, beside the NMI watchdog if there is one.
+    /// Whether `members` can count as a group with the first as leader, beside the NMI watchdog if that is on.
     pub(crate) fn verdict(&self, members: &[EventId]) -> Verdict {
         match self.load(members) {
             Ok(load) => self.obstacle(&[&load], true).map_or(Verdict::Fits, |finding| finding.verdict),
@@ -63,7 +63,7 @@ impl<'a> Judge<'a> {
         self.models.get(pmu.name.as_str())?.as_ref()
     }
 
-    /// [`verdict`](Self::verdict), with its reason.
+    /// Like [`verdict`](Self::verdict), but with the reason.
     pub(super) fn alone(&self, members: &[EventId]) -> Judgement<'a> {
         let settled = |finding, is_refused_for_size| Judgement { finding, load: None, is_refused_for_size };
         let load = match self.load(members) {
@@ -84,14 +84,15 @@ impl<'a> Judge<'a> {
         Judgement { finding, load: Some(load), is_refused_for_size: false }
     }
 
-    /// What stands in the way of `loads` together, which are of one PMU.
+    /// Why `loads`, which are all on one PMU, cannot or may not count at once.
     pub(super) fn obstacle(&self, loads: &[&GroupDemand<'_>], with_watchdog: bool) -> Option<Finding> {
         let model = self.model(loads.first()?.pmu)?;
-        let watchdog = model.watchdog.iter().filter(|_| with_watchdog);
-        model.obstacle(&watchdog.chain(loads.iter().flat_map(|load| &load.demands)).collect::<Vec<_>>())
+        let watchdog = if with_watchdog { model.watchdog.as_slice() } else { &[] };
+        model
+            .obstacle(&watchdog.iter().chain(loads.iter().flat_map(|load| &load.demands)).collect::<Vec<_>>())
     }
 
-    /// What `members` ask of their PMU. The error is an answer that needs no look at counters.
+    /// What `members` need from their PMU. `Err` holds a verdict that was reached without assigning counters.
     fn load(&self, members: &[EventId]) -> Result<GroupDemand<'a>, Finding> {
         let list = self.list;
         if let Some(finding) = members.iter().find_map(|&member| breakpoints::fault(list, member)) {
@@ -129,7 +130,7 @@ impl<'a> Judge<'a> {
         hardware
     }
 
-    /// The rules that hold for every driver.
+    /// Checks the rules that apply to every driver.
     fn check_shape(&self, leader: EventId, hardware: &[EventId]) -> Result<(), Finding> {
         let list = self.list;
         if let Some(&other) =

@@ -3,8 +3,8 @@
 use super::rules::{CounterSet, GENERAL};
 use crate::base::sorting;
 
-/// Whether each of `wants` can have one of its counters. If not: a set of counters that more events are confined to
-/// than it has members.
+/// Checks that each of `wants` can have a counter of its own. The error is a set of counters that is smaller than the
+/// number of events confined to it.
 pub(super) fn assign(wants: &[CounterSet]) -> Result<(), CounterSet> {
     let mut holders = [None; CounterSet::BITS as usize];
     for event in 0..wants.len() {
@@ -16,7 +16,7 @@ pub(super) fn assign(wants: &[CounterSet]) -> Result<(), CounterSet> {
     Ok(())
 }
 
-/// Finds `event` a counter, moving the holders of others if that helps.
+/// Finds a counter for `event`, and moves other events to other counters if that helps.
 fn make_room(
     event: usize,
     wants: &[CounterSet],

@@ -1,12 +1,12 @@
-//! Says before a run whether each group can count, from what the kernel's drivers do with counters.
+//! Predicts whether each group can count, from the rules by which the kernel's drivers assign counters.
 //!
 //! | File | Its question |
 //! |---|---|
 //! | `rules` | What do the files in `pmu-events/counters/` say of this PMU? |
 //! | `model` | Which counters may an event use, and can these events count at once? |
 //! | `judge` | Does this group fit, with its PMU to itself? |
-//! | `sharing`, `breakpoints` | What do the groups do to each other? |
-//! | `finding` | How is that put into words? |
+//! | `sharing`, `breakpoints` | How are the groups multiplexed, and do the breakpoints have slots? |
+//! | `finding` | Which message explains the verdict? |
 //! | `split` | Into which groups that fit can a group be divided? |
 
 pub(crate) mod answer;
@@ -33,15 +33,17 @@ use crate::machine::pmu::{Pmu, Role};
 
 /// The generic events that `pmu`'s driver is known not to have.
 pub(crate) fn lacking(machine: &Machine, pmu: &Pmu) -> Vec<Generic> {
-    match (pmu.role == Role::Core).then(|| CounterModel::new(machine, pmu)).flatten() {
-        Some(model) => Generic::all().filter(|&generic| model.encoding(pmu, generic).is_none()).collect(),
-        None => Vec::new(),
+    if pmu.role == Role::Core
+        && let Some(model) = CounterModel::new(machine, pmu)
+    {
+        return Generic::all().filter(|&generic| model.encoding(pmu, generic).is_none()).collect();
     }
+    Vec::new()
 }
 
 impl EventList {
-    /// Whether each group can count, by the rules of the kernel's drivers. It opens nothing, works for any
-    /// [`Machine`], and never guesses that a group fits. Precise events are judged as if sampled.
+    /// Whether each group can count, by the rules of the kernel's drivers. This opens nothing, works for any
+    /// [`Machine`], and never guesses that a group fits. Precise events are judged as if they were sampled.
     pub fn check(&self) -> Fit {
         let judge = Judge::new(self);
         let (mut groups, mut loads) = (Vec::new(), Vec::new());
@@ -56,7 +58,7 @@ impl EventList {
                     .with_severity(Severity::Warning)
                     .with_help("the group is weak, so it will break up");
             }
-            let share = (verdict == Verdict::Fits).then_some(1.0);
+            let share = if verdict == Verdict::Fits { Some(1.0) } else { None };
             groups.push(GroupFit { events, verdict, reason, share, breaks_up });
             loads.push(judgement.load);
         }

@@ -3,7 +3,7 @@
 use super::answer::Verdict;
 use super::finding::{Cause, Finding, Scarcity};
 use super::matching;
-use super::rules::{self, CounterSet, DriverRules, GENERAL, first};
+use super::rules::{self, CountRange, CounterSet, DriverRules, GENERAL, first};
 use crate::base::attr::Field;
 use crate::base::attr::abi::kind;
 use crate::base::generic::Generic;
@@ -15,18 +15,19 @@ use crate::machine::Machine;
 use crate::machine::pmu::{Pmu, Role};
 use crate::machine::tables::table_arch;
 
-/// A topdown metric is read from `slots`, but is scheduled as if it had a counter of its own. These stand for those.
+/// Pseudo-counters for the topdown metrics. A metric is read from `slots`, but is scheduled as if it had its own
+/// counter.
 const METRICS: CounterSet = 0xff << FIRST_METRIC;
 const FIRST_METRIC: u8 = 56;
 
-/// What one event asks for.
+/// The counters and shared registers that one event needs.
 #[derive(Clone, Default)]
 pub(super) struct Demand {
     /// `None` for the NMI watchdog.
     event: Option<EventId>,
-    /// `None` if it needs no counter.
+    /// The counters that the event can use, or `None` if it needs none.
     counters: Option<CounterSet>,
-    /// On general counters it takes two, side by side.
+    /// The event takes two adjacent general counters.
     is_pair: bool,
     extra: Option<ExtraRegister>,
     filter: u64,
@@ -35,7 +36,7 @@ pub(super) struct Demand {
 /// A value that must go into a register which all counters share.
 #[derive(Clone, Copy)]
 struct ExtraRegister {
-    /// The names of those that will do, with commas between.
+    /// The names of the registers that can hold the value, separated by commas.
     choices: &'static str,
     value: u64,
 }
@@ -59,8 +60,8 @@ impl Demand {
 
 pub(super) struct CounterModel {
     rules: DriverRules,
-    /// The fewest and the most general counters that it may have.
-    general: (u32, u32),
+    /// The number of general counters, given the machine's SMT setting.
+    general: CountRange,
     is_x86: bool,
     is_for_breakpoints: bool,
     pub watchdog: Option<Demand>,
@@ -69,12 +70,14 @@ pub(super) struct CounterModel {
 impl CounterModel {
     pub(super) fn new(machine: &Machine, pmu: &Pmu) -> Option<CounterModel> {
         let rules = rules::for_pmu(pmu, table_arch(machine.arch()))?;
-        let (least, most) = rules.general?;
-        let general = match rules.general_without_smt.map(|more| (more, machine.platform().is_smt_on())) {
-            Some((more, Some(false))) => (more, more),
-            Some((more, None)) => (least, more),
-            _ => (least, most),
-        };
+        let mut general = rules.general?;
+        if let Some(without_smt) = rules.general_without_smt {
+            match machine.platform().is_smt_on() {
+                Some(true) => {}
+                Some(false) => general = CountRange { least: without_smt, most: without_smt },
+                None => general.most = without_smt,
+            }
+        }
         let has_watchdog = pmu.role == Role::Core && machine.platform().has_watchdog();
         let for_cycles = rules.cycles().map(|config| first(&rules.count, config).copied().unwrap_or(GENERAL));
         Some(CounterModel {
@@ -104,7 +107,7 @@ impl CounterModel {
         Ok([own, if own1 == 0 { config1 } else { own1 }])
     }
 
-    /// What `event` asks for, or why the kernel refuses it whatever its company.
+    /// What `event` needs, or why the kernel refuses it in any group.
     pub(super) fn demand(&self, event: &Resolved, id: EventId) -> Result<Demand, Cause> {
         let rules = &self.rules;
         let [config, config1] = self.hardware_encoding(event)?;
@@ -138,16 +141,16 @@ impl CounterModel {
             && self.is_x86
             && !is_sampled_by_ibs(event)
             && event.pmu.capability("max_precise").is_some_and(|most| precision > most);
-        if allowed & self.available(self.general.1) == 0 || is_too_precise {
+        if allowed & self.available(self.general.most) == 0 || is_too_precise {
             return Err(Cause::NoCounter { for_precision: precision > 0 && counting != 0 });
         }
         Ok(allowed)
     }
 
-    /// What an events directory allows `event`. Vendors list the counters that a core has with SMT on, so a list of
-    /// all those allows any.
+    /// The counters that an events directory allows `event`. Vendors list only the counters that a core has with SMT
+    /// on, so a list of all of those allows any counter.
     fn listed_counters(&self, event: &Resolved) -> CounterSet {
-        let with_smt = self.rules.general.map_or(GENERAL, |(_, most)| (1 << most) - 1);
+        let with_smt = self.rules.general.map_or(GENERAL, |general| (1 << general.most) - 1);
         match event.counters.bits() {
             Some(listed) if listed & with_smt != with_smt => listed | !GENERAL,
             _ => CounterSet::MAX,
@@ -158,8 +161,8 @@ impl CounterModel {
         ((1 << general) - 1) | self.rules.fixed.unwrap_or(0) | METRICS
     }
 
-    /// What each demand may use if there are `general` counters. A pair appears twice: as pairs are placed before
-    /// single events, it is enough that there are two counters for each.
+    /// The counters that each demand can use on a PMU with `general` general counters. A pair appears twice: drivers
+    /// place pairs before single events, so any two counters for each pair are enough.
     fn wants<'d>(&self, demands: &[&'d Demand], general: u32) -> Vec<Want<'d>> {
         let (mut wants, mut fixed_taken) = (Vec::with_capacity(demands.len()), 0);
         for &demand in demands {
@@ -179,7 +182,7 @@ impl CounterModel {
         wants
     }
 
-    /// Why the events do not, or may not, count at once. `None` if they are sure to.
+    /// Why the events cannot, or may not, count at once. Returns `None` if they certainly can.
     pub(super) fn obstacle(&self, demands: &[&Demand]) -> Option<Finding> {
         self.counter_shortage(demands)
             .or_else(|| register_shortage(demands))
@@ -189,7 +192,7 @@ impl CounterModel {
     }
 
     fn counter_shortage(&self, demands: &[&Demand]) -> Option<Finding> {
-        let (set, rivals) = shortage(&self.wants(demands, self.general.1))?;
+        let (set, rivals) = shortage(&self.wants(demands, self.general.most))?;
         let scarcity = match set & METRICS {
             0 if self.is_for_breakpoints => Scarcity::BreakpointSlots(set),
             0 => Scarcity::Counters { set, has_pairs: rivals.iter().any(|demand| demand.is_pair) },
@@ -198,26 +201,29 @@ impl CounterModel {
         Some(rivalry(Verdict::DoesNotFit, scarcity, &rivals))
     }
 
-    /// A shortage if the PMU is of the smallest kind.
+    /// A shortage that occurs only if the PMU has the fewest counters that its kind can have.
     fn possible_shortage(&self, demands: &[&Demand]) -> Option<Finding> {
-        let (least, most) = Some(self.general).filter(|(least, most)| least < most)?;
-        let (_, rivals) = shortage(&self.wants(demands, least))?;
-        let scarcity = match self.is_for_breakpoints {
-            true => Scarcity::UnknownBreakpointSlots(least, most),
-            false => Scarcity::UnknownCounters(least, most),
+        if self.general.least >= self.general.most {
+            return None;
+        }
+        let (_, rivals) = shortage(&self.wants(demands, self.general.least))?;
+        let scarcity = if self.is_for_breakpoints {
+            Scarcity::UnknownBreakpointSlots(self.general)
+        } else {
+            Scarcity::UnknownCounters(self.general)
         };
         Some(rivalry(Verdict::Unknown, scarcity, &rivals))
     }
 
     fn failing_search(&self, demands: &[&Demand]) -> Option<Finding> {
         let fails =
-            self.is_x86 && !matching::first_fit_succeeds(&choices(&self.wants(demands, self.general.0)));
+            self.is_x86 && !matching::first_fit_succeeds(&choices(&self.wants(demands, self.general.least)));
         fails.then(|| rivalry(Verdict::Unknown, Scarcity::Search, demands))
     }
 
-    /// What `demands` take.
+    /// How many counters `demands` take.
     pub(super) fn usage(&self, demands: &[&Demand]) -> Cause {
-        let wants = self.wants(demands, self.general.1);
+        let wants = self.wants(demands, self.general.most);
         match wants.iter().filter(|want| want.choices & METRICS == 0).count() {
             0 => Cause::NeedsNoCounter,
             taken => {
@@ -235,7 +241,7 @@ fn choices(wants: &[Want<'_>]) -> Vec<CounterSet> {
     wants.iter().map(|want| want.choices).collect()
 }
 
-/// A set that is too small, and the demands that are confined to it.
+/// Finds a set of counters that is too small for the demands confined to it, and returns both.
 fn shortage<'d>(wants: &[Want<'d>]) -> Option<(CounterSet, Vec<&'d Demand>)> {
     let scarce = matching::assign(&choices(wants)).err()?;
     Some((scarce, confined(wants, scarce)))
@@ -245,7 +251,7 @@ fn confined<'d>(wants: &[Want<'d>], set: CounterSet) -> Vec<&'d Demand> {
     wants.iter().filter(|want| want.choices & !set == 0).map(|want| want.demand).collect()
 }
 
-/// On a PMU that evc has no facts about, an events directory's lists can still show that there is no room.
+/// On a PMU that evc has no rules for, the counter lists of an events directory can still show that a group cannot fit.
 pub(super) fn listed_shortage<'a>(events: impl Iterator<Item = (EventId, &'a Resolved)>) -> Option<Finding> {
     let demands: Vec<Demand> = events
         .map(|(id, event)| Demand { event: Some(id), counters: event.counters.bits(), ..Demand::default() })
@@ -257,7 +263,7 @@ pub(super) fn listed_shortage<'a>(events: impl Iterator<Item = (EventId, &'a Res
 }
 
 fn register_shortage(demands: &[&Demand]) -> Option<Finding> {
-    // Each register gets a bit, by its place here.
+    // Each register's bit is its position in `names`.
     let mut names: Vec<&'static str> = Vec::new();
     let (mut wants, mut distinct) = (Vec::new(), Vec::new());
     for &demand in demands {

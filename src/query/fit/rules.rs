@@ -1,4 +1,5 @@
-//! What `pmu-events/counters/` says of each PMU's counters. The README there describes the files.
+//! Reads the rules in `pmu-events/counters/`, by which each driver assigns counters. `pmu-events/README.md` describes
+//! the files.
 
 use std::ops::RangeInclusive;
 
@@ -20,6 +21,13 @@ pub(super) type CounterSet = u64;
 pub(super) const FIXED: u32 = 32;
 pub(super) const GENERAL: CounterSet = (1 << FIXED) - 1;
 
+/// The fewest and the most counters that a kind of PMU can have. They differ where the chip maker may choose.
+#[derive(Clone, Copy)]
+pub(super) struct CountRange {
+    pub least: u32,
+    pub most: u32,
+}
+
 /// The configs whose bits under `mask` are in `values`.
 #[derive(Clone)]
 pub(super) struct Selector {
@@ -27,7 +35,7 @@ pub(super) struct Selector {
     values: RangeInclusive<u64>,
 }
 
-/// Rules, of which the first that selects a config holds.
+/// A list of rules. The first one that selects a config applies.
 pub(super) type Rules<T> = Vec<(Selector, T)>;
 
 pub(super) fn first<T>(rules: &Rules<T>, config: u64) -> Option<&T> {
@@ -37,10 +45,11 @@ pub(super) fn first<T>(rules: &Rules<T>, config: u64) -> Option<&T> {
         .map(|(_, outcome)| outcome)
 }
 
+/// One `[section]` of a file.
 #[derive(Clone, Default)]
 pub(super) struct DriverRules {
-    /// The fewest and the most general counters that such a PMU has.
-    pub general: Option<(u32, u32)>,
+    /// The number of general counters.
+    pub general: Option<CountRange>,
     pub general_without_smt: Option<u32>,
     pub fixed: Option<CounterSet>,
     /// `config` and `config1`, or `None` for an event that the driver lacks.
@@ -51,11 +60,11 @@ pub(super) struct DriverRules {
     pub precise_otherwise: Option<Option<CounterSet>>,
     pub most_precise: Rules<CounterSet>,
     pub free: Rules<()>,
-    /// The names of the registers, with commas between.
+    /// The names of the shared registers that an event can use, separated by commas.
     pub extra: Rules<&'static str>,
     pub pair: Rules<()>,
     pub is_filtered: bool,
-    /// Its counters are 32 bits wide, so an event with the `long` field takes two.
+    /// The counters are 32 bits wide, so an event with the `long` field takes two.
     pub chains_long_events: bool,
 }
 
@@ -84,7 +93,8 @@ impl DriverRules {
         match *words {
             ["general", range] => {
                 let (least, most) = range.split_once("..").unwrap_or((range, range));
-                self.general = Some((least.parse().ok()?, most.parse().ok().filter(|&most| most <= FIXED)?));
+                let most = most.parse().ok().filter(|&most| most <= FIXED)?;
+                self.general = Some(CountRange { least: least.parse().ok()?, most });
             }
             ["general-without-smt", count] => self.general_without_smt = Some(count.parse().ok()?),
             ["fixed", list] => self.fixed = Some(counters(list)? << FIXED),
@@ -114,7 +124,7 @@ impl DriverRules {
         Some(())
     }
 
-    /// Takes from `parent` what this section does not say, and puts its rules behind this one's.
+    /// Fills in from `parent` what this section leaves out, and appends the parent's rules to this section's.
     fn inherit(&mut self, parent: DriverRules) {
         self.general = self.general.or(parent.general);
         self.general_without_smt = self.general_without_smt.or(parent.general_without_smt);
@@ -141,7 +151,7 @@ impl DriverRules {
     }
 }
 
-/// The words of each line of a section, its name first.
+/// The words of each line of a section. The first line is the section's name.
 fn lines(section: &'static str) -> impl Iterator<Item = Vec<&'static str>> {
     let words = |line: &'static str| {
         line.split('#').next().unwrap_or("").split_ascii_whitespace().collect::<Vec<_>>()
@@ -149,12 +159,12 @@ fn lines(section: &'static str) -> impl Iterator<Item = Vec<&'static str>> {
     section.lines().map(words).filter(|words| !words.is_empty())
 }
 
-/// The text of each section of `file`, from behind its opening bracket. No comment has one.
+/// The text of each section of `file`, after its opening bracket. A test checks that no comment has a bracket.
 fn sections(file: &'static str) -> impl Iterator<Item = &'static str> {
     file.split('[').skip(1)
 }
 
-/// One section of `file`, with all that it inherits. A test sees to it that every one can be read.
+/// Parses one section of `file`, with all that it inherits. A test checks that every section parses.
 fn parse(file: &'static str, text: &'static str) -> Option<DriverRules> {
     let (mut section, mut parent) = (DriverRules::default(), DriverRules::default());
     for words in lines(text).skip(1) {
@@ -174,7 +184,7 @@ fn parse(file: &'static str, text: &'static str) -> Option<DriverRules> {
     Some(section)
 }
 
-/// What is known of `pmu`'s counters. `arch` is as the tables name it.
+/// The rules of `pmu`'s driver, if evc has them. `arch` is a folder of `pmu-events/`.
 pub(super) fn for_pmu(pmu: &Pmu, arch: &str) -> Option<DriverRules> {
     let any_table = format!("{arch}/*");
     let names = [Some(pmu.family()), Some(&pmu.name), (pmu.role == Role::Core).then_some(ANY_CORE)];

@@ -1,4 +1,4 @@
-//! How groups that each fit get on together: pinned ones first, and the rest in ticks.
+//! Predicts how groups share a PMU: pinned groups get their counters first, and the rest are multiplexed.
 
 use std::collections::HashMap;
 
@@ -16,14 +16,15 @@ const MOST_AT_ONCE: usize = 64;
 
 /// A group that fits alone, and needs counters.
 struct Rival<'a> {
-    /// Its position among the groups.
+    /// The group's position in the list.
     number: usize,
     load: &'a GroupDemand<'a>,
     is_pinned: bool,
     is_exclusive: bool,
 }
 
-/// `loads` has one entry for each of `groups`: what it asks for, if it fits alone.
+/// Sets each group's share of the time. `loads` has an entry for each of `groups`, which is `None` unless the group
+/// fits alone.
 pub(super) fn share(
     judge: &Judge<'_>,
     groups: &mut [GroupFit],
@@ -49,7 +50,7 @@ pub(super) fn share(
     }
 }
 
-/// The groups that meet on the same PMU and CPUs.
+/// Collects the groups that compete for the same PMU on the same CPUs.
 fn rivals_by_pmu<'a>(
     judge: &Judge<'_>,
     groups: &[GroupFit],
@@ -72,8 +73,8 @@ fn rivals_by_pmu<'a>(
     all
 }
 
-/// Gives the pinned groups their counters in order, and rules out the groups that they leave no room. The result is
-/// the pinned groups that run, and the others that can.
+/// Gives the pinned groups their counters in order, and rules out any group that then has no room. Returns the pinned
+/// groups that run, and the unpinned groups that can.
 fn admit<'a>(
     judge: &Judge<'_>,
     groups: &mut [GroupFit],
@@ -100,8 +101,8 @@ fn admit<'a>(
     (pinned, flexible)
 }
 
-/// The share of the time that each of `flexible` runs. At each tick the kernel starts one group further on, and adds
-/// groups until one finds no room.
+/// The share of the time that each of `flexible` runs. At each tick the kernel rotates the list by one group, and
+/// schedules groups until one finds no room.
 fn multiplexed_shares(judge: &Judge<'_>, pinned: &[&GroupDemand<'_>], flexible: &[Rival<'_>]) -> Vec<f64> {
     let mut ticks = vec![0u32; flexible.len()];
     for start in 0..flexible.len() {

@@ -1,4 +1,4 @@
-//! Divides groups that do not fit into few that do.
+//! Splits each group that does not fit into as few groups that fit as it can find.
 
 use super::answer::{Fit, Verdict};
 use super::judge::Judge;
@@ -10,7 +10,7 @@ use crate::compile::id::EventId;
 use crate::compile::ir::{Form, compact};
 use crate::machine::pmu::Role;
 
-/// Groups that are tried for each event. Earlier ones are nearly always full.
+/// How many of the newest groups are tried for each event. Older ones are nearly always full.
 const OPEN_GROUPS: usize = 32;
 
 /// A list's events in new groups.
@@ -20,7 +20,7 @@ pub(crate) struct Division<'a> {
 }
 
 impl<'a> Division<'a> {
-    /// Divides each group of which `fits` is not true. One stays whole if it is not true of some member alone.
+    /// Divides each group that `fits` rejects. A group stays whole if `fits` also rejects one of its members alone.
     pub(crate) fn new(judge: &Judge<'a>, mut fits: impl FnMut(&[EventId]) -> bool) -> Self {
         let groups = judge.list.group_members().flat_map(|members| divide(judge, members, &mut fits));
         Division { list: judge.list, groups: groups.collect() }
@@ -31,7 +31,7 @@ impl<'a> Division<'a> {
         self.list.regrouped(&self.groups)
     }
 
-    /// The new groups as an expression, unless `fit`, the answer for them, shows that one cannot count.
+    /// The new groups as an expression. Fails if `fit`, the check of the new groups, shows that one cannot count.
     pub(crate) fn to_expression(&self, fit: &Fit) -> Result<String> {
         match fit.groups.iter().find(|group| group.verdict == Verdict::DoesNotFit) {
             Some(group) => {
@@ -59,7 +59,7 @@ fn divide(
     if rest.is_empty() || fits(&members) || !rest.iter().all(|&member| fits(&[member])) {
         return vec![members];
     }
-    // Those with the fewest choices go first, and the others fill the gaps.
+    // The events with the fewest choices go first, and the others fill the gaps.
     rest.sort_by_cached_key(|&member| judge.freedom(member));
     let mut groups = vec![first];
     for member in rest {
@@ -74,18 +74,18 @@ fn divide(
 }
 
 impl EventList {
-    /// An expression for the same events, in which each group that is not sure to fit is divided into few that
-    /// are. Topdown metrics stay under their `slots`. A group on a PMU that evc has no facts about stays whole.
+    /// An expression for the same events, in which each group that may not fit is divided into a few that do. Topdown
+    /// metrics stay under their `slots`. A group stays whole if evc has no rules for its PMU.
     ///
     /// # Errors
-    /// Why no division helps, as when one event has no counter at all, or pinned events leave no room.
+    /// If no division helps, as when one event has no counter at all, or pinned events leave no room.
     pub fn split(&self) -> Result<String> {
         let judge = Judge::new(self);
         let division = Division::new(&judge, |members| judge.verdict(members) == Verdict::Fits);
         division.to_expression(&division.to_list()?.check())
     }
 
-    /// Some of the events, in these groups.
+    /// A new list that has only the events of `groups`, grouped that way.
     pub(crate) fn regrouped(&self, groups: &[Vec<EventId>]) -> Result<EventList> {
         let mut builder = Builder::new(&self.machine);
         for members in groups {

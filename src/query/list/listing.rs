@@ -1,4 +1,4 @@
-//! The answer: events and PMUs, as a list shows them.
+//! The events and PMUs that [`Machine::list`](crate::Machine::list) returns.
 
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Diagnostic;
@@ -6,7 +6,7 @@ use crate::base::sorting;
 use crate::machine::tables::by_unit::Spelled;
 use crate::machine::tables::row::EventRow;
 
-/// Who gives an event its name.
+/// Where an event's name is defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Source {
@@ -16,7 +16,7 @@ pub enum Source {
     Cache,
     /// The kernel, for an event that it counts itself.
     Software,
-    /// evc, for a figure such as `duration_time`.
+    /// evc, for a tool event such as `duration_time`.
     Tool,
     /// A PMU's driver, in sysfs.
     Sysfs,
@@ -27,7 +27,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// Its name in lower case.
+    /// The source's name in lower case.
     pub fn as_str(self) -> &'static str {
         ["hardware", "cache", "software", "tool", "sysfs", "vendor", "tracepoint"][self as usize]
     }
@@ -39,12 +39,12 @@ pub struct Listed<'a> {
     pub(super) source: Source,
     pub(super) pmu: &'a str,
     pub(super) units: u32,
-    /// A machine has thousands of vendor events, whose facts stay where they are.
+    /// A vendor event is borrowed from its table, because a machine has thousands.
     pub(super) vendor_event: Option<Spelled<'a>>,
     pub(super) own: Option<Box<OwnedDetails>>,
 }
 
-/// What no vendor's table says of an event.
+/// The details of an event that is not a vendor's, or that has a scale or a unit.
 #[derive(Clone, Debug)]
 pub(super) struct OwnedDetails {
     pub(super) name: String,
@@ -65,17 +65,17 @@ impl Listed<'_> {
         self.vendor_event.map(|event| event.entry().details()).unwrap_or_default()
     }
 
-    /// Its name.
+    /// The event's name.
     pub fn name(&self) -> &str {
         self.own.as_ref().map_or_else(|| self.vendor_event.map_or("", Spelled::name), |own| &own.name)
     }
 
-    /// Its other spellings. Those of cache events are too many to give.
+    /// The event's other spellings. A cache event has too many, so none are given.
     pub fn aliases(&self) -> &[&'static str] {
         self.own.as_ref().map_or(&[], |own| own.aliases)
     }
 
-    /// An expression for it on [`pmu`](Self::pmu) and no other.
+    /// An expression for the event on [`pmu`](Self::pmu) only.
     pub fn expression(&self) -> String {
         match self.source {
             Source::Software | Source::Tool | Source::Tracepoint => self.name().to_owned(),
@@ -83,57 +83,58 @@ impl Listed<'_> {
         }
     }
 
-    /// Who names it.
+    /// Where the event's name is defined.
     pub fn source(&self) -> Source {
         self.source
     }
 
-    /// Its PMU, without the units' numbers if there are several.
+    /// The event's PMU, without the unit number if several units have the event.
     pub fn pmu(&self) -> &str {
         self.pmu
     }
 
-    /// How many units of the PMU have it.
+    /// How many units of the PMU have the event.
     pub fn unit_count(&self) -> usize {
         self.units as usize
     }
 
-    /// Its encoding: terms such as `event=0xd1,umask=0x20`, or `type:config` for a generic event or a tracepoint.
+    /// The event's encoding: terms such as `event=0xd1,umask=0x20`, or `type:config` for a generic event or a
+    /// tracepoint.
     pub fn encoding(&self) -> &str {
         self.own.as_ref().map_or_else(|| self.vendor_event.map_or("", Spelled::terms), |own| &own.terms)
     }
 
-    /// What to multiply its count by to get [`unit`](Self::unit)s.
+    /// The factor that converts the event's count to its [`unit`](Self::unit).
     pub fn scale(&self) -> f64 {
         self.own.as_ref().map_or(1.0, |own| own.scale)
     }
 
-    /// The unit of its scaled count, or nothing.
+    /// The unit of the scaled count, or an empty string.
     pub fn unit(&self) -> &str {
         self.own.as_ref().map_or("", |own| &own.unit)
     }
 
-    /// The vendor's topic, such as `cache`, or nothing.
+    /// The vendor's topic, such as `cache`, or an empty string.
     pub fn topic(&self) -> &str {
         self.row().topic
     }
 
-    /// The vendor's description if an events directory supplies it, or nothing.
+    /// The vendor's description if an events directory supplies it, or an empty string.
     pub fn description(&self) -> &str {
         self.row().description
     }
 
-    /// The counters that the vendor allows it, such as `0,1,2,3`, or nothing.
+    /// The counters that the vendor allows the event, such as `0,1,2,3`, or an empty string.
     pub fn counters(&self) -> &str {
         self.row().counters
     }
 
     /// The vendor's sampling period.
     pub fn period(&self) -> Option<u64> {
-        (self.row().period != 0).then_some(self.row().period.into())
+        Some(self.row().period.into()).filter(|&period| period != 0)
     }
 
-    /// Whether the vendor advises against it.
+    /// Whether the vendor has deprecated the event.
     pub fn is_deprecated(&self) -> bool {
         self.row().deprecated
     }
@@ -149,22 +150,22 @@ pub struct ListedPmu<'a> {
 }
 
 impl ListedPmu<'_> {
-    /// Its name, without the units' numbers if there are several.
+    /// The PMU's name, without the unit number if there are several units.
     pub fn name(&self) -> &str {
         self.name
     }
 
-    /// The names of its units.
+    /// The names of the PMU's units.
     pub fn units(&self) -> &[&str] {
         &self.units
     }
 
-    /// The online CPUs that it counts on.
+    /// The online CPUs that the PMU counts on.
     pub fn cpus(&self) -> &CpuSet {
         &self.cpus
     }
 
-    /// Its format fields and their bits, such as `umask` and `config:8-15`.
+    /// The PMU's format fields and their bits, such as `umask` and `config:8-15`.
     pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
         self.fields.iter().map(|(name, bits)| (*name, bits.as_str()))
     }
@@ -192,7 +193,7 @@ impl<'a> Listing<'a> {
         whole
     }
 
-    /// The events, by source and PMU.
+    /// The events, sorted by source and PMU.
     pub fn events(&self) -> &[Listed<'a>] {
         &self.events
     }
@@ -202,7 +203,7 @@ impl<'a> Listing<'a> {
         &self.pmus
     }
 
-    /// What could not be read, and is missing from the list.
+    /// Warnings about what could not be read, and is therefore missing from the list.
     pub fn notes(&self) -> &[Diagnostic] {
         &self.notes
     }

@@ -1,4 +1,4 @@
-//! What a machine can count.
+//! Lists a machine's named events and PMUs.
 
 pub(crate) mod listing;
 mod wanted;
@@ -43,13 +43,13 @@ enum Job<'a, 's> {
 }
 
 impl Machine {
-    /// The events that this machine has by name, and its PMUs.
+    /// Lists this machine's named events and its PMUs.
     ///
     /// `pattern` is a glob or a part of a name, in any letter case; or a PMU, a topic or a [`Source`]. An empty one
     /// matches everything. A large sysfs or tracefs is read on a few threads.
     ///
     /// # Errors
-    /// If the PMUs cannot be listed. What else cannot be read is in [`Listing::notes`].
+    /// If the PMUs cannot be listed. Anything else that cannot be read is reported in [`Listing::notes`].
     pub fn list(&self, pattern: &str) -> Result<Listing<'_>> {
         let (wanted, devices) = (&Wanted::new(pattern)?, self.devices()?);
         let families = devices.chunk_by(|a, b| family(&a.name) == family(&b.name));
@@ -81,14 +81,14 @@ impl Machine {
     }
 }
 
-/// One unit of a PMU. Of [twins](are_twins), `pmu` is the first.
+/// One unit of a PMU. All [twins](are_twins) share the `pmu` of the first, so that only its files are read.
 #[derive(Clone, Copy)]
 struct Unit<'a> {
     name: &'a str,
     pmu: &'a Pmu,
 }
 
-/// What a list calls some units of one PMU.
+/// The name to show for some units of one PMU: the unit's own if there is one, or else their family.
 fn name_of<'a>(units: &[Unit<'a>]) -> &'a str {
     if let [only] = units { only.name } else { units[0].pmu.family() }
 }
@@ -197,7 +197,7 @@ impl<'a> Lister<'a, '_> {
             let (name, aliases) = (generic.name(), generic.spellings().get(1..).unwrap_or_default());
             let is_wanted = self.wanted.has_event(source, &pmu.name, &name, "")
                 || aliases.iter().any(|alias| self.wanted.has_name(alias));
-            // The PMU's own entry wins, and is listed in its place.
+            // If the PMU has its own event of this name, that event is listed instead.
             if is_wanted && matches!(pmu.event(&name.to_ascii_lowercase()), Ok(None)) {
                 let encoding = format!("{}:{:#x}", generic.kind, generic.config | extension);
                 let (scale, unit) = if generic.is_clock() { (1e-6, "msec") } else { (1.0, "") };
@@ -221,7 +221,7 @@ impl<'a> Lister<'a, '_> {
                 lists_used += 1;
             }
         }
-        // An event that another overrides comes behind it.
+        // Of two events with one name, the overridden one comes second, and is dropped.
         if lists_used > 1 {
             let mut own = self.listing.events.split_off(events_before);
             sorting::sort_by(&mut own, |a, b| (a.pmu, a.name()).cmp(&(b.pmu, b.name())));
@@ -230,7 +230,7 @@ impl<'a> Lister<'a, '_> {
         }
     }
 
-    /// `owners` are those units of the PMU `shown` that `list` is for.
+    /// Adds the events of `list`. `owners` are the units of the PMU `shown` that have them.
     fn add_entries(&mut self, list: &'a UnitEvents, shown: &str, owners: &[Unit<'a>]) {
         let (pmu, owners_name) = (owners[0].pmu, name_of(owners));
         for event in list.iter() {
@@ -309,7 +309,7 @@ impl<'a> Lister<'a, '_> {
     }
 }
 
-/// `named`, if `pmu` can encode it.
+/// Returns `named`, or the reason why `pmu` cannot encode it.
 fn usable<'a>(pmu: &Pmu, named: Named<'a>) -> Result<Named<'a>> {
     define(pmu, &named).map(|_| named)
 }

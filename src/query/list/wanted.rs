@@ -1,4 +1,4 @@
-//! Which events and PMUs a pattern asks for.
+//! Decides which events and PMUs match a pattern of `evc list`.
 
 use super::listing::Source;
 use crate::base::diagnostic::{Error, Kind, Result};
@@ -16,7 +16,7 @@ impl Wanted {
             let message = format!("the pattern is longer than the limit of {} bytes", limits::NAME_BYTES);
             return Err(Error::error(Kind::Limit, message));
         }
-        // A pattern is as in an expression, where braces are no part of a glob.
+        // Braces are literal in an expression's globs, so they are here too.
         Ok(Wanted { pattern: pattern.trim().to_ascii_lowercase().replace('{', "\\{") })
     }
 
@@ -30,8 +30,8 @@ impl Wanted {
     }
 
     pub(super) fn has_pmu(&self, pmu: &str) -> bool {
-        let is_it = |name: &str| name.eq_ignore_ascii_case(self.pattern.trim_end_matches('/'));
-        is_it(pmu) || is_it(pmu.trim_start_matches("uncore_")) || family(&self.pattern) == pmu
+        let is_pattern = |name: &str| name.eq_ignore_ascii_case(self.pattern.trim_end_matches('/'));
+        is_pattern(pmu) || is_pattern(pmu.trim_start_matches("uncore_")) || family(&self.pattern) == pmu
     }
 
     pub(super) fn has_event(&self, source: Source, pmu: &str, name: &str, topic: &str) -> bool {
@@ -40,7 +40,7 @@ impl Wanted {
             Source::Software => "sw",
             _ => "",
         };
-        // These are categories, and no part of a name such as `sched_switch`.
+        // These words select categories only. Otherwise `sw` would match `sched_switch`.
         let is_category = ["hw", "sw", "sysfs", "vendor"].contains(&&*self.pattern);
         !is_category && self.has_name(name)
             || [source.as_str(), short, topic].contains(&&*self.pattern)

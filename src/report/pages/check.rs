@@ -1,4 +1,4 @@
-//! Whether events can count, on one machine or several.
+//! The page of `evc check`: whether events can count, on one machine or several.
 
 use std::io::{self, Write};
 
@@ -17,7 +17,7 @@ use crate::report::json::JsonWriter;
 use crate::report::schema::events::{MachineShape, MetricShape};
 use crate::report::table;
 
-/// What was found about some events on one machine, for [`Page::checks`](crate::Page::checks).
+/// The result of checking some events on one machine, for [`Page::checks`](crate::Page::checks).
 pub struct Checked {
     name: String,
     machine: Machine,
@@ -29,33 +29,34 @@ struct Findings {
     metrics: Option<MetricList>,
     model: Fit,
     trial: Option<Fit>,
-    /// The model's answers, but the trial's where it has one.
+    /// The model's verdicts, overruled by those of the trial open.
     fit: Fit,
     split: Option<Result<String>>,
-    /// Of the split.
+    /// Warnings about the groups that the split left whole.
     warnings: Vec<Diagnostic>,
 }
 
 impl Checked {
-    /// Checks the outcome of compiling for `machine`, which goes by `name`. With `probes`, each group is also tried on
-    /// the running kernel, and where a trial has an answer, that is the answer.
+    /// Checks `list`, the result of compiling for `machine`, which the page calls `name`. If `probes` is true, each
+    /// group also gets a trial open on the running kernel, and the trial's verdict wins unless it is unknown.
     pub fn new(name: &str, machine: &Machine, list: Result<EventList>, probes: bool) -> Self {
         let findings = list.and_then(|list| {
-            let (model, trial) = (list.check(), probes.then(|| list.probe()).transpose()?);
+            let model = list.check();
+            let trial = if probes { Some(list.probe()?) } else { None };
             let fit = trial.as_ref().map_or_else(|| model.clone(), |trial| model.overruled_by(trial));
             Ok(Findings { list, metrics: None, model, trial, fit, split: None, warnings: Vec::new() })
         });
         Checked { name: name.to_owned(), machine: machine.clone(), findings }
     }
 
-    /// With the metrics that the events are for.
+    /// Adds the metrics that the events are for.
     #[must_use]
     pub fn with_metrics(self, metrics: Option<MetricList>) -> Self {
         Checked { findings: self.findings.map(|findings| Findings { metrics, ..findings }), ..self }
     }
 
-    /// With the same events in groups that all fit, as [`EventList::split`] gives them; after a probe, in groups that
-    /// all pass one.
+    /// Adds the same events in groups that all fit, as [`EventList::split`] gives them. If the check made trial opens,
+    /// the new groups must pass one too.
     #[must_use]
     pub fn with_split(mut self) -> Self {
         if let Ok(findings) = &mut self.findings {
@@ -75,7 +76,7 @@ impl Checked {
         }
     }
 
-    /// Whether the events compile, and each group may get counts; after a split, each new group.
+    /// Whether the events compile and each group may get counts. After a split, this is about the new groups.
     pub fn can_run(&self) -> bool {
         self.findings.as_ref().is_ok_and(|findings| match &findings.split {
             Some(split) => split.is_ok(),
@@ -85,7 +86,7 @@ impl Checked {
 }
 
 impl Findings {
-    /// A warning for each group that a split cannot vouch for.
+    /// A warning for each group that the split leaves whole although it may not fit.
     fn left_whole(&self) -> Vec<Diagnostic> {
         let unknown = self
             .fit
@@ -100,7 +101,7 @@ impl Findings {
                 group.leader(),
             )
         };
-        // Where the model only doubts that the whole fits, it is divided.
+        // The split does divide a group of unknown fit if each of its members has a known verdict.
         let judge = Judge::new(&self.list);
         let is_divided = |group: &&GroupFit| {
             group.events().all(|index| judge.verdict(&[EventId::at(index)]) != Verdict::Unknown)
@@ -122,7 +123,7 @@ impl Findings {
     }
 }
 
-/// What goes below the text. A table of machines has its reasons in it.
+/// The diagnostics to print below the page. A table of several machines has none, because it includes its reasons.
 pub(super) fn notes(checks: &[Checked]) -> Vec<&Diagnostic> {
     let [Checked { findings: Ok(findings), .. }] = checks else { return Vec::new() };
     if findings.split.is_some() {
@@ -146,7 +147,7 @@ pub(super) fn write_text(out: &mut dyn Write, checks: &[Checked]) -> io::Result<
     }
 }
 
-fn words(group: &GroupFit) -> String {
+fn verdict_text(group: &GroupFit) -> String {
     match group.verdict() {
         Verdict::DoesNotFit if group.can_run() => "breaks up".into(),
         verdict => verdict.to_string(),
@@ -162,13 +163,13 @@ fn write_groups(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
             _ => format!("{{{}}}", names.join(",")),
         };
         let trial = findings.trial(number);
-        let share =
-            group.share().filter(|_| trial.is_none_or(|trial| trial.verdict() != Verdict::DoesNotFit));
+        let failed_trial = trial.is_some_and(|trial| trial.verdict() == Verdict::DoesNotFit);
+        let share = if failed_trial { None } else { group.share() };
         [
             (number + 1).to_string(),
             events,
-            words(group),
-            trial.map(words).unwrap_or_default(),
+            verdict_text(group),
+            trial.map(verdict_text).unwrap_or_default(),
             share.map_or("-".into(), |share| format!("{:.0}%", 100.0 * share)),
             group.reason().message().into(),
         ]
@@ -196,7 +197,7 @@ fn machine_row(checked: &Checked) -> [String; 4] {
             .map_or("", Diagnostic::message),
     };
     let compiles = if lacking.is_some() { "partly" } else { "yes" };
-    [name, compiles.into(), worst.map_or("fits".into(), words), why.into()]
+    [name, compiles.into(), worst.map_or("fits".into(), verdict_text), why.into()]
 }
 
 fn write_machines(out: &mut dyn Write, checks: &[Checked]) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! What a code means.
+//! The page of `evc decode`: the terms and event names of an encoding.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-//! What a machine can count, and the metrics that it can compute.
+//! The page of `evc list`: a machine's events, PMUs and metrics.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
@@ -18,7 +18,7 @@ use crate::report::json::JsonWriter;
 use crate::report::schema::events::MachineShape;
 use crate::report::table;
 
-/// Words for kinds of events, which are not looked for in the names of metrics.
+/// The patterns that select a kind of event. They are not matched against the names of metrics.
 const KINDS: [&str; 10] =
     ["", "hw", "hardware", "sw", "software", "cache", "tool", "sysfs", "vendor", "tracepoint"];
 
@@ -27,7 +27,7 @@ pub(super) struct Catalogue<'a> {
     /// One listing for each pattern.
     listings: Vec<Listing<'a>>,
     pub metrics: Option<Vec<Metric>>,
-    /// With the names of their metrics.
+    /// Each metric group, with the names of its metrics.
     pub groups: Option<BTreeMap<String, Vec<String>>>,
 }
 
@@ -49,16 +49,17 @@ impl<'a> Catalogue<'a> {
         if wants_all_metrics || !patterns.is_empty() {
             let metrics = machine.metrics_where(|row| {
                 let name = row.name.to_ascii_lowercase();
-                let matches = |pattern: &String| match is_glob(pattern) {
-                    true => fast_glob::glob_match(pattern.replace('{', "\\{"), &name),
-                    false => {
-                        name.contains(pattern)
-                            || row.groups().any(|group| group.eq_ignore_ascii_case(pattern))
+                let matches = |pattern: &String| {
+                    if is_glob(pattern) {
+                        return fast_glob::glob_match(pattern.replace('{', "\\{"), &name);
                     }
+                    name.contains(pattern) || row.groups().any(|group| group.eq_ignore_ascii_case(pattern))
                 };
                 wants_all_metrics || patterns.iter().any(matches)
             })?;
-            catalogue.metrics = Some(metrics).filter(|metrics| wants_all_metrics || !metrics.is_empty());
+            if wants_all_metrics || !metrics.is_empty() {
+                catalogue.metrics = Some(metrics);
+            }
         }
         Ok(catalogue)
     }
@@ -150,7 +151,7 @@ fn units(count: usize) -> String {
     if count > 1 { format!(" ({count} units)") } else { String::new() }
 }
 
-/// The events of one source and PMU.
+/// Writes the events of one source and PMU under a heading.
 fn write_section(out: &mut dyn Write, section: &[&Listed<'_>]) -> io::Result<()> {
     let (source, pmu) = (section[0].source(), printable(section[0].pmu()));
     match source {

@@ -1,4 +1,4 @@
-//! The one public way to all the pages.
+//! [`Page`], the public entry point to all the pages.
 
 use std::io::{self, Write};
 
@@ -19,19 +19,19 @@ use crate::report::json::JsonWriter;
 pub enum Form {
     /// Tables for people. They may change from release to release.
     Text,
-    /// The same with each whole attr, where the page has attrs.
+    /// Like `Text`, with every attr in full if the page has attrs.
     Verbose,
     /// One JSON object, as `docs/json.md` describes it.
     Json,
-    /// For a list, the array that `perf list --json` prints. Other pages are as with `Json`.
+    /// For a list, the array that `perf list --json` prints. Other pages are written as with `Json`.
     PerfJson,
-    /// For a list, its names on one line. Other pages are as with `Text`.
+    /// For a list, all names on one line. Other pages are written as with `Text`.
     Names,
-    /// The same, with a driver's event once for each unit of its PMU.
+    /// Like `Names`, with a sysfs event repeated for each unit of its PMU.
     NamesByUnit,
 }
 
-/// An answer of evc's, as the `evc` command prints it.
+/// The output of `evc parse`, `plan`, `list`, `decode` or `check`, ready to be written.
 pub struct Page<'a> {
     content: Content<'a>,
     metrics: Option<&'a MetricList>,
@@ -51,18 +51,19 @@ impl<'a> Page<'a> {
         Page { content, metrics: None }
     }
 
-    /// What a list means: its groups, PMUs, CPUs and attrs.
+    /// The page of `evc parse`: a list's groups, PMUs, CPUs and attrs.
     pub fn events(list: &'a EventList) -> Self {
         Self::new(Content::Events(list))
     }
 
-    /// Every call of a plan. A thread of 0 stands for a command that has not been started.
+    /// The page of `evc plan`: every `perf_event_open` call. Thread 0 stands for a command that has not been started.
     pub fn plan(plan: &'a Plan) -> Self {
         Self::new(Content::Plan(plan))
     }
 
-    /// What `machine` has that matches any of `words`; with none, all its events. A word is a pattern of
-    /// [`Machine::list`], which also finds metrics; or one of `pmu`, `hwcache`, `metrics` and `metricgroups`.
+    /// The page of `evc list`: whatever matches any of `words`, or all events if there are no words. A word is a
+    /// pattern of [`Machine::list`], which here also matches metrics, or one of `pmu`, `hwcache`, `metrics` and
+    /// `metricgroups`.
     ///
     /// # Errors
     /// As for [`Machine::list`].
@@ -71,7 +72,7 @@ impl<'a> Page<'a> {
         Ok(Self::new(Content::List(Catalogue::new(machine, &words)?)))
     }
 
-    /// What a code means.
+    /// The page of `evc decode`: the terms and event names of `code`.
     ///
     /// # Errors
     /// As for [`Machine::decode`].
@@ -79,22 +80,22 @@ impl<'a> Page<'a> {
         Ok(Self::new(Content::Code(machine, machine.decode(code)?)))
     }
 
-    /// Whether events can count: each group on one machine, or a line for each of several.
+    /// The page of `evc check`: a line for each group on one machine, or a line for each of several machines.
     pub fn checks(checks: &'a [Checked]) -> Self {
         Self::new(Content::Checks(checks))
     }
 
-    /// An error in place of an answer.
+    /// A page that reports `error`.
     pub fn error(error: &Error) -> Self {
         Self::new(Content::Error(error.clone()))
     }
 
-    /// The same for a file that the caller could not use.
+    /// A page that reports a file that the caller could not use.
     pub fn file_error(message: &str) -> Self {
         Self::new(Content::Error(Error::error(Kind::File, message)))
     }
 
-    /// A page of events or of a plan, with the metrics that they are for.
+    /// Adds the metrics that the events are for, to a page of events or of a plan.
     #[must_use]
     pub fn with_metrics(self, metrics: Option<&'a MetricList>) -> Self {
         Page { metrics, ..self }
@@ -104,7 +105,7 @@ impl<'a> Page<'a> {
         self.metrics.map_or(list.notes(), MetricList::notes)
     }
 
-    /// The warnings and notes that go with it. JSON includes them; the other forms leave them to the caller.
+    /// The page's warnings and notes. JSON includes them; with the other forms, the caller prints them.
     pub fn notes(&self) -> Vec<&Diagnostic> {
         match &self.content {
             Content::Events(list) => self.notes_of(list).iter().collect(),
@@ -119,15 +120,15 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// Whether it is a list in which nothing matched.
+    /// Whether the page is a list in which nothing matched.
     pub fn is_empty(&self) -> bool {
         matches!(&self.content, Content::List(catalogue) if catalogue.is_empty())
     }
 
-    /// Writes it in many small pieces, so `out` should have a buffer.
+    /// Writes the page. This makes many small writes, so `out` should be buffered.
     ///
     /// # Errors
-    /// Those of `out`.
+    /// If writing to `out` fails.
     pub fn write(&self, out: &mut dyn Write, form: Form) -> io::Result<()> {
         match (&self.content, form) {
             (Content::List(catalogue), Form::PerfJson) => perf_list::write_json(out, catalogue),

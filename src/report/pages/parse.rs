@@ -1,4 +1,4 @@
-//! What a list of events means.
+//! The page of `evc parse`: each event's group, PMU, CPUs and attr.
 
 use std::io::{self, Write};
 
@@ -10,7 +10,7 @@ use crate::report::json::JsonWriter;
 use crate::report::schema::events::{MachineShape, MetricShape, hex};
 use crate::report::table;
 
-/// How much of a formula a table shows.
+/// How many bytes of a formula a table shows.
 const FORMULA_WIDTH: usize = 100;
 
 pub(super) fn write_json(
@@ -39,7 +39,7 @@ pub(super) fn write_text(
     metrics.map_or(Ok(()), |metrics| write_metrics(out, metrics, is_verbose))
 }
 
-/// What is known of an event besides its attr.
+/// The properties of an event that are not in its attr.
 fn remarks(event: Event<'_>) -> Vec<String> {
     let mut remarks = Vec::new();
     for letter in event.modifiers().chars() {
@@ -55,11 +55,18 @@ fn remarks(event: Event<'_>) -> Vec<String> {
     for (name, value) in event.terms().filter(|(name, _)| !["period", "freq"].contains(name)) {
         remarks.push(value.map_or_else(|| name.to_owned(), |value| format!("{name}={value}")));
     }
-    remarks.extend((event.scale() != 1.0).then(|| format!("scale={:e}", event.scale())));
-    remarks.extend((!event.unit().is_empty()).then(|| format!("unit={}", event.unit())));
-    remarks.extend(event.is_per_package().then(|| "per-package".to_owned()));
-    remarks.extend(event.is_snapshot().then(|| "snapshot".to_owned()));
-    remarks.extend(event.is_added().then(|| "(added)".to_owned()));
+    if event.scale() != 1.0 {
+        remarks.push(format!("scale={:e}", event.scale()));
+    }
+    if !event.unit().is_empty() {
+        remarks.push(format!("unit={}", event.unit()));
+    }
+    let flags = [
+        (event.is_per_package(), "per-package"),
+        (event.is_snapshot(), "snapshot"),
+        (event.is_added(), "(added)"),
+    ];
+    remarks.extend(flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, word)| word.to_owned()));
     remarks
 }
 

@@ -1,4 +1,4 @@
-//! Pieces of text that several pages have.
+//! Pieces of text that several pages share.
 
 use std::io::{self, Write};
 
@@ -6,7 +6,7 @@ use crate::base::attr::Attr;
 use crate::base::text::printable;
 use crate::machine::Machine;
 
-/// Words that keep a model's answers from being taken for a real machine's.
+/// Writes a heading if `machine` is a model, so that nobody takes its results for a real machine's.
 pub(super) fn label_model(out: &mut dyn Write, machine: &Machine) -> io::Result<()> {
     if machine.is_model() {
         writeln!(out, "On a model of: {}\n", printable(machine.description()))?;
@@ -14,7 +14,7 @@ pub(super) fn label_model(out: &mut dyn Write, machine: &Machine) -> io::Result<
     Ok(())
 }
 
-/// The fields of `attr` that are set, but for `type`, `size` and `config`.
+/// The fields of `attr` that are set, except `type`, `size` and `config`.
 pub(super) fn other_fields(attr: &Attr) -> String {
     let word = |(name, value)| match (name, Attr::width(name)) {
         ("type" | "size" | "config", _) => None,

@@ -9,7 +9,8 @@ use crate::base::text::printable;
 use crate::query::list::listing::{Listed, Source};
 use crate::report::json;
 
-/// perf writes a driver's event inside `pmu`, and lists each spelling of a generic event as an event of its own.
+/// The names that perf lists for `event`. It writes a sysfs event as `pmu/name/`, and lists each spelling of a generic
+/// event separately.
 fn names(event: &Listed<'_>, pmu: &str) -> Vec<String> {
     match event.source() {
         Source::Sysfs if Generic::on_core(event.name()).is_none() => vec![format!("{pmu}/{}/", event.name())],
@@ -17,7 +18,7 @@ fn names(event: &Listed<'_>, pmu: &str) -> Vec<String> {
     }
 }
 
-/// All names on one line. `by_unit` gives a driver's event once for each unit of its PMU.
+/// Writes all names on one line. `by_unit` repeats a sysfs event for each unit of its PMU.
 pub(super) fn write_names(out: &mut dyn Write, catalogue: &Catalogue<'_>, by_unit: bool) -> io::Result<()> {
     let (pmus, mut words) = (catalogue.pmus(), Vec::new());
     for event in catalogue.events() {

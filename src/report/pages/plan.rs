@@ -1,4 +1,4 @@
-//! Every call of a plan.
+//! The page of `evc plan`: every `perf_event_open` call.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
