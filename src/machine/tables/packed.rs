@@ -141,8 +141,9 @@ impl Terms<'_> {
             Terms::Text(terms) => return text.push_str(terms),
         };
         for (field, value) in numbers {
+            text.extend([field, "=0x"]);
             // Writing to a string cannot fail.
-            let _ = write!(text, "{field}={value:#x},");
+            let _ = write!(text, "{value:x},");
         }
         text.pop();
     }
