@@ -148,12 +148,12 @@ fn uncore_and_breakpoints() {
         &[
             ("{amd_l3/event=4/*7}", DoesNotFit, "six counters"),
             ("{amd_df/event=0x1f/*5}", Unknown, "four or sixteen, by model"),
-            ("amd_iommu_0/cmd_processed/", Unknown, "evc has no facts"),
+            ("amd_iommu_0/cmd_processed/", Unknown, "evc does not know the counters"),
         ],
     );
     let newer = judged(
         &with_cpuid("sapphirerapids", "GenuineIntel-6-FE-0"),
-        &[("cycles", Unknown, "evc has no facts")],
+        &[("cycles", Unknown, "evc does not know the counters")],
     );
     insta::assert_snapshot!([intel, amd, newer].join("\n"));
 }
@@ -225,5 +225,10 @@ fn splitting_gives_few_groups_and_keeps_metrics_under_slots() {
     let expected = written_out("{slots:u topdown-retiring:u r1d1:u*4 branches:u*4} {r1d1:u*2} cs");
     assert_eq!(split("sapphirerapids", "{slots topdown-retiring r1d1*6 branches*4}:u cs").unwrap(), expected);
     assert_eq!(split("cascadelakex", "{cycles instructions}").unwrap(), "{cycles,instructions}");
-    assert!(split("cascadelakex", "{branches*5}:D").unwrap_err().to_string().contains("no division"));
+    assert!(
+        split("cascadelakex", "{branches*5}:D")
+            .unwrap_err()
+            .to_string()
+            .contains("splitting the group does not help")
+    );
 }

@@ -20,15 +20,17 @@ pub(super) fn fault(list: &EventList, event: EventId) -> Option<Finding> {
     let code_length = if arch == Arch::X86_64 { 8 } else { 4 };
     let (verdict, words) = match attr.value(Field::BP_TYPE) {
         0 | 5.. => (Verdict::DoesNotFit, "must watch either data or an instruction"),
-        access::READ if arch.is_x86() => (Verdict::DoesNotFit, "watches reads alone, which x86 cannot"),
+        access::READ if arch.is_x86() => {
+            (Verdict::DoesNotFit, "watches only reads, which x86 does not support")
+        }
         access::EXECUTE if length == code_length => return None,
         wanted if wanted == access::EXECUTE || ![1, 2, 4, 8].contains(&length) => {
-            (Verdict::Unknown, "has a length that few CPUs take")
+            (Verdict::Unknown, "has a length that few CPUs support")
         }
         _ if address % length == 0 => return None,
         _ => {
             let verdict = if arch.is_x86() { Verdict::DoesNotFit } else { Verdict::Unknown };
-            (verdict, "has an address that is no multiple of its length")
+            (verdict, "has an address that is not a multiple of its length")
         }
     };
     Some(Finding::new(verdict, Cause::Breakpoint(words), &[event]))

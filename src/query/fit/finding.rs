@@ -110,13 +110,13 @@ impl Finding {
             Cause::SampledByIbs => "is sampled by `ibs_op`, and needs no core counter".into(),
             Cause::NeedsIbsAlone(precise) => {
                 format!(
-                    "{} is precise, which on AMD takes `ibs_op` and a group without core events",
+                    "{} is precise, which on AMD needs `ibs_op` and a group without core events",
                     name_of(precise)
                 )
             }
             Cause::SpansPmus => {
                 let pmus = self.events.iter().map(|&event| quote(&list[event].pmu.name));
-                format!("a group cannot span PMUs, and this has {}", all(pmus))
+                format!("a group cannot span PMUs, and this one has {}", all(pmus))
             }
             Cause::MetricWithoutSlots => {
                 format!("{} is a topdown metric, and `slots` does not lead its group", name())
@@ -129,12 +129,12 @@ impl Finding {
                 format!("{} has no counter of `{}` that can count it{how}", name(), pmu.name)
             }
             Cause::NoFacts => {
-                format!("evc has no facts about the counters of `{}` on this CPU", pmu.family())
+                format!("evc does not know the counters of `{}` on this CPU", pmu.family())
             }
-            Cause::NoBreakpointFacts => "evc has no facts about this CPU's breakpoints".into(),
+            Cause::NoBreakpointFacts => "evc does not know this CPU's breakpoint slots".into(),
             Cause::Breakpoint(fault) => format!("{} {fault}", name()),
             Cause::PmuIsTaken => {
-                "this cannot share the PMU with the pinned events, because one of the groups is exclusive"
+                "this group cannot share the PMU with the pinned events, because one of the groups is exclusive"
                     .into()
             }
             Cause::Rivalry { ref over, .. } => {
@@ -151,9 +151,7 @@ impl Scarcity {
     /// The rest of a sentence whose subject is the events, such as "these five".
     fn predicate(&self) -> String {
         let may_lack = |CountRange { least, most }, noun| {
-            format!(
-                "may lack room: such a PMU has from {least} to {most} {noun}s, and no table says how many"
-            )
+            format!("may not fit: such a PMU has from {least} to {most} {noun}s, and no table says how many")
         };
         match *self {
             Scarcity::Counters { set, has_pairs } => {
@@ -172,7 +170,7 @@ impl Scarcity {
             Scarcity::UnknownBreakpointSlots(range) => may_lack(range, "breakpoint slot"),
             Scarcity::Filters => "set the unit's shared filters differently, and may conflict".into(),
             Scarcity::Search => {
-                "have counters enough, but the kernel places events one by one and may not find them".into()
+                "have enough counters, but the kernel assigns them greedily and may fail".into()
             }
         }
     }

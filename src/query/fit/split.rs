@@ -36,7 +36,7 @@ impl<'a> Division<'a> {
         match fit.groups.iter().find(|group| group.verdict == Verdict::DoesNotFit) {
             Some(group) => {
                 let reason = group.reason.clone().with_severity(Severity::Error);
-                Err(reason.with_help("no division into groups mends this"))
+                Err(reason.with_help("splitting the group does not help"))
             }
             None => Ok(self.list.write_groups(&self.groups, |event| self.list.as_written(event))),
         }

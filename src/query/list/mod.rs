@@ -241,7 +241,7 @@ impl<'a> Lister<'a, '_> {
             let named = pmu.vendor_event(entry, if is_dotted(name) { None } else { Some(name) });
             // The table has events for fields that this kernel lacks. They cannot be counted here.
             let Some(named) = named.ok().filter(|named| can_define(pmu, named)) else { continue };
-            let own = named.measure.is_some().then(|| Box::new(details_of(&named)));
+            let own = if named.measure.is_some() { Some(Box::new(details_of(&named))) } else { None };
             let (source, units) = (Source::Vendor, owners.len() as u32);
             self.listing.events.push(Listed {
                 source,
