@@ -2,37 +2,37 @@
 
 use std::collections::HashMap;
 
-use super::scope::Scope;
+use super::scope::MetricScope;
 use crate::machine::tables::metric_row::MetricRow;
 use crate::machine::tables::row::ANY_CORE;
 use crate::machine::tables::{Table, packed_metrics};
 
 const CORRECTIONS: &str = include_str!("../../pmu-events/corrections.txt");
 
-pub(super) struct Entry {
+pub(super) struct CatalogEntry {
     pub row: MetricRow,
-    /// Where the formula starts in `row.formula`, which is past the name in a user's definition.
+    /// The formula's offset in `row.formula`. In a user's definition, `NAME=` comes first.
     pub start: usize,
-    /// On a hybrid machine, the one of the scope's core types that it is for.
+    /// On a hybrid machine, the index in `MetricScope::cores` of the core type that the metric is for.
     pub core: Option<usize>,
 }
 
-impl Entry {
-    pub(super) fn is_users(&self) -> bool {
+impl CatalogEntry {
+    pub(super) fn is_user_defined(&self) -> bool {
         self.start > 0
     }
 }
 
 #[derive(Default)]
 pub(super) struct Catalog {
-    pub entries: Vec<Entry>,
-    /// By the name in lower case.
+    pub entries: Vec<CatalogEntry>,
+    /// Indexes into `entries`, by lower-case name.
     by_name: HashMap<String, Vec<usize>>,
 }
 
 impl Catalog {
-    /// Of two metrics with one name, the user's wins, then an events directory's, the vendor's and the common one.
-    pub(super) fn new(scope: &Scope, definitions: Vec<Entry>) -> Self {
+    /// When metrics share a name, the order of precedence is: user, events directory, vendor, common.
+    pub(super) fn new(scope: &MetricScope, definitions: Vec<CatalogEntry>) -> Self {
         let mut catalog = Catalog::default();
         definitions.into_iter().rev().for_each(|entry| catalog.add(entry));
 
@@ -46,13 +46,13 @@ impl Catalog {
             catalog.add_table(scope, first, None);
         }
         for row in ["common", "own"].into_iter().flat_map(packed_metrics::table) {
-            catalog.add(Entry { row, start: 0, core: None });
+            catalog.add(CatalogEntry { row, start: 0, core: None });
         }
         catalog
     }
 
-    /// `owner` is the core type whose table it is, if each has its own.
-    fn add_table(&mut self, scope: &Scope, table: &Table, owner: Option<usize>) {
+    /// If each core type has its own table, `owner` is the core type of `table`.
+    fn add_table(&mut self, scope: &MetricScope, table: &Table, owner: Option<usize>) {
         let corrections: Vec<Correction> = CORRECTIONS.lines().filter_map(Correction::parse).collect();
         for mut row in table.metrics() {
             let core = if !row.compat.is_empty() {
@@ -63,17 +63,19 @@ impl Catalog {
             } else if row.pmu.starts_with("cpu_") {
                 let Some(core) = scope.cores.iter().position(|pmu| pmu.name == row.pmu) else { continue };
                 Some(core)
+            } else if row.pmu.is_empty() || row.pmu == ANY_CORE {
+                owner
             } else {
-                owner.filter(|_| row.pmu.is_empty() || row.pmu == ANY_CORE)
+                None
             };
             corrections.iter().for_each(|correction| correction.apply(&mut row));
-            self.add(Entry { row, start: 0, core });
+            self.add(CatalogEntry { row, start: 0, core });
         }
     }
 
-    fn add(&mut self, entry: Entry) {
+    fn add(&mut self, entry: CatalogEntry) {
         let namesakes = self.by_name.entry(entry.row.name.to_ascii_lowercase()).or_default();
-        let hides = |earlier: &Entry| earlier.core == entry.core || earlier.is_users();
+        let hides = |earlier: &CatalogEntry| earlier.core == entry.core || earlier.is_user_defined();
         if !namesakes.iter().any(|&earlier| hides(&self.entries[earlier])) {
             namesakes.push(self.entries.len());
             self.entries.push(entry);
@@ -91,7 +93,7 @@ impl Catalog {
         with(core).or_else(|| with(None))
     }
 
-    /// The rows that are metrics, with their positions.
+    /// The metrics and their indexes, without the rows that hold retire latencies.
     pub(super) fn metrics(&self) -> impl Iterator<Item = (usize, &MetricRow)> {
         self.entries.iter().map(|entry| &entry.row).enumerate().filter(|(_, row)| !row.is_latency())
     }

@@ -1,18 +1,18 @@
-//! Runs the stages: from a request to a list.
+//! Runs the stages that turn a `MetricRequest` into a `MetricList`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::catalog::Catalog;
 use super::formula::InputId;
-use super::inputs::Input;
-use super::list::{Compiled, MetricList, Slot};
+use super::inputs::InputEvent;
+use super::list::{CompiledMetrics, InputLocation, MetricList};
 use super::pack::{self, Packing};
-use super::passes::{self, Pass};
+use super::passes::{self, MetricPass};
 use super::request::MetricRequest;
 use super::resolved::Metric;
 use super::room::Room;
-use super::scope::Scope;
+use super::scope::MetricScope;
 use super::{definition, select, topdown, trial};
 use crate::backend::plan::target::Target;
 use crate::base::diagnostic::words::{all, quote};
@@ -26,8 +26,9 @@ use crate::machine::Machine;
 use crate::machine::tables::metric_row::MetricRow;
 
 impl Machine {
-    /// Resolves metrics for this machine, and packs their events into few groups that fit. Of `target`, only its kind
-    /// and its CPUs matter. A metric that cannot be measured is in the list with its [`problem`](Metric::problem).
+    /// Resolves metrics for this machine, and packs their events into few groups that fit the counters. Only the kind
+    /// and the CPUs of `target` matter. A metric that cannot be measured stays in the list, with a
+    /// [`problem`](Metric::problem).
     ///
     /// # Errors
     /// If a name is unknown, a definition is wrong, or nothing at all can be measured.
@@ -38,7 +39,7 @@ impl Machine {
         }
     }
 
-    /// The metrics that this machine has all the events for, when the whole system is counted, by name.
+    /// The metrics that this machine can measure system-wide, sorted by name.
     ///
     /// # Errors
     /// If sysfs does not say which CPUs are online.
@@ -47,7 +48,7 @@ impl Machine {
     }
 
     pub(crate) fn metrics_where(&self, is_wanted: impl Fn(&MetricRow) -> bool) -> Result<Vec<Metric>> {
-        let scope = Scope::new(self, &Target::system())?;
+        let scope = MetricScope::new(self, &Target::system())?;
         let catalog = Catalog::new(&scope, Vec::new());
         let entries: Vec<usize> =
             catalog.metrics().filter(|(_, row)| is_wanted(row)).map(|(index, _)| index).collect();
@@ -64,8 +65,11 @@ fn compile(
     target: &Target,
     earlier_notes: Vec<Diagnostic>,
 ) -> Result<MetricList> {
-    let scope =
-        Scope { denied: request.denied.clone(), level: request.level, ..Scope::new(machine, target)? };
+    let scope = MetricScope {
+        denied: request.denied.clone(),
+        level: request.level,
+        ..MetricScope::new(machine, target)?
+    };
     let definitions = request.definitions.iter().map(|text| definition::parse(text));
     let definitions = definitions.collect::<Result<Vec<_>>>()?;
     let mut notes = Notes(request.events.as_ref().map_or(Vec::new(), |events| events.notes().to_vec()));
@@ -88,34 +92,34 @@ fn compile(
 
     let built = build(machine, &inputs, &packing, request)?;
     let passes = match request.multiplexes {
-        true => vec![Pass::whole(&built.events)],
-        false => passes::divide(&built.events, request.largest_group, built.first_own)?,
+        true => vec![MetricPass::whole(&built.events)],
+        false => passes::divide(&built.events, request.largest_group, built.user_mentions)?,
     };
-    let mut slots = Vec::new();
+    let mut locations = Vec::new();
     for (metric, binding) in metrics.iter().zip(&packing.bindings) {
         let mentions = binding.iter().map(|(&input, &group)| (input, built.mentions[&(group, input)]));
-        slots.push(locate(metric, &mentions.collect(), &passes));
+        locations.push(locate(metric, &mentions.collect(), &passes));
     }
-    report_mixed_runs(&metrics, &slots, &mut notes);
+    report_mixed_runs(&metrics, &locations, &mut notes);
 
     let vendors_rows = |metric: &Metric| {
         let core = scope.cores.iter().position(|pmu| Some(pmu.name.as_str()) == metric.core_type());
         catalog.entries.iter().filter(|entry| entry.core == core).map(|entry| &entry.row).collect()
     };
     let partitions = topdown::partitions(&metrics, vendors_rows);
-    let Built { events, first_own, .. } = built;
+    let Built { events, user_mentions, .. } = built;
     let positions = passes::by_mention(&events)
         .into_iter()
         .map(|own| own.iter().map(|event| event.index()).collect())
         .collect();
-    Ok(MetricList(Arc::new(Compiled {
+    Ok(MetricList(Arc::new(CompiledMetrics {
         scope,
         events,
-        first_own,
+        user_mentions,
         positions,
         passes,
         metrics,
-        slots,
+        locations,
         partitions,
         is_topdown: request.topdown.is_some(),
         notes: notes.0,
@@ -124,7 +128,7 @@ fn compile(
 
 /// The catalog's entries that `request` asks for.
 fn choose(
-    scope: &Scope,
+    scope: &MetricScope,
     catalog: &Catalog,
     request: &MetricRequest,
     notes: &mut Notes,
@@ -137,8 +141,10 @@ fn choose(
         entries.extend(select::by_names(scope, catalog, names)?);
     }
     if entries.is_empty() {
-        // The catalog has them from the last to the first, since a later one wins.
-        entries.extend((0..catalog.entries.len()).rev().filter(|&index| catalog.entries[index].is_users()));
+        // The catalog holds the user's definitions in reverse, because a later one wins.
+        entries.extend(
+            (0..catalog.entries.len()).rev().filter(|&index| catalog.entries[index].is_user_defined()),
+        );
     }
     Ok(entries)
 }
@@ -153,8 +159,13 @@ fn nothing_to_measure(metrics: &[Metric]) -> Error {
     }
 }
 
-/// One list for the judge, and in it the first event of each input. The user's events are there for the pinned ones.
-fn pool(machine: &Machine, inputs: &[Input], request: &MetricRequest) -> Result<(EventList, Vec<EventId>)> {
+/// Builds one event list for the fit model, and gives the id of each input's first event in it. The user's events are
+/// included because pinned ones take counters from every group.
+fn pool(
+    machine: &Machine,
+    inputs: &[InputEvent],
+    request: &MetricRequest,
+) -> Result<(EventList, Vec<EventId>)> {
     let mut builder = Builder::new(machine);
     for input in inputs {
         builder.add([input.first()], None);
@@ -171,21 +182,21 @@ fn pool(machine: &Machine, inputs: &[Input], request: &MetricRequest) -> Result<
 
 fn report_guesses(
     packing: &Packing,
-    inputs: &[Input],
+    inputs: &[InputEvent],
     is_known: impl Fn(InputId) -> bool,
     notes: &mut Notes,
 ) {
-    let mut families = Vec::new();
+    let mut pmus = Vec::new();
     for group in packing.groups.iter().filter(|group| group.members.len() > 1) {
         let unknown = group.members.iter().find(|&&input| !is_known(input));
-        families.extend(unknown.map(|input| quote(inputs[input.0].first().resolved().pmu.family())));
+        pmus.extend(unknown.map(|input| quote(inputs[input.0].first().resolved().pmu.family())));
     }
-    sorting::sort(&mut families);
-    families.dedup();
-    if !families.is_empty() {
+    sorting::sort(&mut pmus);
+    pmus.dedup();
+    if !pmus.is_empty() {
         let message = format!(
             "evc has no facts about the counters of {} here, so it guesses at small groups",
-            all(families)
+            all(pmus)
         );
         notes.add(|| {
             Diagnostic::warning(Kind::Counters, message).with_help("one that the kernel refuses breaks up")
@@ -195,13 +206,18 @@ fn report_guesses(
 
 struct Built {
     events: EventList,
-    /// The mentions before this one are the user's own events.
-    first_own: usize,
-    /// For each member of each group.
+    /// How many mentions at the start of `events` are the user's own.
+    user_mentions: usize,
+    /// The mention of each input, by group number and input.
     mentions: HashMap<(usize, InputId), usize>,
 }
 
-fn build(machine: &Machine, inputs: &[Input], packing: &Packing, request: &MetricRequest) -> Result<Built> {
+fn build(
+    machine: &Machine,
+    inputs: &[InputEvent],
+    packing: &Packing,
+    request: &MetricRequest,
+) -> Result<Built> {
     let mut builder = Builder::new(machine);
     let users = request.events.as_ref().map(passes::by_mention).unwrap_or_default();
     passes::copy(&mut builder, &users);
@@ -210,47 +226,53 @@ fn build(machine: &Machine, inputs: &[Input], packing: &Packing, request: &Metri
     for (number, group) in packing.groups.iter().enumerate() {
         let mut members = group.members.clone();
         sorting::sort_by_key(&mut members, |input| inputs[input.0].class() != Class::Slots);
-        let id = (members.len() > 1).then(|| builder.start_group());
+        let id = if members.len() > 1 { Some(builder.start_group()) } else { None };
         for input in members {
             added.insert((number, input), builder.add(inputs[input.0].events(), id));
         }
-        // If the kernel has less room than the model, the events are still counted.
-        id.into_iter().for_each(|id| builder.make_weak(id));
+        // The group is weak, so its events still count if the kernel has fewer counters than the model.
+        if let Some(id) = id {
+            builder.make_weak(id);
+        }
     }
     if users.is_empty() && added.is_empty() {
-        // A list is never empty, though its metrics may all be constants.
+        // An event list cannot be empty, but metrics that are all constants need no event.
         builder.add(machine.compile("duration_time")?.events(), None);
     }
     let (mut events, numbers) = builder.finish()?;
     let mentions: HashMap<_, _> = added.into_iter().map(|(key, call)| (key, numbers[call].index())).collect();
-    let first_own = numbers.get(users.len()).map_or(events.ir.mentions.len(), |first| first.index());
+    let user_mentions = numbers.get(users.len()).map_or(events.ir.mentions.len(), |first| first.index());
     for event in &mut Arc::make_mut(&mut events.ir).events {
-        event.is_for_own_cpus = event.mention.index() >= first_own;
+        event.is_for_own_cpus = event.mention.index() >= user_mentions;
     }
     let events = request.level.into_iter().fold(events, |events, level| level(events));
-    Ok(Built { events, first_own, mentions })
+    Ok(Built { events, user_mentions, mentions })
 }
 
-/// Where `metric` finds each input, given its mention in the whole list.
-fn locate(metric: &Metric, mentions: &HashMap<InputId, usize>, passes: &[Pass]) -> HashMap<InputId, Slot> {
-    // What is in every pass is read from the one with most of the metric's events.
+/// Chooses the pass that `metric` reads each input from. `mentions` are those of the list of all events.
+fn locate(
+    metric: &Metric,
+    mentions: &HashMap<InputId, usize>,
+    passes: &[MetricPass],
+) -> HashMap<InputId, InputLocation> {
+    // An input that is in several passes is read from the pass that has most of the metric's events.
     let has = |pass: usize, input: &InputId| passes[pass].mentions.contains_key(&mentions[input]);
     let home = (0..passes.len())
         .rev()
         .max_by_key(|&pass| metric.inputs().iter().filter(|input| has(pass, input)).count());
-    let slot = |(input, &whole): (&InputId, &usize)| {
+    let location = |(input, &whole): (&InputId, &usize)| {
         let pass = home.into_iter().chain(0..passes.len()).find(|&pass| has(pass, input))?;
-        Some((*input, Slot { whole, pass, mention: passes[pass].mentions[&whole] }))
+        Some((*input, InputLocation { whole, pass, mention: passes[pass].mentions[&whole] }))
     };
-    mentions.iter().filter_map(slot).collect()
+    mentions.iter().filter_map(location).collect()
 }
 
-fn report_mixed_runs(metrics: &[Metric], slots: &[HashMap<InputId, Slot>], notes: &mut Notes) {
-    let is_mixed = |(metric, slots): &(&Metric, &HashMap<InputId, Slot>)| {
-        metric.inputs().windows(2).any(|pair| slots[&pair[0]].pass != slots[&pair[1]].pass)
+fn report_mixed_runs(metrics: &[Metric], locations: &[HashMap<InputId, InputLocation>], notes: &mut Notes) {
+    let is_mixed = |(metric, locations): &(&Metric, &HashMap<InputId, InputLocation>)| {
+        metric.inputs().windows(2).any(|pair| locations[&pair[0]].pass != locations[&pair[1]].pass)
     };
     let names: Vec<String> =
-        metrics.iter().zip(slots).filter(is_mixed).map(|(metric, _)| quote(metric.name())).collect();
+        metrics.iter().zip(locations).filter(is_mixed).map(|(metric, _)| quote(metric.name())).collect();
     if !names.is_empty() {
         let warning =
             Diagnostic::warning(Kind::Counters, format!("counts of several runs go into {}", all(names)));

@@ -1,6 +1,6 @@
 //! A user's own metric: `NAME=FORMULA`, or `NAME[UNIT]=FORMULA`.
 
-use super::catalog::Entry;
+use super::catalog::CatalogEntry;
 use super::syntax::{self, lexer};
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::written::{Span, Written};
@@ -8,11 +8,11 @@ use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
 use crate::base::sorting;
 use crate::machine::tables::metric_row::MetricRow;
 
-pub(super) fn parse(text: &str) -> Result<Entry> {
+pub(super) fn parse(text: &str) -> Result<CatalogEntry> {
     read(text).map_err(|error| error.in_expression(&Written::from(text.get(..1 << 20).unwrap_or(text))))
 }
 
-pub(super) fn report_repeats(definitions: &[Entry], notes: &mut Notes) {
+pub(super) fn report_repeats(definitions: &[CatalogEntry], notes: &mut Notes) {
     let mut names: Vec<String> =
         definitions.iter().map(|entry| entry.row.name.to_ascii_lowercase()).collect();
     sorting::sort(&mut names);
@@ -25,7 +25,7 @@ pub(super) fn report_repeats(definitions: &[Entry], notes: &mut Notes) {
     }
 }
 
-fn read(text: &str) -> Result<Entry> {
+fn read(text: &str) -> Result<CatalogEntry> {
     let error = |message: String, end: usize| {
         Error::error(Kind::Syntax, message)
             .at(Span::new(0, end))
@@ -52,5 +52,5 @@ fn read(text: &str) -> Result<Entry> {
         scale: format!("1 {unit}"),
         ..MetricRow::default()
     };
-    Ok(Entry { row, start: head.len() + 1, core: None })
+    Ok(CatalogEntry { row, start: head.len() + 1, core: None })
 }

@@ -1,13 +1,13 @@
-//! Counts to values, for each row of a report.
+//! Evaluates metrics from counts, for each row of a report.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::formula::{Aspect, InputId, Node, NodeId};
-use super::list::{MetricList, Slot};
+use super::list::{InputLocation, MetricList};
 use super::operator::{Operator, Undefined};
-use super::resolved::{Metric, Program};
-use super::samples::{Sample, Samples, weaker};
+use super::resolved::{CompiledFormula, Metric};
+use super::samples::{InputCount, InputCounts, weaker};
 use super::scope::Extent;
 use super::value::MetricValue;
 use crate::backend::count::counts::{Counts, Total};
@@ -18,7 +18,7 @@ use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::sorting;
 use crate::compile::events::EventList;
 
-/// By how many points a share may pass 0 or 100% through rounding, and top-down shares may miss their sum.
+/// Tolerances in percentage points: for a share outside 0 to 100%, and for the sum of top-down shares.
 const ROUNDING: f64 = 0.05;
 const SUM_TOLERANCE: f64 = 5.0;
 
@@ -27,7 +27,7 @@ pub(crate) struct Cell {
     /// The metric's position in the list.
     pub index: usize,
     pub value: MetricValue,
-    /// The nanoseconds that it is about, summed over CPUs. On a hybrid machine, those on its core type.
+    /// The nanoseconds that the value covers, summed over CPUs. On a hybrid machine, only its core type counts.
     pub time: u64,
 }
 
@@ -40,7 +40,7 @@ impl MetricList {
         self.evaluate_passes(std::slice::from_ref(counts))
     }
 
-    /// The same, from the counts of each of [`passes`](Self::passes).
+    /// Like [`evaluate`](Self::evaluate), from the counts of each of [`passes`](Self::passes).
     ///
     /// # Errors
     /// If the counts are not those of the passes, in their order.
@@ -56,8 +56,9 @@ impl MetricList {
         Ok(cells.into_iter().map(|cell| cell.value).collect())
     }
 
-    /// The values in each row. `row_of` gives the row of a CPU and a thread. A metric is in the rows that have all its
-    /// events, and if there is none, in `nowhere`. A target of several cgroups has a `copy` of the events for each.
+    /// Evaluates every metric in each row. `row_of` maps a CPU and a thread to their row. A metric appears in the rows
+    /// that have all its events, or else in the row `nowhere`. A target with several cgroups repeats the events for
+    /// each cgroup, and `copy` selects one.
     pub(crate) fn evaluate_rows<K: Ord + Clone>(
         &self,
         counts: &[Counts],
@@ -66,10 +67,12 @@ impl MetricList {
         row_of: impl Fn(Option<u32>, Option<u32>) -> K,
     ) -> Result<BTreeMap<K, Vec<Cell>>> {
         let totals = self.totals(counts, copy)?;
-        let mut samples: HashMap<Slot, Samples<K>> = HashMap::new();
-        for slot in self.0.slots.iter().flat_map(HashMap::values) {
-            if let Some(&own) = totals[slot.pass].get(&slot.mention).filter(|_| !samples.contains_key(slot)) {
-                samples.insert(*slot, Samples::new(own, &row_of));
+        let mut by_input: HashMap<InputLocation, InputCounts<K>> = HashMap::new();
+        for location in self.0.locations.iter().flat_map(HashMap::values) {
+            if !by_input.contains_key(location)
+                && let Some(&own) = totals[location.pass].get(&location.mention)
+            {
+                by_input.insert(*location, InputCounts::new(own, &row_of));
             }
         }
         let mut cpus: BTreeMap<K, Vec<u32>> = BTreeMap::new();
@@ -79,24 +82,24 @@ impl MetricList {
 
         let mut rows: BTreeMap<K, Vec<Cell>> = BTreeMap::new();
         for (index, metric) in self.metrics().iter().enumerate() {
-            let slots = &self.0.slots[index];
-            let own: Vec<&Samples<K>> =
-                metric.inputs().iter().filter_map(|input| samples.get(&slots[input])).collect();
-            let mut keys = sorting::distinct(own.iter().flat_map(|samples| samples.rows()));
-            keys.retain(|key| own.iter().all(|samples| samples.get(key).is_some()));
+            let locations = &self.0.locations[index];
+            let own: Vec<&InputCounts<K>> =
+                metric.inputs().iter().filter_map(|input| by_input.get(&locations[input])).collect();
+            let mut keys = sorting::distinct(own.iter().flat_map(|by_input| by_input.rows()));
+            keys.retain(|key| own.iter().all(|by_input| by_input.get(key).is_some()));
             if keys.is_empty() {
                 keys.push(&nowhere);
             }
             for key in keys {
-                let sample = |input: InputId| samples.get(slots.get(&input)?)?.get(key);
-                let row = Row {
+                let count = |input: InputId| by_input.get(locations.get(&input)?)?.get(key);
+                let row = Evaluation {
                     list: self,
                     metric,
-                    sample: &sample,
+                    count: &count,
                     cpus: cpus.get(key).unwrap_or(&self.0.scope.cpus),
                 };
                 let time =
-                    own.iter().filter_map(|samples| samples.get(key)).map(|sample| sample.enabled).min();
+                    own.iter().filter_map(|by_input| by_input.get(key)).map(|count| count.enabled).min();
                 rows.entry(key.clone()).or_default().push(Cell {
                     index,
                     value: row.value(),
@@ -108,7 +111,7 @@ impl MetricList {
         Ok(rows)
     }
 
-    /// For each pass, its totals by their mentions.
+    /// The totals of each pass, keyed by mention.
     fn totals<'c>(&self, counts: &'c [Counts], copy: usize) -> Result<Vec<HashMap<usize, Total<'c>>>> {
         let is_of = |(counts, events): (&Counts, &EventList)| {
             counts.totals().next().is_none_or(|total| total.event().list().text.is(&events.text))
@@ -128,7 +131,7 @@ impl MetricList {
         Ok(counts.iter().zip(self.passes()).map(by_mention).collect())
     }
 
-    /// How often the plan of `counts` has the events: once for each cgroup.
+    /// How many copies of the events the plan of `counts` has: one for each cgroup.
     pub(crate) fn copies_in(&self, counts: &[Counts]) -> usize {
         let length = self.0.passes[0].events.ir.mentions.len().max(1);
         counts.first().map_or(1, |counts| counts.plan().events.ir.mentions.len() / length).max(1)
@@ -139,14 +142,14 @@ impl MetricList {
         let totals = self.totals(counts, copy).ok()?;
         let mut own = self
             .0
-            .slots
+            .locations
             .iter()
             .flat_map(HashMap::values)
-            .filter_map(|slot| totals[slot.pass].get(&slot.mention));
+            .filter_map(|location| totals[location.pass].get(&location.mention));
         own.find_map(|total| total.parts().next()?.cgroup())
     }
 
-    /// `cells` are in the order of their metrics.
+    /// Marks top-down shares that do not add up. `cells` are sorted by metric.
     fn check_sums(&self, cells: &mut [Cell]) {
         for partition in &self.0.partitions {
             let position = |index: usize| cells.binary_search_by_key(&index, |cell| cell.index).ok();
@@ -164,49 +167,50 @@ impl MetricList {
     }
 }
 
-/// Why a step has no value.
+/// Why a node of a formula has no value.
 #[derive(Clone, Copy)]
-enum Gap {
+enum NoValue {
     NoCount(InputId, State),
-    /// With the node that is zero.
+    /// The node is the divisor.
     ZeroDivisor(NodeId, State),
     Overflow(State),
     NoTopology,
 }
 
-type Step = std::result::Result<(f64, State), Gap>;
+/// A node's value, with the weakest state of the counts that went into it.
+type NodeResult = std::result::Result<(f64, State), NoValue>;
 
-/// One metric in one row.
-struct Row<'a> {
+/// The evaluation of one metric in one row.
+struct Evaluation<'a> {
     list: &'a MetricList,
     metric: &'a Metric,
-    sample: &'a dyn Fn(InputId) -> Option<Sample>,
+    count: &'a dyn Fn(InputId) -> Option<InputCount>,
     cpus: &'a CpuSet,
 }
 
-impl Row<'_> {
+impl Evaluation<'_> {
     fn value(&self) -> MetricValue {
         let (value, state) = match self.number() {
             Ok((value, state)) => (Ok(value), state),
             Err((cause, state)) => (Err(cause), state),
         };
-        let caveat = self.caveat().filter(|_| value.is_ok());
-        let threshold = self.metric.0.threshold.as_ref().filter(|_| value.is_ok() && caveat.is_none());
-        let is_no_share =
-            |value: &f64| self.metric.is_share() && !(-ROUNDING..=100.0 + ROUNDING).contains(value);
-        let range = value.as_ref().is_ok_and(is_no_share).then_some("it is outside 0 to 100%");
-        MetricValue {
-            metric: self.metric.clone(),
-            exceeds_threshold: threshold
-                .and_then(|program| self.run(program).ok())
-                .map(|(truth, _)| truth != 0.0),
-            implausibility: caveat.or(range).map(str::to_owned),
-            value,
-            state,
+        let (mut implausibility, mut exceeds_threshold) = (None, None);
+        if let Ok(value) = value {
+            implausibility = self.caveat();
+            if implausibility.is_none()
+                && let Some(threshold) = &self.metric.0.threshold
+            {
+                exceeds_threshold = self.run(threshold).ok().map(|(truth, _)| truth != 0.0);
+            }
+            if self.metric.is_share() && !(-ROUNDING..=100.0 + ROUNDING).contains(&value) {
+                implausibility.get_or_insert("it is outside 0 to 100%");
+            }
         }
+        let implausibility = implausibility.map(str::to_owned);
+        MetricValue { metric: self.metric.clone(), exceeds_threshold, implausibility, value, state }
     }
 
-    /// Why the vendor's formula does not measure here what its name says.
+    /// Why the vendor's formula is misleading on this machine or target, if it is.
     fn caveat(&self) -> Option<&'static str> {
         let scope = &self.list.0.scope;
         let is_one_whole_cpu = self.cpus.len() == 1 && !scope.follows_tasks && !scope.has_cgroup;
@@ -220,49 +224,50 @@ impl Row<'_> {
     }
 
     fn number(&self) -> std::result::Result<(f64, State), (String, State)> {
-        let facts = &self.metric.0;
-        let program =
-            facts.program.as_ref().map_err(|problem| (problem.message().to_owned(), State::Unsupported))?;
-        if facts.mixes_extents && !Extent::Dies.is_filled_by(&self.list.0.scope.machine, self.cpus) {
+        let resolved = &self.metric.0;
+        let program = resolved
+            .program
+            .as_ref()
+            .map_err(|problem| (problem.message().to_owned(), State::Unsupported))?;
+        if resolved.mixes_extents && !Extent::Dies.is_filled_by(&self.list.0.scope.machine, self.cpus) {
             let cause = "it sets a whole package's count against that of only some of its CPUs";
             return Err((cause.into(), State::Unsupported));
         }
         let was_absent = |input: &InputId| {
-            (self.sample)(*input).is_some_and(|sample| sample.has_count() && sample.enabled == 0)
+            (self.count)(*input).is_some_and(|count| count.has_count() && count.enabled == 0)
         };
-        if let Some(core) = facts
-            .core
-            .as_ref()
-            .filter(|_| self.list.0.scope.follows_tasks && program.inputs.iter().any(was_absent))
+        if let Some(core) = &resolved.core
+            && self.list.0.scope.follows_tasks
+            && program.inputs.iter().any(was_absent)
         {
             return Err((format!("the task did not run on `{core}`"), State::NeverScheduled));
         }
-        let (value, state) = self.run(program).map_err(|gap| self.explain(gap))?;
-        let scaled = Operator::Multiply.apply(value, facts.scale);
-        Ok((scaled.map_err(|_| self.explain(Gap::Overflow(state)))?, state))
+        let (value, state) = self.run(program).map_err(|cause| self.explain(cause))?;
+        let scaled = Operator::Multiply.apply(value, resolved.scale);
+        Ok((scaled.map_err(|_| self.explain(NoValue::Overflow(state)))?, state))
     }
 
-    fn explain(&self, gap: Gap) -> (String, State) {
+    fn explain(&self, cause: NoValue) -> (String, State) {
         let formulas = &self.metric.0.formulas;
-        match gap {
-            Gap::NoCount(input, state) => {
+        match cause {
+            NoValue::NoCount(input, state) => {
                 let lack = if state == State::Unsupported { "is not supported" } else { "was not counted" };
                 (format!("{} {lack}", quote(&formulas.input_names[input.0])), state)
             }
-            Gap::ZeroDivisor(node, state) => {
+            NoValue::ZeroDivisor(node, state) => {
                 let divisor = match formulas.node(node) {
                     Node::Input(input, Aspect::Count) => formulas.input_names[input.0].clone(),
                     _ => formulas.text(node),
                 };
                 (format!("the divisor {} is zero", quote(&divisor)), state)
             }
-            Gap::Overflow(state) => ("the result is too large for a number".into(), state),
-            Gap::NoTopology => ("sysfs does not say where the CPUs are".into(), State::Unsupported),
+            NoValue::Overflow(state) => ("the result is too large for a number".into(), state),
+            NoValue::NoTopology => ("sysfs does not say where the CPUs are".into(), State::Unsupported),
         }
     }
 
-    fn run(&self, program: &Program) -> Step {
-        let mut results: Vec<Step> = Vec::with_capacity(program.steps.len());
+    fn run(&self, program: &CompiledFormula) -> NodeResult {
+        let mut results: Vec<NodeResult> = Vec::with_capacity(program.steps.len());
         for &step in &program.steps {
             // Steps are sorted, and operands come first.
             let of = |operand: NodeId| results[program.steps.partition_point(|&earlier| earlier < operand)];
@@ -272,7 +277,7 @@ impl Row<'_> {
                 Node::Input(input, aspect) => self.input(input, aspect),
                 Node::Extent(extent) => {
                     let count = extent.count(&self.list.0.scope.machine, self.cpus);
-                    count.map(|count| (count as f64, State::Exact)).ok_or(Gap::NoTopology)
+                    count.map(|count| (count as f64, State::Exact)).ok_or(NoValue::NoTopology)
                 }
                 Node::Binary(operator, left, right) => binary(operator, of(left), of(right), right),
                 Node::Choice { then, condition, otherwise } => of(condition).and_then(|(truth, first)| {
@@ -284,25 +289,26 @@ impl Row<'_> {
         results[results.len() - 1]
     }
 
-    fn input(&self, input: InputId, aspect: Aspect) -> Step {
-        let sample = (self.sample)(input).ok_or(Gap::NoCount(input, State::NeverScheduled))?;
-        if !sample.has_count() {
-            return Err(Gap::NoCount(input, sample.state));
+    fn input(&self, input: InputId, aspect: Aspect) -> NodeResult {
+        let count = (self.count)(input).ok_or(NoValue::NoCount(input, State::NeverScheduled))?;
+        if !count.has_count() {
+            return Err(NoValue::NoCount(input, count.state));
         }
         let value = match aspect {
-            Aspect::Count => sample.count,
-            Aspect::Rate if sample.enabled == 0 => return Err(Gap::NoCount(input, State::NeverScheduled)),
-            Aspect::Rate => sample.count * 1e9 / sample.enabled as f64,
-            Aspect::Units => sample.units as f64,
-            Aspect::Counters => sample.counters as f64,
+            Aspect::Count => count.count,
+            Aspect::Rate if count.enabled == 0 => return Err(NoValue::NoCount(input, State::NeverScheduled)),
+            Aspect::Rate => count.count * 1e9 / count.enabled as f64,
+            Aspect::Units => count.units as f64,
+            Aspect::Counters => count.counters as f64,
         };
-        Ok((value, sample.state))
+        Ok((value, count.state))
     }
 }
 
-fn binary(operator: Operator, left: Step, right: Step, right_node: NodeId) -> Step {
-    let decide =
-        |operand: Step| operand.ok().and_then(|(value, state)| Some((operator.decided_by(value)?, state)));
+fn binary(operator: Operator, left: NodeResult, right: NodeResult, right_node: NodeId) -> NodeResult {
+    let decide = |operand: NodeResult| {
+        operand.ok().and_then(|(value, state)| Some((operator.decided_by(value)?, state)))
+    };
     if let Some(decided) = decide(left).or(decide(right)) {
         return Ok(decided);
     }
@@ -310,7 +316,7 @@ fn binary(operator: Operator, left: Step, right: Step, right_node: NodeId) -> St
     let state = weaker(first, second);
     match operator.apply(left, right) {
         Ok(value) => Ok((value, state)),
-        Err(Undefined::ZeroDivisor) => Err(Gap::ZeroDivisor(right_node, state)),
-        Err(Undefined::Overflow) => Err(Gap::Overflow(state)),
+        Err(Undefined::ZeroDivisor) => Err(NoValue::ZeroDivisor(right_node, state)),
+        Err(Undefined::Overflow) => Err(NoValue::Overflow(state)),
     }
 }

@@ -1,4 +1,4 @@
-//! Resolved formulas, as one graph in which a metric that others refer to is kept once.
+//! Resolved formulas, stored as one graph so that a metric which others refer to is stored once.
 //!
 //! A node comes after its operands. Constants are folded as nodes are added.
 
@@ -15,11 +15,11 @@ pub(super) struct NodeId(usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct InputId(pub usize);
 
-/// What is taken from an input.
+/// Which property of an input a formula reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Aspect {
     Count,
-    /// Its count for each second that it ran.
+    /// The count per second of enabled time.
     Rate,
     /// How many PMUs were summed.
     Units,
@@ -30,7 +30,7 @@ pub(super) enum Aspect {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Node {
     Number(f64),
-    /// A vendor's mean, which stands for something that was not measured.
+    /// A vendor's mean retire latency, used in place of a measurement.
     Typical(f64),
     Input(InputId, Aspect),
     Extent(Extent),
@@ -53,17 +53,17 @@ impl Node {
     }
 }
 
-/// How large a formula is when it is written out.
+/// The size of a formula with its references to other metrics expanded.
 #[derive(Clone, Copy)]
-pub(super) struct Bulk {
+pub(super) struct ExpandedSize {
     pub nodes: usize,
     pub depth: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Formulas {
-    nodes: Vec<(Node, Bulk)>,
-    /// Each input, in the syntax of events.
+    nodes: Vec<(Node, ExpandedSize)>,
+    /// The name of each input, in event syntax.
     pub input_names: Vec<String>,
 }
 
@@ -75,12 +75,12 @@ impl Formulas {
         {
             return self.add(Node::Number(result));
         }
-        let mut bulk = Bulk { nodes: 1, depth: 1 };
-        for operand in node.operands().map(|operand| self.bulk(operand)) {
-            bulk.nodes = bulk.nodes.saturating_add(operand.nodes);
-            bulk.depth = bulk.depth.max(operand.depth + 1);
+        let mut size = ExpandedSize { nodes: 1, depth: 1 };
+        for operand in node.operands().map(|operand| self.size(operand)) {
+            size.nodes = size.nodes.saturating_add(operand.nodes);
+            size.depth = size.depth.max(operand.depth + 1);
         }
-        self.nodes.push((node, bulk));
+        self.nodes.push((node, size));
         NodeId(self.nodes.len() - 1)
     }
 
@@ -88,7 +88,7 @@ impl Formulas {
         self.nodes[id.0].0
     }
 
-    pub(super) fn bulk(&self, id: NodeId) -> Bulk {
+    pub(super) fn size(&self, id: NodeId) -> ExpandedSize {
         self.nodes[id.0].1
     }
 
@@ -125,14 +125,14 @@ impl Formulas {
         inputs
     }
 
-    /// The formula at `root`, in the language that it was read from.
+    /// Prints the formula at `root` in perf's metric syntax.
     pub(super) fn text(&self, root: NodeId) -> String {
         let mut text = String::new();
         self.write(&mut text, root, 0);
         text
     }
 
-    /// Brackets go around what binds less tightly than `binding`.
+    /// Writes the node `id`, in parentheses if its operator binds less tightly than `binding`.
     fn write(&self, text: &mut String, id: NodeId, binding: u8) {
         let own_binding = match self.node(id) {
             Node::Choice { .. } => 0,

@@ -1,9 +1,9 @@
-//! The events that formulas read: compiled, narrowed to one core type, and kept once each however they were spelled.
+//! The events that formulas read. Each is compiled, narrowed to one core type, and stored once however it is spelled.
 
 use std::collections::HashMap;
 
 use super::formula::InputId;
-use super::scope::Scope;
+use super::scope::MetricScope;
 use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::quote;
@@ -14,8 +14,8 @@ use crate::compile::events::{Event, EventList};
 use crate::machine::pmu::Role;
 use crate::query::fit;
 
-pub(super) struct Input {
-    /// As it was written.
+pub(super) struct InputEvent {
+    /// The event as the formula names it.
     pub text: String,
     list: EventList,
     /// The positions in `list` of its events: one, or one for each unit of an uncore PMU.
@@ -24,7 +24,7 @@ pub(super) struct Input {
     pub leader: Option<InputId>,
 }
 
-impl Input {
+impl InputEvent {
     pub(super) fn events(&self) -> impl Iterator<Item = Event<'_>> + Clone {
         self.expansions.iter().map(|&index| self.list.event(index))
     }
@@ -33,7 +33,7 @@ impl Input {
         self.list.event(self.expansions[0])
     }
 
-    fn loses_its_level_to(&self, level: fn(EventList) -> EventList) -> bool {
+    fn conflicts_with_level(&self, level: fn(EventList) -> EventList) -> bool {
         let moved = level(self.list.clone());
         let (written, opened) = (self.first().resolved(), moved.event(self.expansions[0]).resolved());
         let levels = [Field::EXCLUDE_USER, Field::EXCLUDE_KERNEL];
@@ -45,34 +45,40 @@ impl Input {
     }
 }
 
-/// What a name stands for.
+/// The inputs that an event's name resolves to.
 #[derive(Clone)]
 pub(super) struct Found {
-    /// They are added up. There is one for each core type where no type was asked for.
+    /// The inputs to sum: one for each core type, unless a core type was asked for.
     pub inputs: Vec<InputId>,
-    /// Whether it would be something else for another core type.
+    /// Whether the name resolves differently for another core type.
     pub depends_on_core: bool,
 }
 
-/// For each expansion its PMU, attr and CPUs; and for a figure, which has no attr, its name.
-type Identity = Vec<(String, Vec<u8>, CpuSet)>;
+/// Identifies one expansion of an input, whatever its spelling.
+#[derive(PartialEq, Eq, Hash)]
+struct ExpansionKey {
+    pmu: String,
+    /// The bytes of the attr, or the name of a tool event, which has no attr.
+    encoding: Vec<u8>,
+    cpus: CpuSet,
+}
 
 pub(super) struct Inputs<'a> {
-    scope: &'a Scope,
-    pub all: Vec<Input>,
+    scope: &'a MetricScope,
+    pub all: Vec<InputEvent>,
     by_text: HashMap<(String, Option<usize>), Result<Found>>,
-    by_identity: HashMap<Identity, InputId>,
+    by_identity: HashMap<Vec<ExpansionKey>, InputId>,
     /// By core PMU, the generic events that its driver lacks.
     lacking: HashMap<String, Vec<Generic>>,
 }
 
 impl<'a> Inputs<'a> {
-    pub(super) fn new(scope: &'a Scope) -> Self {
+    pub(super) fn new(scope: &'a MetricScope) -> Self {
         let (by_text, by_identity, lacking) = Default::default();
         Inputs { scope, all: Vec::new(), by_text, by_identity, lacking }
     }
 
-    /// The event `text`, for a formula of the core type `core`. An error's span is in `text`.
+    /// Resolves the event `text` for a formula of the core type `core`. An error's span is within `text`.
     pub(super) fn find(&mut self, text: &str, core: Option<usize>) -> Result<Found> {
         let key = (text.to_owned(), core);
         if let Some(found) = self.by_text.get(&key) {
@@ -92,15 +98,18 @@ impl<'a> Inputs<'a> {
         let on_cores: Vec<Event<'_>> =
             own.iter().copied().filter(|event| role(*event) == Role::Core).collect();
         if !on_cores.is_empty() {
-            // On Arm the name may also be one of the DSU's, which a core's formula does not mean.
+            // On Arm the DSU's PMU may have an event of the same name, but the formula means the core's.
             return self.on_cores(text, &list, &on_cores, core);
         }
         let is_on_each_cpu = role(own[0]) == Role::Software && own[0].attr().is_some();
-        if let Some(core) = core.filter(|_| is_on_each_cpu && own[0].resolved().own_cpus.is_none()) {
+        if let Some(core) = core
+            && is_on_each_cpu
+            && own[0].resolved().own_cpus.is_none()
+        {
             let narrowed = with_term(text, &format!("cpu={}", self.scope.cores[core].name));
             return self.look_up(&narrowed, None);
         }
-        let input = self.keep(text, &list, own.iter().map(|event| event.index()).collect())?;
+        let input = self.intern(text, &list, own.iter().map(|event| event.index()).collect())?;
         Ok(Found { inputs: vec![input], depends_on_core: false })
     }
 
@@ -114,12 +123,14 @@ impl<'a> Inputs<'a> {
         let names_its_pmu =
             events.len() == 1 && text.strip_prefix(events[0].pmu()).is_some_and(|rest| rest.starts_with('/'));
         let depends_on_core = self.scope.machine.is_hybrid() && !names_its_pmu;
-        let wanted = core.filter(|_| depends_on_core).map(|core| self.scope.cores[core].name.as_str());
         let mut chosen: Vec<Event<'_>> = events.to_vec();
-        chosen.retain(|event| wanted.is_none_or(|pmu| event.pmu() == pmu));
-        if chosen.is_empty() {
-            let message = format!("`{}` has no event {}", wanted.unwrap_or_default(), quote(text));
-            return Err(Error::error(Kind::UnknownEvent, message));
+        if depends_on_core && let Some(core) = core {
+            let pmu = self.scope.cores[core].name.as_str();
+            chosen.retain(|event| event.pmu() == pmu);
+            if chosen.is_empty() {
+                let message = format!("`{pmu}` has no event {}", quote(text));
+                return Err(Error::error(Kind::UnknownEvent, message));
+            }
         }
         if chosen.iter().any(|event| self.scope.covers(event.cpus())) {
             chosen.retain(|event| self.scope.covers(event.cpus()));
@@ -131,7 +142,7 @@ impl<'a> Inputs<'a> {
                 return Err(Error::error(Kind::Unsupported, message));
             }
             let name = if depends_on_core { event.name() } else { text.to_owned() };
-            inputs.push(self.keep(&name, list, vec![event.index()])?);
+            inputs.push(self.intern(&name, list, vec![event.index()])?);
         }
         Ok(Found { inputs, depends_on_core })
     }
@@ -145,23 +156,23 @@ impl<'a> Inputs<'a> {
         })
     }
 
-    fn keep(&mut self, text: &str, list: &EventList, expansions: Vec<usize>) -> Result<InputId> {
+    fn intern(&mut self, text: &str, list: &EventList, expansions: Vec<usize>) -> Result<InputId> {
         let describe = |&index: &usize| {
             let event = list.event(index);
             let name = || event.written_name().to_ascii_lowercase().into_bytes();
-            let attr = event.attr().map_or_else(name, |attr| attr.as_bytes().to_vec());
-            (event.pmu().to_owned(), attr, event.cpus().clone())
+            let encoding = event.attr().map_or_else(name, |attr| attr.as_bytes().to_vec());
+            ExpansionKey { pmu: event.pmu().to_owned(), encoding, cpus: event.cpus().clone() }
         };
-        let identity: Identity = expansions.iter().map(describe).collect();
+        let identity: Vec<ExpansionKey> = expansions.iter().map(describe).collect();
         if let Some(&known) = self.by_identity.get(&identity) {
             return Ok(known);
         }
         let first = list.event(expansions[0]);
         let leader = match first.resolved().class.is_topdown_metric() && first.leader() != first.index() {
-            true => Some(self.keep(&list.event(first.leader()).name(), list, vec![first.leader()])?),
+            true => Some(self.intern(&list.event(first.leader()).name(), list, vec![first.leader()])?),
             false => None,
         };
-        self.all.push(Input { text: text.to_owned(), list: list.clone(), expansions, leader });
+        self.all.push(InputEvent { text: text.to_owned(), list: list.clone(), expansions, leader });
         self.by_identity.insert(identity, InputId(self.all.len() - 1));
         Ok(InputId(self.all.len() - 1))
     }
@@ -173,7 +184,7 @@ impl<'a> Inputs<'a> {
         if let Some((_, denial)) = scope.denied.iter().find(|(text, _)| *text == input.text) {
             return Some(denial.clone());
         }
-        if scope.level.is_some_and(|level| input.loses_its_level_to(level)) {
+        if scope.level.is_some_and(|level| input.conflicts_with_level(level)) {
             let message =
                 format!("{} is for another privilege level than the one that was asked for", name());
             return Some(Error::error(Kind::Modifier, message).with_help("count at both levels"));

@@ -5,43 +5,43 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::formula::InputId;
-use super::passes::Pass;
+use super::passes::MetricPass;
 use super::resolved::Metric;
-use super::scope::Scope;
+use super::scope::MetricScope;
 use super::topdown::Partition;
 use crate::base::diagnostic::Diagnostic;
 use crate::compile::events::EventList;
 
 /// Metrics, and the events to count for them. Clones are cheap.
 ///
-/// Plan and open its [`events`](Self::events) like any others, for the target that it was compiled for, and give the
-/// counts to [`evaluate`](Self::evaluate).
+/// Plan and open its [`events`](Self::events) for the target that the list was compiled for, and pass the counts to
+/// [`evaluate`](Self::evaluate).
 #[derive(Clone)]
-pub struct MetricList(pub(super) Arc<Compiled>);
+pub struct MetricList(pub(super) Arc<CompiledMetrics>);
 
 /// Where a metric reads an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Slot {
-    /// Its mention in the list of all events.
+pub(super) struct InputLocation {
+    /// The input's mention in the list of all events.
     pub whole: usize,
     pub pass: usize,
-    /// Its mention in that pass.
+    /// The input's mention in the list of `pass`.
     pub mention: usize,
 }
 
-pub(super) struct Compiled {
-    pub scope: Scope,
+pub(super) struct CompiledMetrics {
+    pub scope: MetricScope,
     pub events: EventList,
-    /// The mentions before this one are the user's own events.
-    pub first_own: usize,
+    /// How many mentions at the start of `events` are the user's own.
+    pub user_mentions: usize,
     /// For each mention, the positions of its events.
     pub positions: Vec<Vec<usize>>,
-    pub passes: Vec<Pass>,
+    pub passes: Vec<MetricPass>,
     pub metrics: Vec<Metric>,
-    /// For each metric.
-    pub slots: Vec<HashMap<InputId, Slot>>,
+    /// For each metric, where it reads its inputs.
+    pub locations: Vec<HashMap<InputId, InputLocation>>,
     pub partitions: Vec<Partition>,
-    /// Whether the hierarchy was asked for as such.
+    /// Whether the request asked for the top-down hierarchy, as `--topdown` does.
     pub is_topdown: bool,
     pub notes: Vec<Diagnostic>,
 }
@@ -67,12 +67,12 @@ impl MetricList {
         &self.0.notes
     }
 
-    /// Whether nothing in it could follow a task, so that it is for the whole system.
+    /// Whether every event and metric is uncore, so that the list can only be counted system-wide.
     pub fn is_uncore(&self) -> bool {
         let users = self
             .events()
             .events()
-            .filter(|event| event.written_index() < self.0.first_own && event.attr().is_some());
+            .filter(|event| event.written_index() < self.0.user_mentions && event.attr().is_some());
         let measured =
             self.metrics().iter().filter(|metric| metric.problem().is_none() && !metric.0.is_placeholder);
         let mut answers =
@@ -85,17 +85,17 @@ impl MetricList {
         self.mentions_of(index).flat_map(|mention| &self.0.positions[mention]).copied().collect()
     }
 
-    /// The same, as mentions.
+    /// The mentions that the metric at `index` reads.
     pub(crate) fn mentions_of(&self, index: usize) -> impl Iterator<Item = usize> {
-        self.metrics()[index].inputs().iter().map(move |input| self.0.slots[index][input].whole)
+        self.metrics()[index].inputs().iter().map(move |input| self.0.locations[index][input].whole)
     }
 
     /// Whether a mention of [`events`](Self::events) is the user's own, and not a metric's.
     pub(crate) fn is_users(&self, mention: usize) -> bool {
-        mention % self.events().ir.mentions.len() < self.0.first_own
+        mention % self.events().ir.mentions.len() < self.0.user_mentions
     }
 
-    /// For each mention of a pass, that of [`events`](Self::events), unless an earlier pass has it too.
+    /// Maps the mentions of a pass to those of [`events`](Self::events), leaving out any that an earlier pass has.
     pub(crate) fn firsts_of(&self, pass: usize) -> HashMap<usize, usize> {
         let (earlier, own) = (&self.0.passes[..pass], &self.0.passes[pass].mentions);
         let firsts =

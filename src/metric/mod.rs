@@ -5,8 +5,8 @@
 //!                          ↑ catalog, scope, inputs
 //! ```
 //!
-//! `compile` runs the stages, and `list` is their result. Nothing is opened here, but that `trial` asks for
-//! probes if the request says so.
+//! `compile` runs the stages, and `list` is their result. Only `trial` opens events, and only if the request asks for
+//! trial opens.
 
 mod catalog;
 mod compile;

@@ -37,7 +37,7 @@ impl Operator {
             Operator::Multiply => left * right,
             Operator::Divide if !is_right => return Err(Undefined::ZeroDivisor),
             Operator::Divide => left / right,
-            // As in perf, it is the remainder of whole numbers.
+            // As in perf, both operands are truncated to integers.
             Operator::Remainder if right.trunc() == 0.0 => return Err(Undefined::ZeroDivisor),
             Operator::Remainder => left.trunc() % right.trunc(),
             Operator::Min => left.min(right),
@@ -56,7 +56,7 @@ impl Operator {
         }
     }
 
-    /// How it is written, and how tightly it binds. A function has no binding.
+    /// The operator's spelling and precedence. A function has no precedence.
     pub(crate) fn notation(self) -> (&'static str, Option<u8>) {
         match self {
             Operator::Or => ("|", Some(1)),

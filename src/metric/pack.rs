@@ -1,21 +1,22 @@
 //! Puts the events of many metrics into few groups.
 //!
-//! A ratio is right under multiplexing only if its events count at the same moments. So the unit is a metric's set of
-//! events on one PMU: the largest set goes first, into the group that shares most with it and has room. A set that is
-//! too large for any group is placed event by event, after the others, where most of it is found already.
+//! Under multiplexing, a ratio is right only if its events count at the same time. So the packer places sets: the
+//! events of one metric on one PMU. The largest set goes first, into the group that has room and shares most events
+//! with it. A set that is too large for any group is placed last, event by event, in the groups that already have most
+//! of it.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::formula::InputId;
-use super::inputs::Input;
+use super::inputs::InputEvent;
 use super::resolved::Metric;
 use super::room::{self, Room};
 use crate::base::sorting;
 use crate::compile::id::EventId;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Options {
+pub(super) struct PackOptions {
     /// Whether a metric's events are to be in one group.
     pub groups: bool,
     /// Whether metrics may share events.
@@ -24,68 +25,69 @@ pub(super) struct Options {
     pub thresholds: bool,
 }
 
-pub(super) struct Group {
-    /// Only inputs of one domain can be together: they have the same PMUs and CPUs. `None` for one that always runs.
+pub(super) struct PackedGroup {
+    /// A domain numbers a combination of PMUs and CPUs, which all members share. `None` for an event that is never
+    /// multiplexed.
     domain: Option<usize>,
-    /// The one metric that may use it.
+    /// The only metric that may use the group, if metrics do not share events.
     owner: Option<usize>,
     pub members: Vec<InputId>,
-    /// How often it had no room for even a small set.
+    /// How often the group had no room for a set of one or two events.
     refusals: usize,
 }
 
-/// A group that has refused this many small sets is nearly always full. It is then asked only about a set that
-/// lacks one event, which keeps the time linear when there are hundreds of metrics.
-const PATIENCE: usize = 8;
+/// A group that has refused this many small sets is almost always full. From then on it is tried only for a set that it
+/// has all but one event of, which keeps packing linear for hundreds of metrics.
+const MAX_REFUSALS: usize = 8;
 
 /// For each input of a metric and of its threshold, the group to read it from.
 pub(super) type Binding = HashMap<InputId, usize>;
 
 pub(super) struct Packing {
-    pub groups: Vec<Group>,
+    pub groups: Vec<PackedGroup>,
     pub bindings: Vec<Binding>,
 }
 
 /// Inputs of one domain that should count together.
-struct Set {
+struct InputSet {
     metric: usize,
     domain: Option<usize>,
     members: Vec<InputId>,
 }
 
 struct Packer<'a> {
-    inputs: &'a [Input],
-    /// For each input, the event that stands for it before the judge.
+    inputs: &'a [InputEvent],
+    /// For each input, the event that represents it in the fit model.
     events: &'a [EventId],
     room: &'a Room<'a>,
-    options: Options,
+    options: PackOptions,
     domains: Vec<Option<usize>>,
-    groups: Vec<Group>,
+    groups: Vec<PackedGroup>,
 }
 
 pub(super) fn pack(
     metrics: &[Metric],
-    inputs: &[Input],
+    inputs: &[InputEvent],
     events: &[EventId],
     room: &Room<'_>,
-    options: Options,
+    options: PackOptions,
 ) -> Packing {
     let mut packer = Packer { inputs, events, room, options, domains: domains(inputs), groups: Vec::new() };
     let mut bindings = vec![Binding::new(); metrics.len()];
 
-    let mut sets: Vec<Set> = Vec::new();
+    let mut sets: Vec<InputSet> = Vec::new();
     for (index, metric) in metrics.iter().enumerate() {
         sets.extend(packer.sets(index, metric.inputs()));
     }
     sorting::sort_by_key(&mut sets, |set| Reverse(set.members.len()));
-    let (whole, divided): (Vec<Set>, Vec<Set>) =
+    let (whole, divided): (Vec<InputSet>, Vec<InputSet>) =
         sets.into_iter().partition(|set| packer.stays_whole(set, &metrics[set.metric]));
     for set in &whole {
         let group = packer.place(set, &set.members);
         bindings[set.metric].extend(set.members.iter().map(|&input| (input, group)));
     }
     for set in &divided {
-        for piece in packer.pieces(set) {
+        for piece in packer.split_into_pieces(set) {
             packer.place(set, &piece);
         }
     }
@@ -107,10 +109,10 @@ pub(super) fn pack(
     Packing { groups: packer.groups, bindings }
 }
 
-fn domains(inputs: &[Input]) -> Vec<Option<usize>> {
+fn domains(inputs: &[InputEvent]) -> Vec<Option<usize>> {
     let mut known = HashMap::new();
     let domain = |input| {
-        let input: &Input = input;
+        let input: &InputEvent = input;
         let key: Vec<_> = input.events().map(|event| (event.pmu(), event.cpus())).collect();
         let next = known.len();
         (!room::always_runs(&input.first().resolved().pmu)).then(|| *known.entry(key).or_insert(next))
@@ -119,9 +121,9 @@ fn domains(inputs: &[Input]) -> Vec<Option<usize>> {
 }
 
 impl Packer<'_> {
-    /// `inputs` and their leaders, by domain. Each one that always runs is a set of its own.
-    fn sets(&self, metric: usize, inputs: &[InputId]) -> Vec<Set> {
-        let mut sets: Vec<Set> = Vec::new();
+    /// Divides `inputs` and their leaders into sets by domain. An input that is never multiplexed gets its own set.
+    fn sets(&self, metric: usize, inputs: &[InputId]) -> Vec<InputSet> {
+        let mut sets: Vec<InputSet> = Vec::new();
         let with_leader = |&input: &InputId| [self.inputs[input.0].leader, Some(input)];
         for input in inputs.iter().flat_map(with_leader).flatten() {
             let domain = self.domains[input.0];
@@ -131,7 +133,7 @@ impl Packer<'_> {
             {
                 Some(set) if set.members.contains(&input) => {}
                 Some(set) => set.members.push(input),
-                None => sets.push(Set { metric, domain, members: vec![input] }),
+                None => sets.push(InputSet { metric, domain, members: vec![input] }),
             }
         }
         sets
@@ -141,18 +143,18 @@ impl Packer<'_> {
         self.room.holds(inputs.map(|input| self.events[input.0]).collect())
     }
 
-    /// The vendor's word that the events do not fit counts only where the model has none.
-    fn may_group(&self, set: &Set, metric: &Metric) -> bool {
+    /// The vendor's `NO_GROUP_EVENTS` constraint applies only where the fit model does not know the events.
+    fn may_group(&self, set: &InputSet, metric: &Metric) -> bool {
         let is_known = || set.members.iter().all(|input| self.room.is_known(self.events[input.0]));
         self.options.groups && (!metric.0.row.constraint.starts_with("NO_GROUP_EVENTS") || is_known())
     }
 
-    fn stays_whole(&self, set: &Set, metric: &Metric) -> bool {
+    fn stays_whole(&self, set: &InputSet, metric: &Metric) -> bool {
         set.domain.is_none() || self.may_group(set, metric) && self.holds(set.members.iter())
     }
 
-    /// The least parts of `set`, those first that are hardest to place. Topdown metrics stay with their `slots`.
-    fn pieces(&self, set: &Set) -> Vec<Vec<InputId>> {
+    /// Splits `set` into single events, the hardest to place first. Topdown metrics stay with their `slots`.
+    fn split_into_pieces(&self, set: &InputSet) -> Vec<Vec<InputId>> {
         let mut pieces: Vec<Vec<InputId>> = Vec::new();
         for &input in &set.members {
             let leader = self.inputs[input.0].leader;
@@ -165,13 +167,13 @@ impl Packer<'_> {
         pieces
     }
 
-    fn is_open_to(&self, group: &Group, set: &Set) -> bool {
+    fn is_open_to(&self, group: &PackedGroup, set: &InputSet) -> bool {
         group.domain == set.domain && group.owner.is_none_or(|owner| owner == set.metric)
     }
 
     /// The group that has `piece` of `set` already, or else the best that has room for it.
-    fn find_home(&mut self, set: &Set, piece: &[InputId]) -> Option<usize> {
-        let shared = |group: &Group, inputs: &[InputId]| {
+    fn find_group(&mut self, set: &InputSet, piece: &[InputId]) -> Option<usize> {
+        let shared = |group: &PackedGroup, inputs: &[InputId]| {
             inputs.iter().filter(|input| group.members.contains(input)).count()
         };
         let mut candidates = Vec::new();
@@ -182,7 +184,7 @@ impl Packer<'_> {
                 return Some(index);
             }
             // Without grouping, only topdown metrics come together, under the `slots` that they share.
-            let is_worth_asking = group.refusals < PATIENCE || own > 0 && own + 1 == piece.len();
+            let is_worth_asking = group.refusals < MAX_REFUSALS || own > 0 && own + 1 == piece.len();
             if set.domain.is_some() && is_worth_asking && (self.options.groups || own > 0) {
                 candidates.push((Reverse(own), Reverse(shared(group, &set.members)), index));
             }
@@ -206,10 +208,10 @@ impl Packer<'_> {
         }
     }
 
-    fn place(&mut self, set: &Set, piece: &[InputId]) -> usize {
-        let group = self.find_home(set, piece).unwrap_or_else(|| {
+    fn place(&mut self, set: &InputSet, piece: &[InputId]) -> usize {
+        let group = self.find_group(set, piece).unwrap_or_else(|| {
             let is_private = !self.options.merges && set.domain.is_some();
-            self.groups.push(Group {
+            self.groups.push(PackedGroup {
                 domain: set.domain,
                 owner: is_private.then_some(set.metric),
                 members: Vec::new(),
@@ -221,16 +223,16 @@ impl Packer<'_> {
         group
     }
 
-    /// A threshold's events fill spare counters. They start no group that would take time from a metric's.
-    fn add_for_threshold(&mut self, set: &Set) {
+    /// Adds a threshold's events where counters are spare. A new group would take counter time from the metrics.
+    fn add_for_threshold(&mut self, set: &InputSet) {
         if set.domain.is_none() {
             self.place(set, &set.members);
             return;
         }
         let sizes: Vec<usize> = self.groups.iter().map(|group| group.members.len()).collect();
-        for piece in self.pieces(set) {
-            let Some(group) = self.find_home(set, &piece) else {
-                // Part of them would be of no use.
+        for piece in self.split_into_pieces(set) {
+            let Some(group) = self.find_group(set, &piece) else {
+                // A threshold needs all its events, so take back those that were added.
                 self.groups.iter_mut().zip(sizes).for_each(|(group, size)| group.members.truncate(size));
                 return;
             };
@@ -238,13 +240,14 @@ impl Packer<'_> {
         }
     }
 
-    /// Reads as much of `set` as is anywhere, from as few groups as it can.
-    fn bind(&self, set: &Set, binding: &mut Binding) {
+    /// Chooses the group to read each placed input of `set` from, using as few groups as it can.
+    fn bind(&self, set: &InputSet, binding: &mut Binding) {
         let mut left: Vec<InputId> =
             set.members.iter().copied().filter(|input| !binding.contains_key(input)).collect();
         while !left.is_empty() {
             let open = self.groups.iter().enumerate().filter(|(_, group)| self.is_open_to(group, set));
-            let share = |group: &Group| left.iter().filter(|input| group.members.contains(input)).count();
+            let share =
+                |group: &PackedGroup| left.iter().filter(|input| group.members.contains(input)).count();
             let best = open.map(|(index, group)| (share(group), Reverse(index))).max();
             let Some((1.., Reverse(group))) = best else { return };
             let found = left.extract_if(.., |input| self.groups[group].members.contains(input));

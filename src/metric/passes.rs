@@ -11,15 +11,15 @@ use crate::compile::id::EventId;
 
 /// One run's events.
 #[derive(Clone)]
-pub(super) struct Pass {
+pub(super) struct MetricPass {
     pub events: EventList,
-    /// For each mention of the whole list that it has, its own.
+    /// Maps mentions of the list of all events to mentions of this pass.
     pub mentions: HashMap<usize, usize>,
 }
 
-impl Pass {
-    pub(super) fn whole(list: &EventList) -> Pass {
-        Pass {
+impl MetricPass {
+    pub(super) fn whole(list: &EventList) -> MetricPass {
+        MetricPass {
             events: list.clone(),
             mentions: (0..list.ir.mentions.len()).map(|index| (index, index)).collect(),
         }
@@ -45,8 +45,8 @@ pub(super) fn copy<'a>(builder: &mut Builder, mentions: impl IntoIterator<Item =
     }
 }
 
-/// The mentions that cannot be parted, because they were written in one group or have come into one.
-fn units(list: &EventList) -> Vec<Vec<usize>> {
+/// Sets of mentions that must share a pass, because they were written in one group or regrouped into one.
+fn inseparable_mentions(list: &EventList) -> Vec<Vec<usize>> {
     let mut labels: Vec<usize> = (0..list.ir.mentions.len()).collect();
     let root = |labels: &[usize], mut mention: usize| {
         while labels[mention] != mention {
@@ -63,51 +63,59 @@ fn units(list: &EventList) -> Vec<Vec<usize>> {
             labels[own.max(other)] = own.min(other);
         }
     }
-    let mut units: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-    (0..labels.len()).for_each(|mention| units.entry(root(&labels, mention)).or_default().push(mention));
-    units.into_values().collect()
+    let mut sets: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    (0..labels.len()).for_each(|mention| sets.entry(root(&labels, mention)).or_default().push(mention));
+    sets.into_values().collect()
 }
 
 /// By PMU, the events that compete for its counters.
-type Load<'a> = HashMap<&'a str, Vec<EventId>>;
+type PmuLoad<'a> = HashMap<&'a str, Vec<EventId>>;
 
-/// The mentions from `shared_from` on that always run are in every pass: a rate needs its own run's time.
-pub(super) fn divide(list: &EventList, most: usize, shared_from: usize) -> Result<Vec<Pass>> {
+/// A pass that is being filled.
+#[derive(Default)]
+struct PendingPass<'a> {
+    mentions: Vec<usize>,
+    load: PmuLoad<'a>,
+}
+
+/// Divides `list` into passes of at most `most` counters for each PMU. Mentions from `shared_from` on that need no
+/// counter go into every pass, because a rate needs the time of its own run.
+pub(super) fn divide(list: &EventList, most: usize, shared_from: usize) -> Result<Vec<MetricPass>> {
     let (room, mentions) = (Room::new(list, most), by_mention(list));
-    let (mut passes, mut everywhere) = (vec![(Vec::new(), Load::new())], Vec::new());
-    for unit in units(list) {
-        let mut load = Load::new();
-        for event in unit.iter().flat_map(|&mention| &mentions[mention]) {
+    let (mut passes, mut everywhere) = (vec![PendingPass::default()], Vec::new());
+    for set in inseparable_mentions(list) {
+        let mut load = PmuLoad::new();
+        for event in set.iter().flat_map(|&mention| &mentions[mention]) {
             if !room::always_runs(&event.resolved().pmu) {
                 load.entry(event.pmu()).or_default().push(event.id());
             }
         }
-        if load.is_empty() && unit[0] >= shared_from {
-            everywhere.extend(unit);
+        if load.is_empty() && set[0] >= shared_from {
+            everywhere.extend(set);
             continue;
         }
-        let has_room = |(_, taken): &(Vec<usize>, Load<'_>)| {
+        let has_room = |pass: &PendingPass<'_>| {
             load.iter().all(|(pmu, events)| {
-                taken.get(pmu).is_none_or(|taken| room.holds([&taken[..], events].concat()))
+                pass.load.get(pmu).is_none_or(|taken| room.holds([&taken[..], events].concat()))
             })
         };
         let pass = passes.iter().position(has_room).unwrap_or(passes.len());
         if pass == passes.len() {
             passes.push(Default::default());
         }
-        passes[pass].0.extend(unit);
-        load.into_iter().for_each(|(pmu, events)| passes[pass].1.entry(pmu).or_default().extend(events));
+        passes[pass].mentions.extend(set);
+        load.into_iter().for_each(|(pmu, events)| passes[pass].load.entry(pmu).or_default().extend(events));
     }
     if passes.len() == 1 {
-        return Ok(vec![Pass::whole(list)]);
+        return Ok(vec![MetricPass::whole(list)]);
     }
-    let build = |(mut own, _): (Vec<usize>, Load<'_>)| {
+    let build = |PendingPass { mentions: mut own, .. }| {
         own.extend(&everywhere);
         sorting::sort(&mut own);
         let mut builder = Builder::new(list.machine());
         copy(&mut builder, own.iter().map(|&mention| &mentions[mention]));
         let (events, numbers) = builder.finish()?;
-        Ok(Pass {
+        Ok(MetricPass {
             events,
             mentions: own.into_iter().zip(numbers.into_iter().map(|number| number.index())).collect(),
         })

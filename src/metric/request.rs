@@ -1,10 +1,10 @@
-//! What a user asks for.
+//! The metrics that a user asks for, and the options for compiling them.
 
-use super::pack::Options;
+use super::pack::PackOptions;
 use crate::base::diagnostic::Error;
 use crate::compile::events::EventList;
 
-/// Metrics to measure, and how. [`Machine::compile_metrics`](crate::Machine::compile_metrics) makes a list of it.
+/// Metrics to measure, and how. Pass it to [`Machine::compile_metrics`](crate::Machine::compile_metrics).
 ///
 /// ```
 /// use evc::{Machine, MetricRequest, Target};
@@ -22,14 +22,14 @@ pub struct MetricRequest {
     pub(super) definitions: Vec<String>,
     pub(super) topdown: Option<u32>,
     pub(super) events: Option<EventList>,
-    pub(super) packing: Options,
+    pub(super) packing: PackOptions,
     pub(super) multiplexes: bool,
     pub(super) merges_core_types: bool,
     pub(super) largest_group: usize,
     /// Puts all events at one privilege level.
     pub(super) level: Option<fn(EventList) -> EventList>,
     pub(super) is_probed: bool,
-    /// Events that a trial found this user may not count, and why.
+    /// Events that a trial open showed this user may not count, each with its error.
     pub(super) denied: Vec<(String, Error)>,
 }
 
@@ -40,7 +40,7 @@ impl Default for MetricRequest {
             definitions: Vec::new(),
             topdown: None,
             events: None,
-            packing: Options { groups: true, merges: true, thresholds: true },
+            packing: PackOptions { groups: true, merges: true, thresholds: true },
             multiplexes: true,
             merges_core_types: false,
             largest_group: usize::MAX,
@@ -52,12 +52,12 @@ impl Default for MetricRequest {
 }
 
 impl MetricRequest {
-    /// A request for nothing yet.
+    /// An empty request.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds metrics and groups of metrics, in any letter case and with commas between. `all` is every metric.
+    /// Adds a comma-separated list of metrics and metric groups, in any letter case. `all` means every metric.
     pub fn metrics(mut self, names: &str) -> Self {
         self.names.push(names.to_owned());
         self
@@ -82,20 +82,20 @@ impl MetricRequest {
 
     /// Whether each metric's events are kept in one group, as they are by default.
     pub fn grouped(self, groups: bool) -> Self {
-        MetricRequest { packing: Options { groups, ..self.packing }, ..self }
+        MetricRequest { packing: PackOptions { groups, ..self.packing }, ..self }
     }
 
     /// Whether metrics share events and groups, as they do by default.
     pub fn shared(self, merges: bool) -> Self {
-        MetricRequest { packing: Options { merges, ..self.packing }, ..self }
+        MetricRequest { packing: PackOptions { merges, ..self.packing }, ..self }
     }
 
     /// Whether spare counters go to the events of thresholds, as they do by default.
     pub fn thresholds(self, thresholds: bool) -> Self {
-        MetricRequest { packing: Options { thresholds, ..self.packing }, ..self }
+        MetricRequest { packing: PackOptions { thresholds, ..self.packing }, ..self }
     }
 
-    /// Whether groups may take turns on the counters, as they may by default. If not, the list has
+    /// Whether groups may be multiplexed, as they may by default. If not, the list has
     /// [`passes`](crate::MetricList::passes).
     pub fn multiplexed(self, multiplexes: bool) -> Self {
         MetricRequest { multiplexes, ..self }
@@ -107,9 +107,9 @@ impl MetricRequest {
         MetricRequest { merges_core_types, ..self }
     }
 
-    /// Whether the live machine's kernel is asked first, which opens events for a moment. If it does not run groups
-    /// that should fit, they are made smaller; and a metric whose event this user may not count gets that as its
-    /// [`problem`](crate::Metric::problem), so that the others can still be opened.
+    /// Whether to check the list with trial opens on the live machine. If the kernel does not schedule groups that
+    /// should fit, they are made smaller. A metric with an event that this user may not count gets a
+    /// [`problem`](crate::Metric::problem), so that the other metrics can still be opened.
     pub fn probed(self, is_probed: bool) -> Self {
         MetricRequest { is_probed, ..self }
     }
@@ -124,7 +124,7 @@ impl MetricRequest {
         MetricRequest { level: Some(EventList::in_kernel), ..self }
     }
 
-    /// Lets no group take more than this many counters, for a machine that has fewer than its kind should.
+    /// Limits each group to this many counters, for a machine that has fewer than its CPU model should.
     pub fn counters(self, most: usize) -> Self {
         MetricRequest { largest_group: most.max(1), ..self }
     }

@@ -4,43 +4,47 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::formula::{Formulas, InputId, NodeId};
-use super::topdown;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::machine::tables::metric_row::MetricRow;
 
 /// A metric for one machine, and on a hybrid machine for one core type. Clones are cheap.
 #[derive(Clone)]
-pub struct Metric(pub(super) Arc<Facts>);
+pub struct Metric(pub(super) Arc<ResolvedMetric>);
 
 /// A formula, ready to be evaluated.
-pub(super) struct Program {
-    /// Each after its operands. The last gives the result.
+pub(super) struct CompiledFormula {
+    /// The nodes in the order of evaluation. The last gives the result.
     pub steps: Vec<NodeId>,
     pub inputs: Vec<InputId>,
 }
 
-pub(super) struct Facts {
+pub(super) struct ResolvedMetric {
     pub row: MetricRow,
     /// The name of its core PMU.
     pub core: Option<String>,
     pub scale: f64,
     pub unit: String,
     pub formulas: Arc<Formulas>,
-    /// Or why it cannot be measured.
-    pub program: Result<Program>,
-    pub threshold: Option<Program>,
+    /// The formula, or why the metric cannot be measured.
+    pub program: Result<CompiledFormula>,
+    pub threshold: Option<CompiledFormula>,
     /// Whether it reads an event that counts for a package or a device.
     pub is_uncore: bool,
-    /// Whether it reads both such events and those of single CPUs, and so means something only for whole dies.
+    /// Whether the metric reads both uncore and per-CPU events, and so is valid only for whole dies.
     pub mixes_extents: bool,
-    /// Whether its formula asks for events, and has a constant for machines without them, such as this one.
+    /// Whether the vendor's formula is a constant here, because this machine lacks its events.
     pub is_placeholder: bool,
 }
 
-impl Program {
+/// The level that `row` has in the top-down hierarchy, from its group `TopdownL<level>`.
+pub(super) fn topdown_level(row: &MetricRow) -> Option<u32> {
+    row.groups().find_map(|group| group.strip_prefix("TopdownL")?.parse().ok())
+}
+
+impl CompiledFormula {
     pub(super) fn new(formulas: &Formulas, root: NodeId) -> Self {
         let steps = formulas.steps(root);
-        Program { inputs: formulas.inputs(&steps), steps }
+        CompiledFormula { inputs: formulas.inputs(&steps), steps }
     }
 
     fn text(&self, formulas: &Formulas) -> String {
@@ -69,7 +73,7 @@ impl Metric {
         self.0.scale
     }
 
-    /// What it means. Vendors' descriptions come only from an events directory, so this is mostly empty.
+    /// The metric's description. It is usually empty, since vendors' descriptions come only from an events directory.
     pub fn description(&self) -> &str {
         &self.0.row.description
     }
@@ -107,7 +111,7 @@ impl Metric {
 
     /// Its level in the top-down hierarchy, from 1.
     pub(crate) fn level(&self) -> Option<u32> {
-        topdown::level(&self.0.row)
+        topdown_level(&self.0.row)
     }
 
     /// Whether its values are percentages.

@@ -8,7 +8,7 @@ use crate::machine::pmu::{Pmu, Role};
 use crate::query::fit::answer::Verdict;
 use crate::query::fit::judge::Judge;
 
-/// The counters that are assumed of a core PMU about which evc has no facts, and of any other.
+/// How many counters evc assumes when the fit model does not know a core PMU, or an uncore PMU.
 const CORE_GUESS: usize = 4;
 const UNCORE_GUESS: usize = 2;
 
@@ -23,9 +23,9 @@ pub(super) struct Room<'a> {
     judge: Judge<'a>,
     /// For each event, whether the model knows that it fits on its own.
     is_known: Vec<bool>,
-    /// These hold their counters all the time.
+    /// Pinned events, which hold their counters all the time.
     pinned: Vec<EventId>,
-    /// A limit on the events that take a counter, besides the model's.
+    /// The most counters that a group may take, whatever the model says.
     most: usize,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Room<'a> {
         self.judge.freedom(event)
     }
 
-    /// `events` are of one PMU, in any order.
+    /// Whether `events` can count at once. They are of one PMU, in any order.
     pub(super) fn holds(&self, mut events: Vec<EventId>) -> bool {
         let Some(pmu) = events.first().map(|&first| &self.list[first].pmu) else { return true };
         let class = |event: EventId| self.list[event].class;

@@ -1,4 +1,4 @@
-//! Counts as formulas take them: raw, without any scale of sysfs, and summed over a row's CPUs, threads and units.
+//! The counts that formulas read: without sysfs's scale, and summed over a row's CPUs, threads and PMU units.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,10 @@ use crate::backend::count::counts::Total;
 use crate::backend::count::reading::{Reading, State};
 use crate::base::sorting;
 
-/// One input in one row.
+/// The count of one input in one row.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Sample {
-    /// Scaled up for multiplexing. Times that evc supplies are in seconds.
+pub(crate) struct InputCount {
+    /// The count, scaled up for multiplexing. The times of tool events are in seconds.
     pub count: f64,
     pub state: State,
     /// In nanoseconds, summed over its counters.
@@ -19,7 +19,7 @@ pub(crate) struct Sample {
     pub units: usize,
 }
 
-/// From the most trustworthy to the least.
+/// Ranks states from the most trustworthy to the least.
 pub(crate) fn weakness(state: State) -> u8 {
     match state {
         State::Exact => 0,
@@ -34,13 +34,13 @@ pub(crate) fn weaker(one: State, other: State) -> State {
     std::cmp::max_by_key(one, other, |&state| weakness(state))
 }
 
-impl Sample {
+impl InputCount {
     pub(crate) fn has_count(&self) -> bool {
         weakness(self.state) <= weakness(State::Partial)
     }
 
-    fn plain(reading: Reading) -> Sample {
-        Sample {
+    fn plain(reading: Reading) -> InputCount {
+        InputCount {
             count: reading.count().unwrap_or(0) as f64,
             state: reading.state(),
             enabled: reading.time_enabled(),
@@ -50,8 +50,8 @@ impl Sample {
         }
     }
 
-    fn plus(self, other: Sample) -> Sample {
-        Sample {
+    fn plus(self, other: InputCount) -> InputCount {
+        InputCount {
             count: self.count + other.count,
             state: if self.has_count() == other.has_count() {
                 weaker(self.state, other.state)
@@ -66,53 +66,53 @@ impl Sample {
     }
 }
 
-/// An input in every row.
-pub(super) enum Samples<K> {
-    /// It has one value for all rows, as the time that has passed does, or the lack of an event.
-    Everywhere(Sample),
-    ByRow(BTreeMap<K, Sample>),
+/// The counts of one input, for all rows.
+pub(super) enum InputCounts<K> {
+    /// One count serves all rows, as for `duration_time` or an unsupported event.
+    Everywhere(InputCount),
+    ByRow(BTreeMap<K, InputCount>),
 }
 
-impl<K: Ord + Clone> Samples<K> {
+impl<K: Ord + Clone> InputCounts<K> {
     /// `row` gives the row of a CPU and a thread.
     pub(super) fn new(total: Total<'_>, row: &impl Fn(Option<u32>, Option<u32>) -> K) -> Self {
         if total.parts().all(|part| part.cpu().is_none() && part.thread().is_none()) {
-            let mut sample = Sample { units: 1, ..Sample::plain(total.reading()) };
+            let mut input = InputCount { units: 1, ..InputCount::plain(total.reading()) };
             if total.event().resolved().class.figure().is_some_and(|tool| tool.is_time()) {
-                sample.count /= 1e9;
+                input.count /= 1e9;
             }
-            return Samples::Everywhere(sample);
+            return InputCounts::Everywhere(input);
         }
-        let mut rows: BTreeMap<K, Sample> = BTreeMap::new();
+        let mut rows: BTreeMap<K, InputCount> = BTreeMap::new();
         let (mut units, mut lacks_a_unit) = (Vec::new(), false);
         for part in total.parts() {
-            let (key, sample) = (row(part.cpu(), part.thread()), Sample::plain(part.reading()));
-            lacks_a_unit |= sample.state == State::Unsupported;
+            let (key, input) = (row(part.cpu(), part.thread()), InputCount::plain(part.reading()));
+            lacks_a_unit |= input.state == State::Unsupported;
             units.push((key.clone(), part.event().index()));
-            rows.entry(key).and_modify(|sum| *sum = sum.plus(sample)).or_insert(sample);
+            rows.entry(key).and_modify(|sum| *sum = sum.plus(input)).or_insert(input);
         }
         for (key, _) in sorting::distinct(units) {
-            rows.entry(key).and_modify(|sample| sample.units += 1);
+            rows.entry(key).and_modify(|input| input.units += 1);
         }
-        // A unit that the kernel refused is in no row, and makes the sum of the others incomplete in all of them.
+        // A PMU unit that the kernel refused belongs to no row, so the sum in every row is partial.
         if lacks_a_unit {
-            rows.retain(|_, sample| sample.state != State::Unsupported);
-            rows.values_mut().for_each(|sample| sample.state = weaker(sample.state, State::Partial));
+            rows.retain(|_, input| input.state != State::Unsupported);
+            rows.values_mut().for_each(|input| input.state = weaker(input.state, State::Partial));
         }
-        Samples::ByRow(rows)
+        InputCounts::ByRow(rows)
     }
 
-    pub(super) fn get(&self, row: &K) -> Option<Sample> {
+    pub(super) fn get(&self, row: &K) -> Option<InputCount> {
         match self {
-            Samples::Everywhere(sample) => Some(*sample),
-            Samples::ByRow(rows) => rows.get(row).copied(),
+            InputCounts::Everywhere(input) => Some(*input),
+            InputCounts::ByRow(rows) => rows.get(row).copied(),
         }
     }
 
     pub(super) fn rows(&self) -> impl Iterator<Item = &K> {
         let rows = match self {
-            Samples::Everywhere(_) => None,
-            Samples::ByRow(rows) => Some(rows),
+            InputCounts::Everywhere(_) => None,
+            InputCounts::ByRow(rows) => Some(rows),
         };
         rows.into_iter().flat_map(BTreeMap::keys)
     }

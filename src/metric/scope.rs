@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::backend::plan::target::{Scope as Tasks, Target};
+use crate::backend::plan::target::{Scope, Target};
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Result};
 use crate::base::generic::Tool;
@@ -12,7 +12,7 @@ use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
 use crate::machine::source::{CPUS, FileSource};
 
-/// A literal that describes the CPUs of a row, and so is known only when the row is.
+/// A literal such as `#num_cores`, whose value depends on the CPUs of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Extent {
     Cpus,
@@ -40,7 +40,7 @@ impl Extent {
         }
     }
 
-    /// Which one of its kind `cpu` is in.
+    /// Identifies the CPU, core, die or package that `cpu` is in.
     fn place(self, machine: &Machine, cpu: u32) -> Option<[u32; 3]> {
         let location = || machine.location(cpu).ok();
         match self {
@@ -55,7 +55,7 @@ impl Extent {
         cpus.iter().map(|cpu| self.place(machine, cpu)).collect()
     }
 
-    /// How many of its kind `cpus` are in. `None` if sysfs does not say.
+    /// How many CPUs, cores, dies or packages `cpus` span. `None` if sysfs does not say.
     pub(super) fn count(self, machine: &Machine, cpus: &CpuSet) -> Option<usize> {
         if self == Extent::Cpus && machine.online_cpus().is_ok_and(|online| online == cpus) {
             let present = machine.platform().source.text(&format!("{CPUS}/present"));
@@ -66,7 +66,7 @@ impl Extent {
         Some(self.places(machine, cpus)?.len())
     }
 
-    /// Whether `cpus` are all the CPUs of each one of its kind that they are in.
+    /// Whether `cpus` cover every core, die or package that they touch.
     pub(super) fn is_filled_by(self, machine: &Machine, cpus: &CpuSet) -> bool {
         let others = machine.online_cpus().map(|online| online.without(cpus)).unwrap_or_default();
         let places = || self.places(machine, cpus).zip(self.places(machine, &others));
@@ -75,9 +75,9 @@ impl Extent {
 }
 
 #[derive(Clone)]
-pub(super) struct Scope {
+pub(super) struct MetricScope {
     pub machine: Machine,
-    /// The core PMUs that names without a PMU go to.
+    /// The core PMUs that events without a PMU resolve to.
     pub cores: Vec<Arc<Pmu>>,
     pub online: CpuSet,
     /// The online CPUs of the target.
@@ -86,18 +86,18 @@ pub(super) struct Scope {
     pub has_cgroup: bool,
     /// Events that this user may not count, and why.
     pub denied: Vec<(String, Error)>,
-    /// What puts all events at one privilege level.
+    /// Restricts all events to one privilege level.
     pub level: Option<fn(EventList) -> EventList>,
 }
 
-impl Scope {
+impl MetricScope {
     pub(super) fn new(machine: &Machine, target: &Target) -> Result<Self> {
         let online = machine.online_cpus()?.clone();
         let cores = machine.chosen_cores().filter_map(|device| machine.load(device).ok());
-        // A target without any online CPU is the plan's to refuse.
+        // Planning refuses a target without an online CPU, so that is no error here.
         let cpus =
             target.cpus.as_ref().map(|cpus| cpus.intersection(&online)).filter(|cpus| !cpus.is_empty());
-        Ok(Scope {
+        Ok(MetricScope {
             machine: machine.clone(),
             cores: cores.filter(|pmu| !pmu.cpus.is_empty()).cloned().collect(),
             cpus: cpus.unwrap_or_else(|| online.clone()),
@@ -105,7 +105,7 @@ impl Scope {
             denied: Vec::new(),
             level: None,
             follows_tasks: !target.is_system(),
-            has_cgroup: matches!(&target.scope, Tasks::System(cgroups) if cgroups.last().is_some_and(Option::is_some)),
+            has_cgroup: matches!(&target.scope, Scope::System(cgroups) if cgroups.last().is_some_and(Option::is_some)),
         })
     }
 
@@ -113,7 +113,7 @@ impl Scope {
         !self.cpus.intersection(cpus).is_empty()
     }
 
-    /// A literal that holds for the whole run. `core` is the core type that asks. `None` if it is not known here.
+    /// The value of a literal that is constant for the run, on the core type `core`. `None` if it is unknown.
     pub(super) fn constant(&self, tool: Tool, core: Option<usize>) -> Option<f64> {
         let platform = self.machine.platform();
         let has_siblings =

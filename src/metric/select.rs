@@ -1,14 +1,14 @@
-//! From the names that a user asks for to resolved metrics, one for each core type that has them.
+//! Selects the metrics that a user names, and resolves each for every core type that has it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::catalog::Catalog;
 use super::formula::NodeId;
-use super::inputs::Input;
+use super::inputs::InputEvent;
 use super::resolve::{self, Resolver, Variant};
-use super::resolved::{Facts, Metric, Program};
-use super::scope::Scope;
+use super::resolved::{CompiledFormula, Metric, ResolvedMetric, topdown_level};
+use super::scope::MetricScope;
 use super::topdown;
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::written::{Span, Written};
@@ -18,8 +18,8 @@ use crate::machine::pmu::Role;
 use crate::machine::tables::row::split_scale;
 use crate::machine::tables::{cpuid, packed_metrics};
 
-/// The catalog's entries for a list of metrics and groups with commas between.
-pub(super) fn by_names(scope: &Scope, catalog: &Catalog, list: &str) -> Result<Vec<usize>> {
+/// The catalog's entries for a comma-separated list of metrics and metric groups.
+pub(super) fn by_names(scope: &MetricScope, catalog: &Catalog, list: &str) -> Result<Vec<usize>> {
     let (mut entries, mut start) = (Vec::new(), 0);
     let is_padding = |c: char| c.is_whitespace() || "'\"\u{feff}".contains(c);
     for piece in list.split_inclusive([',', '\n']) {
@@ -29,10 +29,11 @@ pub(super) fn by_names(scope: &Scope, catalog: &Catalog, list: &str) -> Result<V
         if name.is_empty() {
             continue;
         }
-        let is_it = |other: &str| other.eq_ignore_ascii_case(name);
+        let is_name = |other: &str| other.eq_ignore_ascii_case(name);
         let before = entries.len();
-        let found =
-            catalog.metrics().filter(|(_, row)| is_it("all") || is_it(&row.name) || row.groups().any(is_it));
+        let found = catalog
+            .metrics()
+            .filter(|(_, row)| is_name("all") || is_name(&row.name) || row.groups().any(is_name));
         entries.extend(found.map(|(index, _)| index));
         if entries.len() == before {
             let error = unknown_name(scope, catalog, name).at(Span::new(from, from + name.len()));
@@ -45,7 +46,7 @@ pub(super) fn by_names(scope: &Scope, catalog: &Catalog, list: &str) -> Result<V
     Ok(entries)
 }
 
-fn unknown_name(scope: &Scope, catalog: &Catalog, name: &str) -> Error {
+fn unknown_name(scope: &MetricScope, catalog: &Catalog, name: &str) -> Error {
     let known = catalog.metrics().flat_map(|(_, row)| row.groups().chain([row.name.as_str()]));
     let mut suggestions = nearest(name, sorting::distinct(known));
     let with_prefix = format!("tma_{name}");
@@ -55,11 +56,11 @@ fn unknown_name(scope: &Scope, catalog: &Catalog, name: &str) -> Error {
     let mut error =
         Error::error(Kind::UnknownMetric, format!("this machine has no metric or group {}", quote(name)))
             .suggesting(suggestions);
-    let is_it = |other: &str| other.eq_ignore_ascii_case(name);
-    let has_it = |table: &&str| {
-        packed_metrics::table(table).iter().any(|row| is_it(&row.name) || row.groups().any(is_it))
+    let is_name = |other: &str| other.eq_ignore_ascii_case(name);
+    let has_name = |table: &&str| {
+        packed_metrics::table(table).iter().any(|row| is_name(&row.name) || row.groups().any(is_name))
     };
-    if let Some(table) = packed_metrics::tables().map(|(table, _)| table).find(has_it) {
+    if let Some(table) = packed_metrics::tables().map(|(table, _)| table).find(has_name) {
         error = error.with_help(format!("other CPUs have it, such as {}", cpuid::describe(table)));
     } else if name.len() < 256 && scope.machine.compile(name).is_ok() {
         error = error.with_help("it is an event: count it with `-e`");
@@ -70,7 +71,7 @@ fn unknown_name(scope: &Scope, catalog: &Catalog, name: &str) -> Error {
 /// The entries of the top-down hierarchy, down to `depth`.
 pub(super) fn topdown(catalog: &Catalog, depth: u32, notes: &mut Notes) -> Result<Vec<usize>> {
     let mut levels: Vec<(u32, usize)> =
-        catalog.metrics().filter_map(|(index, row)| Some((topdown::level(row)?, index))).collect();
+        catalog.metrics().filter_map(|(index, row)| Some((topdown_level(row)?, index))).collect();
     sorting::sort(&mut levels);
     let Some(&(deepest, _)) = levels.last() else {
         let stalls: Vec<usize> =
@@ -92,23 +93,23 @@ pub(super) fn topdown(catalog: &Catalog, depth: u32, notes: &mut Notes) -> Resul
     Ok(levels.into_iter().filter(|&(level, _)| level <= depth).map(|(_, index)| index).collect())
 }
 
-/// A metric while the graph is still growing.
-struct Draft {
+/// A resolved metric that waits for the graph of formulas to be complete.
+struct PendingMetric {
     entry: usize,
     variant: Variant,
     root: Result<NodeId>,
     threshold: Option<NodeId>,
 }
 
-/// Resolves `entries`. With `merges_core_types`, a formula for any core is of all core types together.
+/// Resolves `entries`. With `merges_core_types`, a formula for any core sums its events over all core types.
 pub(super) fn resolve(
-    scope: &Scope,
+    scope: &MetricScope,
     catalog: &Catalog,
     entries: &[usize],
     merges_core_types: bool,
-) -> Result<(Vec<Metric>, Vec<Input>)> {
+) -> Result<(Vec<Metric>, Vec<InputEvent>)> {
     let mut resolver = Resolver::new(scope, catalog);
-    let (mut drafts, mut seen) = (Vec::new(), HashSet::new());
+    let (mut pending, mut seen) = (Vec::new(), HashSet::new());
     for &index in entries.iter().filter(|&&index| seen.insert(index)) {
         let entry = &catalog.entries[index];
         let parameters =
@@ -116,63 +117,63 @@ pub(super) fn resolve(
         for parameter in 0..parameters {
             for variant in variants(scope, catalog, &mut resolver, index, parameter, merges_core_types) {
                 match resolver.metric(index, variant).root {
-                    Err(error) if entry.is_users() && resolve::is_fatal(&error) => return Err(error),
+                    Err(error) if entry.is_user_defined() && resolve::is_fatal(&error) => return Err(error),
                     root => {
-                        let threshold = root.is_ok().then(|| resolver.threshold(index, variant)).flatten();
-                        drafts.push(Draft { entry: index, variant, root, threshold });
+                        let threshold = if root.is_ok() { resolver.threshold(index, variant) } else { None };
+                        pending.push(PendingMetric { entry: index, variant, root, threshold });
                     }
                 }
             }
         }
     }
-    // A core type that the target leaves out has nothing to say, unless nothing else was asked for.
+    // Drop the metrics of core types outside the target, unless no metric would be left.
     let is_covered =
-        |draft: &Draft| draft.variant.core.is_none_or(|core| scope.covers(&scope.cores[core].cpus));
-    if drafts.iter().any(is_covered) {
-        drafts.retain(is_covered);
+        |metric: &PendingMetric| metric.variant.core.is_none_or(|core| scope.covers(&scope.cores[core].cpus));
+    if pending.iter().any(is_covered) {
+        pending.retain(is_covered);
     }
 
     let (mut formulas, inputs) = (resolver.formulas, resolver.inputs.all);
     formulas.input_names = inputs.iter().map(|input| input.text.clone()).collect();
     let formulas = Arc::new(formulas);
-    let finish = |draft: Draft| {
-        let mut row = catalog.entries[draft.entry].row.clone();
-        if has_parameter(catalog, draft.entry) {
-            row.name = format!("{}_{}", row.name, draft.variant.parameter);
+    let finish = |metric: PendingMetric| {
+        let mut row = catalog.entries[metric.entry].row.clone();
+        if has_parameter(catalog, metric.entry) {
+            row.name = format!("{}_{}", row.name, metric.variant.parameter);
         }
         let (scale, unit) = split_scale(&row.scale).unwrap_or(("1", &row.scale));
-        let program = draft.root.map(|root| Program::new(&formulas, root));
+        let program = metric.root.map(|root| CompiledFormula::new(&formulas, root));
         let read = program.iter().flat_map(|program| &program.inputs).map(|input| inputs[input.0].first());
         let opened: Vec<_> = read.filter(|event| event.attr().is_some()).collect();
         let uncore = opened.iter().find(|event| event.is_uncore());
         let is_wider = |cpus| {
             opened.iter().any(|event| event.resolved().pmu.role != Role::Uncore && event.cpus() != cpus)
         };
-        Metric(Arc::new(Facts {
-            core: draft.variant.core.map(|core| scope.cores[core].name.clone()),
+        Metric(Arc::new(ResolvedMetric {
+            core: metric.variant.core.map(|core| scope.cores[core].name.clone()),
             scale: scale.parse().ok().filter(|scale: &f64| scale.is_finite()).unwrap_or(1.0),
             unit: unit.to_owned(),
             formulas: Arc::clone(&formulas),
-            threshold: draft.threshold.map(|root| Program::new(&formulas, root)),
+            threshold: metric.threshold.map(|root| CompiledFormula::new(&formulas, root)),
             is_uncore: uncore.is_some(),
             mixes_extents: uncore.is_some_and(|event| is_wider(event.cpus())),
             is_placeholder: program.as_ref().is_ok_and(|program| program.inputs.is_empty())
-                && !catalog.entries[draft.entry].is_users(),
+                && !catalog.entries[metric.entry].is_user_defined(),
             program,
             row,
         }))
     };
-    let metrics = drafts.into_iter().map(finish).collect();
+    let metrics = pending.into_iter().map(finish).collect();
     Ok((metrics, inputs))
 }
 
 fn has_parameter(catalog: &Catalog, index: usize) -> bool {
     let entry = &catalog.entries[index];
-    !entry.is_users() && entry.row.formula.contains('?')
+    !entry.is_user_defined() && entry.row.formula.contains('?')
 }
 
 fn variants(
-    scope: &Scope,
+    scope: &MetricScope,
     catalog: &Catalog,
     resolver: &mut Resolver<'_>,
     index: usize,

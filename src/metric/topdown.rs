@@ -1,22 +1,18 @@
 //! The top-down hierarchy, which vendors state through groups: `TopdownL2` for the level, and `PARENT_group`.
 
-use super::resolved::Metric;
+use super::resolved::{Metric, topdown_level};
 use crate::machine::tables::metric_row::MetricRow;
 
-/// What stands in for level 1 on Arm cores that count stalled cycles, and not slots.
+/// The metrics that replace level 1 on Arm cores that count stalled cycles and not slots.
 pub(super) const STALLS: [&str; 2] = ["frontend_stalled_cycles", "backend_stalled_cycles"];
-
-pub(super) fn level(row: &MetricRow) -> Option<u32> {
-    row.groups().find_map(|group| group.strip_prefix("TopdownL")?.parse().ok())
-}
 
 /// Whether `child` is directly below `parent`.
 pub(super) fn is_child(child: &MetricRow, parent: &MetricRow) -> bool {
     child.groups().any(|group| group.strip_suffix("_group") == Some(&parent.name))
-        && level(parent).is_some_and(|above| level(child).is_some_and(|own| own > above))
+        && topdown_level(parent).is_some_and(|above| topdown_level(child).is_some_and(|own| own > above))
 }
 
-/// Shares that must add up to another, or to 100%. All are positions in a list of metrics.
+/// Shares that must add up to `whole`, or to 100% if that is `None`. Each is an index into a list of metrics.
 #[derive(Clone, Debug)]
 pub(super) struct Partition {
     pub parts: Vec<usize>,
@@ -36,7 +32,7 @@ pub(super) fn partitions<'a>(
 ) -> Vec<Partition> {
     let mut partitions: Vec<Partition> = Vec::new();
     for (index, metric) in metrics.iter().enumerate() {
-        if level(&metric.0.row) != Some(1) || !metric.is_share() {
+        if topdown_level(&metric.0.row) != Some(1) || !metric.is_share() {
             continue;
         }
         let rows = defined(metric);
@@ -46,8 +42,8 @@ pub(super) fn partitions<'a>(
             };
             rows.iter().filter(|row| belongs(row)).map(position).collect()
         };
-        if let Some(parts) =
-            positions(&|row| level(row) == Some(1)).filter(|parts| parts.len() >= 4 && parts[0] == index)
+        if let Some(parts) = positions(&|row| topdown_level(row) == Some(1))
+            .filter(|parts| parts.len() >= 4 && parts[0] == index)
         {
             partitions.push(Partition { parts, whole: None });
         }

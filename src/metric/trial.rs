@@ -1,4 +1,4 @@
-//! Holds a compiled list against the running kernel, and compiles it again where the two disagree.
+//! Checks a compiled list with trial opens, and compiles it again if the kernel refuses part of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use crate::compile::id::EventId;
 use crate::machine::pmu::Role;
 use crate::query::fit::answer::Verdict;
 
-/// `compile` takes a request, and notes to pass on.
+/// Compiles `request` until the kernel accepts the result. `compile` takes a request and notes to pass on.
 pub(super) fn settle(
     request: &MetricRequest,
     target: &Target,
@@ -44,8 +44,8 @@ pub(super) fn settle(
     Ok(list)
 }
 
-/// The events that this user may not count, though they may count others: those of the kernel alone, and those of
-/// `msr`, which cannot leave the kernel out.
+/// The inputs that this user may not count. Only kernel-only events are tried, and those of `msr`, which cannot exclude
+/// the kernel.
 fn denied_inputs(list: &MetricList) -> Vec<(String, Error)> {
     let names: BTreeSet<&String> =
         list.metrics().iter().take(1).flat_map(|metric| &metric.0.formulas.input_names).collect();
@@ -53,18 +53,18 @@ fn denied_inputs(list: &MetricList) -> Vec<(String, Error)> {
         let events = list.events().machine().compile(name).ok()?;
         let event = events.event(0);
         let needs_kernel = event.attr()?.exclude_user() || event.pmu() == "msr";
-        let trial = needs_kernel.then(|| events.probe().ok())??;
-        let reason = trial
-            .groups()
-            .iter()
-            .map(|group| group.reason())
-            .find(|reason| reason.kind() == Kind::Permission)?;
+        if !needs_kernel {
+            return None;
+        }
+        let trial = events.probe().ok()?;
+        let mut reasons = trial.groups().iter().map(|group| group.reason());
+        let reason = reasons.find(|reason| reason.kind() == Kind::Permission)?;
         Some((name.clone(), reason.clone()))
     };
     names.into_iter().filter_map(denial).collect()
 }
 
-/// Tries the largest of the metrics' groups on each core PMU. If any finds no room, how many counters it wanted.
+/// Tries the largest metric group of each core PMU, and gives the size of the smallest that does not fit.
 fn failing_size(list: &MetricList) -> Option<usize> {
     let events = list.events();
     let size = |group: &[EventId]| group.iter().filter(|&&member| !events[member].class.is_topdown()).count();

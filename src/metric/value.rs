@@ -5,11 +5,11 @@ use std::fmt;
 use super::resolved::Metric;
 use crate::backend::count::reading::State;
 
-/// What a metric came to, or why it has no value.
+/// A metric's value, or why it has none.
 #[derive(Clone, Debug)]
 pub struct MetricValue {
     pub(super) metric: Metric,
-    /// Or the cause of its lack.
+    /// The value, or why there is none.
     pub(super) value: Result<f64, String>,
     pub(super) state: State,
     pub(super) exceeds_threshold: Option<bool>,

@@ -1,9 +1,9 @@
 //! Opens events on every thread of a process exactly once, while the process keeps starting threads.
 //!
-//! A new thread inherits the events that its parent has at that instant: all, some or none. Nothing says which, or who
-//! its parent was. But closing a thread's events also takes them from its children, and only a thread that runs can
-//! be a parent. So the threads that have run are closed and opened again, which is quick because they are few, until
-//! that has once gone through with no birth in between.
+//! A new thread inherits the events that its parent has at that instant: all, some or none. The kernel does not say
+//! which, or who the parent was. But closing a thread's events also removes them from its children, and only a thread
+//! that runs can be a parent. So each round closes and reopens the few threads that have run, until a round passes in
+//! which no thread starts.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -20,19 +20,19 @@ use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::{Error, Result};
 use crate::base::sorting;
 
-/// For how long to try. After that, the counts are marked.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// Time for a thread that was being started to get its id.
-const BIRTH: Duration = Duration::from_micros(50);
+/// How long to keep trying. After that, the counts are marked as partial.
+const TIME_LIMIT: Duration = Duration::from_secs(1);
+/// How long to wait for a `clone` in progress to give the new thread its id.
+const CLONE_TIME: Duration = Duration::from_micros(50);
 
-struct Attached {
+struct ThreadEvents {
     /// For each batch, the descriptors of its calls.
     files: Vec<Vec<File>>,
-    /// An event that is enabled from before the others, and so has a time if the thread has run since.
+    /// A dummy event, enabled before the others. Its enabled time is nonzero if the thread has run since.
     marker: File,
 }
 
-impl Attached {
+impl ThreadEvents {
     fn has_run(&self) -> bool {
         let mut words = [0; 24];
         (&self.marker).read(&mut words).is_err() || words[8..16] != [0; 8]
@@ -43,7 +43,7 @@ struct Attaching<'a, 'f> {
     plan: &'a Plan,
     processes: &'a [u32],
     function: &'a mut OpenFunction<'f>,
-    threads: HashMap<u32, Attached>,
+    threads: HashMap<u32, ThreadEvents>,
     /// How often each thread was found to have run. One that keeps running is opened afresh in every round.
     runs: HashMap<u32, u32>,
 }
@@ -60,7 +60,7 @@ pub(super) fn catch_new_threads(opened: &mut Opened, function: &mut OpenFunction
     opened.files.clear();
     let mut attaching =
         Attaching { plan, processes, function, threads: HashMap::new(), runs: HashMap::new() };
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIME_LIMIT;
     let is_complete = loop {
         let is_last = Instant::now() > deadline;
         let is_complete = attaching.round(is_last)?;
@@ -85,36 +85,37 @@ pub(super) fn catch_new_threads(opened: &mut Opened, function: &mut OpenFunction
     Ok(())
 }
 
-/// Sorted.
+/// The ids of the threads of `processes`, sorted.
 fn threads_of(processes: &[u32]) -> Vec<u32> {
     sorting::distinct(processes.iter().flat_map(|&process| tasks::threads_of(process).unwrap_or_default()))
 }
 
 impl Attaching<'_, '_> {
-    /// Opens the threads that have no events, and says whether every thread now has them once. If not, it closes
-    /// those that may have passed theirs on; or in the last round, those that may have them twice.
+    /// Opens events on the threads that have none, and returns whether every thread now has them exactly once. If not,
+    /// it closes the threads that may have passed their events on or, in the last round, may have them twice.
     fn round(&mut self, is_last: bool) -> Result<bool> {
         let settled = sorting::distinct(self.threads.keys().copied());
         let listed = threads_of(self.processes);
         let mut missing: Vec<u32> =
             listed.iter().copied().filter(|id| !self.threads.contains_key(id)).collect();
-        // The likely parents go last, when there is the least time left for a birth.
+        // Likely parents are opened last, which leaves them the least time to start a thread.
         sorting::sort_by_key(&mut missing, |thread| self.runs.get(thread).copied());
         for &thread in &missing {
             self.attach(thread)?;
         }
-        std::thread::sleep(BIRTH);
+        std::thread::sleep(CLONE_TIME);
         let newest = tasks::newest_id();
 
-        // Ids go round, so only one that is a little higher is a later one.
+        // Thread ids wrap around, so only an id slightly above `newest` is a later one.
         let is_later = |id: u32| newest.is_some_and(|newest| (1..10_000).contains(&id.wrapping_sub(newest)));
         let is_new = |thread: &u32| listed.binary_search(thread).is_err();
-        let had_birth = threads_of(self.processes).into_iter().filter(is_new).any(|thread| !is_later(thread));
+        let had_new_thread =
+            threads_of(self.processes).into_iter().filter(is_new).any(|thread| !is_later(thread));
         let have_run =
             sorting::distinct(self.threads.iter().filter(|(_, own)| own.has_run()).map(|(&id, _)| id));
         let has_run = |thread: &u32| have_run.binary_search(thread).is_ok();
         let may_have_inherited = !missing.is_empty() && settled.iter().any(has_run);
-        if !had_birth && !may_have_inherited {
+        if !had_new_thread && !may_have_inherited {
             return Ok(true);
         }
         if is_last {
@@ -129,7 +130,7 @@ impl Attaching<'_, '_> {
     }
 
     fn attach(&mut self, thread: u32) -> Result<()> {
-        // A birth in the middle of a group makes the kernel refuse the rest of it.
+        // If the thread starts another while a group is half open, the kernel refuses the rest of the group.
         let mut tries_left = 64;
         let attached = loop {
             match self.open(thread) {
@@ -147,7 +148,7 @@ impl Attaching<'_, '_> {
         Ok(())
     }
 
-    fn open(&mut self, thread: u32) -> Result<Attached> {
+    fn open(&mut self, thread: u32) -> Result<ThreadEvents> {
         let plan = self.plan;
         let mut attr = Attr::dummy();
         attr.set(Field::READ_FORMAT, read::TIMES);
@@ -170,6 +171,6 @@ impl Attaching<'_, '_> {
             }
             all.push(files);
         }
-        Ok(Attached { files: all, marker })
+        Ok(ThreadEvents { files: all, marker })
     }
 }

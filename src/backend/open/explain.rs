@@ -14,15 +14,15 @@ use crate::compile::class::Class;
 use crate::compile::lower::explain::{NO_CORE, WHY_NO_CORE};
 use crate::machine::pmu::Role;
 
-/// Whether `errno` means that the event cannot be had here, and not that something is wrong with the run.
+/// Whether `errno` means that this machine does not support the event, as opposed to a failure of the run.
 pub(super) fn is_unsupported(errno: i32) -> bool {
     [libc::ENOENT, libc::EOPNOTSUPP, libc::EINVAL, libc::ENODEV, libc::ENXIO, libc::E2BIG].contains(&errno)
 }
 
-/// Whether `error`, for `call` in user space alone, says that the denial hid the real obstacle.
+/// Whether `error`, from retrying `call` with a fallback, is the real obstacle that the first error hid.
 pub(super) fn is_lacking(plan: &Plan, call: &Call, error: &io::Error) -> bool {
     let event = &plan.events[call.event];
-    // Other PMUs may refuse just the restriction to user space.
+    // Other PMUs may be refusing only the fallback's `exclude_kernel`.
     let takes_levels = event.pmu.role == Role::Core || event.class == Class::Breakpoint;
     match error.raw_os_error() {
         None | Some(libc::EACCES | libc::EPERM) => false,
@@ -122,21 +122,19 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
         libc::ENOSYS => (Kind::System, "`perf_event_open` is not available here".into(), "the kernel may lack CONFIG_PERF_EVENTS, or a sandbox may hide the call".into()),
         _ => (Kind::System, "the call failed".into(), "`dmesg` may say more".into()),
     };
-    let thread = call
-        .thread
-        .filter(|_| plan.target.tasks().len() > 1 || matches!(kind, Kind::Target | Kind::Ended))
-        .map(|thread| format!(" for thread {thread}"));
-    let cpu = call.cpu.map(|cpu| format!(" on CPU {cpu}"));
-    let message = format!(
-        "cannot open {}{}{}: {cause} ({error})",
-        quote(&event.name()),
-        thread.unwrap_or_default(),
-        cpu.unwrap_or_default()
-    );
+    let mut subject = quote(&event.name());
+    let thread_matters = plan.target.tasks().len() > 1 || matches!(kind, Kind::Target | Kind::Ended);
+    if thread_matters && let Some(thread) = call.thread {
+        subject += &format!(" for thread {thread}");
+    }
+    if let Some(cpu) = call.cpu {
+        subject += &format!(" on CPU {cpu}");
+    }
+    let message = format!("cannot open {subject}: {cause} ({error})");
     plan.events.point(Error::error(kind, message).with_help(help).caused_by(error), call.event)
 }
 
-/// For a member that opens alone, but not in its group.
+/// The error for a member that opens alone, but not in its group.
 pub(super) fn group_refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
     let name = quote(&plan.events.view(call.event).name());
     let message = format!("{name} opens alone, but the kernel refuses it in its group ({error})");

@@ -13,45 +13,45 @@ use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Step {
-    /// Drops what only newer kernels know, and what changes no count and no sample.
+pub(super) enum Fallback {
+    /// Drops `PERF_FORMAT_LOST` and the branch index, which older kernels lack. No count or sample changes.
     OlderKernel,
-    /// Drops what kernels before 5.12 lack besides: build ids in mappings, and weights in several parts.
+    /// Also drops what kernels before 5.12 lack: build ids in mmap records, and `PERF_SAMPLE_WEIGHT_STRUCT`.
     MuchOlderKernel,
     Precision(u8),
     UserOnly,
     /// A generic event in its PMU's own encoding, for a kernel without extended types.
     OwnEncoding(u64),
-    /// A generic event without its PMU's type, where its CPUs leave no doubt.
+    /// A generic event without its PMU's type, when its CPUs already select the PMU.
     NoExtendedType,
     NoGuestFilter,
-    /// Apple's PMU cannot count in guests, and neither can a host's while it lends its PMU to them.
+    /// Sets `exclude_guest`, which Apple's PMU needs, as does a host that passes its PMU through to guests.
     HostOnly,
     NoIdleFilter,
     NoFilters,
-    /// `:S` without children.
+    /// Clears `inherit`, for kernels that refuse it with `:S`.
     NoInherit,
     /// This clock in place of `cycles`.
     Clock(Generic),
 }
 
-impl Step {
+impl Fallback {
     pub(super) fn apply(self, attr: &mut Attr, event: &Resolved) {
         match self {
-            Step::OlderKernel => {
+            Fallback::OlderKernel => {
                 attr.clear_bits(Field::READ_FORMAT, read::LOST);
                 attr.clear_bits(Field::BRANCH_SAMPLE_TYPE, branch::HW_INDEX);
             }
-            Step::MuchOlderKernel => {
-                Step::OlderKernel.apply(attr, event);
+            Fallback::MuchOlderKernel => {
+                Fallback::OlderKernel.apply(attr, event);
                 attr.set(Field::BUILD_ID, false);
                 if attr.value(Field::SAMPLE_TYPE) & sample::WEIGHT_STRUCT != 0 {
                     attr.clear_bits(Field::SAMPLE_TYPE, sample::WEIGHT_STRUCT);
                     attr.add_bits(Field::SAMPLE_TYPE, sample::WEIGHT);
                 }
             }
-            Step::Precision(level) => attr.set(Field::PRECISE_IP, level),
-            Step::UserOnly => {
+            Fallback::Precision(level) => attr.set(Field::PRECISE_IP, level),
+            Fallback::UserOnly => {
                 attr.set(Field::EXCLUDE_KERNEL, true);
                 attr.set(Field::EXCLUDE_HV, true);
                 attr.set(
@@ -59,19 +59,19 @@ impl Step {
                     attr.value(Field::SAMPLE_TYPE) & sample::CALLCHAIN != 0,
                 );
             }
-            Step::OwnEncoding(config) => {
+            Fallback::OwnEncoding(config) => {
                 attr.set(Field::TYPE, event.pmu.kind);
                 attr.set(Field::CONFIG, config);
             }
-            Step::NoExtendedType => attr.set(Field::CONFIG, attr.config() & 0xffff_ffff),
-            Step::NoGuestFilter => [Field::EXCLUDE_HOST, Field::EXCLUDE_GUEST]
+            Fallback::NoExtendedType => attr.set(Field::CONFIG, attr.config() & 0xffff_ffff),
+            Fallback::NoGuestFilter => [Field::EXCLUDE_HOST, Field::EXCLUDE_GUEST]
                 .into_iter()
                 .for_each(|field| attr.set(field, false)),
-            Step::HostOnly => attr.set(Field::EXCLUDE_GUEST, true),
-            Step::NoIdleFilter => attr.set(Field::EXCLUDE_IDLE, false),
-            Step::NoFilters => Field::EXCLUDES.into_iter().for_each(|field| attr.set(field, false)),
-            Step::NoInherit => attr.set(Field::INHERIT, false),
-            Step::Clock(clock) => {
+            Fallback::HostOnly => attr.set(Field::EXCLUDE_GUEST, true),
+            Fallback::NoIdleFilter => attr.set(Field::EXCLUDE_IDLE, false),
+            Fallback::NoFilters => Field::EXCLUDES.into_iter().for_each(|field| attr.set(field, false)),
+            Fallback::NoInherit => attr.set(Field::INHERIT, false),
+            Fallback::Clock(clock) => {
                 attr.set(Field::TYPE, clock.kind);
                 attr.set(Field::CONFIG, clock.config);
                 attr.set(Field::PRECISE_IP, 0u8);
@@ -79,13 +79,13 @@ impl Step {
         }
     }
 
-    /// To lose precision or the kernel's samples is worse than to lose several lesser things.
+    /// The cost by which candidates are ordered. Losing precision or kernel samples outweighs several small losses.
     fn loss(self) -> u32 {
         match self {
-            Step::Precision(level) => 10 * (3 - u32::from(level)),
-            Step::UserOnly | Step::NoFilters | Step::NoInherit | Step::Clock(_) => 100,
-            Step::HostOnly => 50,
-            Step::MuchOlderKernel => 2,
+            Fallback::Precision(level) => 10 * (3 - u32::from(level)),
+            Fallback::UserOnly | Fallback::NoFilters | Fallback::NoInherit | Fallback::Clock(_) => 100,
+            Fallback::HostOnly => 50,
+            Fallback::MuchOlderKernel => 2,
             _ => 1,
         }
     }
@@ -97,53 +97,53 @@ impl Step {
         );
         let pmu = event.pmu.family();
         match self {
-            Step::OlderKernel | Step::MuchOlderKernel => note(
+            Fallback::OlderKernel | Fallback::MuchOlderKernel => note(
                 "this kernel is too old to keep a total of lost samples; they are counted from its records",
             ),
-            Step::Precision(level) if plan.is_sampling => {
+            Fallback::Precision(level) if plan.is_sampling => {
                 note(&format!("the most precision that the kernel gives here is level {level}"))
             }
-            Step::Precision(_) => {
+            Fallback::Precision(_) => {
                 note("precision is dropped: the kernel takes it only for sampling, and it changes no count")
             }
-            Step::UserOnly => {
+            Fallback::UserOnly => {
                 warning("only user space is measured, because this user may not measure the kernel")
                     .with_help(super::permission::help_for_kernel(plan))
             }
-            Step::OwnEncoding(_) => {
+            Fallback::OwnEncoding(_) => {
                 note("this kernel cannot name a PMU in a generic event, so the PMU's own encoding is used")
             }
-            Step::NoExtendedType => {
+            Fallback::NoExtendedType => {
                 note("this kernel cannot name a PMU in a generic event, so the event's CPUs choose it")
             }
-            Step::NoGuestFilter => {
+            Fallback::NoGuestFilter => {
                 warning(&format!("`{pmu}` cannot tell guest from host, so both are measured"))
             }
-            Step::HostOnly => warning(&format!(
+            Fallback::HostOnly => warning(&format!(
                 "`{pmu}` cannot measure virtual machines here, so only the host is measured"
             )),
-            Step::Clock(clock) => warning(&format!(
+            Fallback::Clock(clock) => warning(&format!(
                 "this machine cannot sample cycles, so `{}` is sampled instead",
                 clock.name()
             ))
             .with_help("most virtual machines hide the hardware counters; a period now counts nanoseconds"),
-            Step::NoIdleFilter => {
+            Fallback::NoIdleFilter => {
                 warning(&format!("`{pmu}` cannot leave out idle time, so that is measured too"))
             }
-            Step::NoFilters => {
+            Fallback::NoFilters => {
                 warning(&format!("`{pmu}` cannot tell privilege levels apart, so all are measured"))
             }
-            Step::NoInherit => {
+            Fallback::NoInherit => {
                 warning("children are not sampled, because this kernel cannot read a group in their samples")
             }
         }
     }
 }
 
-/// An attr, and the steps that led to it.
+/// A weaker attr, and the fallbacks that were applied to get it.
 #[derive(Clone)]
 pub(super) struct Candidate {
-    pub steps: Vec<Step>,
+    pub steps: Vec<Fallback>,
     pub attr: Attr,
 }
 
@@ -172,34 +172,35 @@ pub(super) fn candidates(plan: &Plan, member: &Member, errno: i32) -> Vec<Candid
     all
 }
 
-/// Lists of steps, of which a candidate takes at most one each. A step that the user's own words rule out is in none.
-fn choices(plan: &Plan, member: &Member, errno: i32) -> Vec<Vec<Step>> {
+/// Lists of alternative fallbacks. A candidate takes at most one from each list. Fallbacks that the event's modifiers
+/// rule out are left out.
+fn choices(plan: &Plan, member: &Member, errno: i32) -> Vec<Vec<Fallback>> {
     let (event, attr) = (&plan.events[member.event], &member.attr);
     let is_core = event.pmu.role == Role::Core;
     let mut choices = Vec::new();
-    let mut offer = |is_possible: bool, steps: Vec<Step>| choices.extend(is_possible.then_some(steps));
+    let mut offer = |is_possible: bool, steps: Vec<Fallback>| choices.extend(is_possible.then_some(steps));
 
     let has_lost_total = attr.value(Field::READ_FORMAT) & read::LOST != 0;
-    offer(has_lost_total, vec![Step::OlderKernel, Step::MuchOlderKernel]);
+    offer(has_lost_total, vec![Fallback::OlderKernel, Fallback::MuchOlderKernel]);
     let precisions = lower_precisions(plan, member);
-    // An attr that the kernel does not understand is refused before its privilege is looked at.
+    // The kernel validates an attr before it checks privileges, so another error may hide a denial.
     let may_be_denied = is_denial(errno) || has_lost_total || !precisions.is_empty();
-    offer(true, precisions.into_iter().map(Step::Precision).collect());
+    offer(true, precisions.into_iter().map(Fallback::Precision).collect());
     let has_levels =
         attr.has(Field::EXCLUDE_KERNEL) || attr.has(Field::EXCLUDE_USER) || event.has(Modifier::Kernel);
-    offer(may_be_denied && !has_levels, vec![Step::UserOnly]);
+    offer(may_be_denied && !has_levels, vec![Fallback::UserOnly]);
     offer(true, without_extended_type(member, event));
     let has_guest_filter = attr.has(Field::EXCLUDE_HOST) || attr.has(Field::EXCLUDE_GUEST);
-    offer(is_core && !has_guest_filter && !event.has(Modifier::Guest), vec![Step::HostOnly]);
+    offer(is_core && !has_guest_filter && !event.has(Modifier::Guest), vec![Fallback::HostOnly]);
     if !is_denial(errno) {
-        offer(has_guest_filter, vec![Step::NoGuestFilter]);
-        offer(attr.has(Field::EXCLUDE_IDLE), vec![Step::NoIdleFilter]);
+        offer(has_guest_filter, vec![Fallback::NoGuestFilter]);
+        offer(attr.has(Field::EXCLUDE_IDLE), vec![Fallback::NoIdleFilter]);
         // A core PMU can tell privilege levels apart. If it refuses, that is no reason to measure more.
-        offer(!is_core && Field::EXCLUDES.iter().any(|&field| attr.has(field)), vec![Step::NoFilters]);
+        offer(!is_core && Field::EXCLUDES.iter().any(|&field| attr.has(field)), vec![Fallback::NoFilters]);
     }
     offer(
         attr.has(Field::INHERIT) && attr.value(Field::SAMPLE_TYPE) & sample::READ != 0,
-        vec![Step::NoInherit],
+        vec![Fallback::NoInherit],
     );
     choices
 }
@@ -214,27 +215,28 @@ pub(super) fn lower_precisions(plan: &Plan, member: &Member) -> Vec<u8> {
     }
 }
 
-fn without_extended_type(member: &Member, event: &Resolved) -> Vec<Step> {
+fn without_extended_type(member: &Member, event: &Resolved) -> Vec<Fallback> {
     let attr = &member.attr;
     if ![kind::HARDWARE, kind::CACHE].contains(&attr.type_()) || attr.config() >> 32 == 0 {
         return Vec::new();
     }
     let generic = Generic::from_encoding(attr.type_(), attr.config());
     let own = generic.and_then(|generic| own_encoding::config(&event.pmu, generic));
-    own.map(Step::OwnEncoding)
-        .into_iter()
-        .chain(member.cpus.is_some().then_some(Step::NoExtendedType))
-        .collect()
+    let mut steps = Vec::from_iter(own.map(Fallback::OwnEncoding));
+    if member.cpus.is_some() {
+        steps.push(Fallback::NoExtendedType);
+    }
+    steps
 }
 
-/// The last resort, if `attr` is for sampling `cycles` and `errno` says that the machine cannot do that at all.
-pub(super) fn clock(plan: &Plan, attr: &Attr, errno: i32) -> Option<Step> {
+/// The clock to sample instead, if `attr` samples `cycles` and `errno` says that the machine cannot.
+pub(super) fn clock(plan: &Plan, attr: &Attr, errno: i32) -> Option<Fallback> {
     let is_cycles = Generic::from_encoding(attr.type_(), attr.config()) == Some(Generic::CYCLES);
     // EOPNOTSUPP is the answer both of a PMU without an interrupt, and of one without precision.
     let is_hopeless = [libc::ENOENT, libc::ENODEV, libc::ENXIO].contains(&errno)
         || errno == libc::EOPNOTSUPP && !attr.has(Field::PRECISE_IP);
     let is_allowed = plan.is_sampling && plan.events.machine.assumes_core_pmu();
     let clock = if plan.target.is_system() { Generic::CPU_CLOCK } else { Generic::TASK_CLOCK };
-    (is_allowed && is_cycles && is_hopeless && !attr.has(Field::BRANCH_SAMPLE_TYPE))
-        .then_some(Step::Clock(clock))
+    let can_replace = is_allowed && is_cycles && is_hopeless && !attr.has(Field::BRANCH_SAMPLE_TYPE);
+    if can_replace { Some(Fallback::Clock(clock)) } else { None }
 }

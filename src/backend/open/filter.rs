@@ -1,4 +1,4 @@
-//! Gives open events their filters.
+//! Sets tracepoint and address filters on open events.
 
 use std::ffi::CString;
 use std::fs::File;

@@ -1,4 +1,4 @@
-//! Makes a plan's calls, and steps to a weaker plan where the kernel refuses one.
+//! Makes a plan's `perf_event_open` calls, and falls back to a weaker plan where the kernel refuses one.
 
 mod attach;
 mod explain;
@@ -30,18 +30,18 @@ use crate::compile::id::EventId;
 use crate::compile::syntax::modifiers::Modifier;
 use crate::sys;
 
-/// A new process has room for this many.
+/// The size of a new process's descriptor table.
 const FEW_DESCRIPTORS: usize = 64;
 
-/// What came of opening a plan.
+/// The result of opening a plan.
 pub(crate) struct Opened {
-    /// As it was opened.
+    /// The plan with its fallbacks applied.
     pub plan: Plan,
-    /// One for each of its calls.
+    /// The descriptor of each call of `plan`.
     pub files: Vec<File>,
     /// The events that the kernel does not have.
     pub unsupported: Vec<EventId>,
-    /// To be dropped after `files`.
+    /// The probes defined in tracefs, which must be dropped after `files`.
     pub probes: Vec<Definition>,
 }
 
@@ -50,20 +50,42 @@ struct Opening<'a, 'f> {
     function: &'a mut OpenFunction<'f>,
     notes: Notes,
     unsupported: Vec<EventId>,
-    /// The folder of the batch that is being opened.
+    /// The cgroup directory of the batch that is being opened.
     cgroup: Option<File>,
 }
 
-/// What became of one try at a batch.
+/// The result of one attempt to open a batch.
 enum Progress {
     Done(Vec<Call>, Vec<File>),
-    /// These are to be opened in its place.
+    /// The kernel refused the batch. These batches replace it.
     Replaced(Vec<Batch>),
+}
+
+/// The result of opening a group on one thread and CPU.
+struct GroupAttempt {
+    /// The descriptors of the calls before the first that failed.
+    files: Vec<File>,
+    error: Option<io::Error>,
+}
+
+impl GroupAttempt {
+    /// Whether the thread seems to have cloned or exited while `calls` were made.
+    fn has_raced(&self, calls: &[Call]) -> bool {
+        let Some(mut leader) = self.files.first() else { return false };
+        let is_inherited = calls[0].attr.has(Field::INHERIT);
+        if let Some(error) = &self.error {
+            let errno = error.raw_os_error();
+            return errno == Some(libc::ENODEV) || errno == Some(libc::EINVAL) && is_inherited;
+        }
+        // Reading a group fails with ECHILD if a child has inherited only part of it.
+        let is_echild = |error: io::Error| error.raw_os_error() == Some(libc::ECHILD);
+        is_inherited && leader.read(&mut vec![0; 24 * (calls.len() + 1)]).is_err_and(is_echild)
+    }
 }
 
 /// Opens every call of `plan` through `function`, falling back where the kernel refuses.
 pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opened> {
-    refuse_missing_machinery(plan)?;
+    refuse_unsupported_modifiers(plan)?;
     let Prepared { plan, definitions } = probes::prepare(plan);
     let plan = &*plan;
 
@@ -109,7 +131,7 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
     Ok(opened)
 }
 
-/// Makes the calls of one group once more, just as they went through before.
+/// Reopens one group with the attrs that the kernel accepted before.
 pub(crate) fn again(plan: &Plan, group: &[Call], is_enabled: bool) -> io::Result<Vec<File>> {
     let cgroup = group[0].cgroup.as_deref().map(|name| cgroup::Finder::default().open(name)).transpose()?;
     let mut files: Vec<File> = Vec::new();
@@ -123,7 +145,7 @@ pub(crate) fn again(plan: &Plan, group: &[Call], is_enabled: bool) -> io::Result
     Ok(files)
 }
 
-fn refuse_missing_machinery(plan: &Plan) -> Result<()> {
+fn refuse_unsupported_modifiers(plan: &Plan) -> Result<()> {
     for event in plan.events.events() {
         let message = match event.resolved() {
             event if event.has(Modifier::Bpf) => {
@@ -170,24 +192,21 @@ impl Opening<'_, '_> {
         let (mut calls, mut files): (Vec<Call>, Vec<File>) = (Vec::new(), Vec::new());
         let mut last_vanished = None;
         for place in planned.chunk_by(|a, b| (a.thread, a.cpu) == (b.thread, b.cpu)) {
-            match self.place(place) {
-                (opened, None) => {
-                    let first = calls.len();
-                    calls.extend(
-                        place.iter().map(|call| Call { leader: call.leader.map(|_| first), ..call.clone() }),
-                    );
-                    files.extend(opened);
-                }
-                (opened, Some(error)) => {
-                    let call = &place[opened.len()];
-                    if !self.has_vanished(call, &error) {
-                        return self
-                            .rescue(batch, call, call.leader.and(opened.first()), &error, is_weak)
-                            .map(Progress::Replaced);
-                    }
-                    last_vanished = Some(explain::refusal(plan, call, &error));
-                }
+            let GroupAttempt { files: opened, error } = self.place(place);
+            let Some(error) = error else {
+                let first = calls.len();
+                calls.extend(
+                    place.iter().map(|call| Call { leader: call.leader.and(Some(first)), ..call.clone() }),
+                );
+                files.extend(opened);
+                continue;
+            };
+            let refused = &place[opened.len()];
+            if !self.has_vanished(refused, &error) {
+                let leader = refused.leader.and(opened.first());
+                return self.rescue(batch, refused, leader, &error, is_weak).map(Progress::Replaced);
             }
+            last_vanished = Some(explain::refusal(plan, refused, &error));
         }
         match last_vanished {
             Some(error) if calls.is_empty() => Err(error),
@@ -195,45 +214,34 @@ impl Opening<'_, '_> {
         }
     }
 
-    /// Makes the calls for one thread and CPU, up to the first that fails.
+    /// Opens a group on one thread and CPU, and retries if it raced with the thread.
     ///
-    /// A running thread can start another between the leader's open and a member's. The member is then refused, or
-    /// the new thread keeps a smaller group, which makes the whole unreadable. It can also end there. So the group is
-    /// opened again until one open has gone through undisturbed.
-    fn place(&mut self, calls: &[Call]) -> (Vec<File>, Option<io::Error>) {
-        const TRIES: usize = 64;
+    /// A running thread can clone or exit between the leader's open and a member's. The kernel then refuses the
+    /// member, or the child inherits a smaller group, which makes the whole group unreadable.
+    fn place(&mut self, calls: &[Call]) -> GroupAttempt {
+        const RETRIES: usize = 63;
         let is_running =
             matches!(self.plan.target.scope, Scope::Threads { .. }) && self.plan.events.machine.is_live();
         let can_race = is_running && calls.iter().any(|call| call.leader.is_some());
-        for tries_left in (0..TRIES).rev() {
-            let (mut files, mut failure): (Vec<File>, _) = (Vec::new(), None);
-            for call in calls {
-                match self.call(&call.attr, call, call.leader.and(files.first())) {
-                    Ok(file) => files.push(file),
-                    Err(error) => {
-                        failure = Some(error);
-                        break;
-                    }
-                }
-            }
-            let is_inherited = calls[0].attr.has(Field::INHERIT);
-            let is_disturbed = || match failure.as_ref().map(io::Error::raw_os_error) {
-                Some(errno) => {
-                    !files.is_empty()
-                        && (errno == Some(libc::ENODEV) || errno == Some(libc::EINVAL) && is_inherited)
-                }
-                None => {
-                    is_inherited
-                        && (&files[0])
-                            .read(&mut vec![0; 24 * (calls.len() + 1)])
-                            .is_err_and(|error| error.raw_os_error() == Some(libc::ECHILD))
-                }
-            };
-            if !can_race || tries_left == 0 || !is_disturbed() {
-                return (files, failure);
+        for _ in 0..RETRIES {
+            let attempt = self.open_group(calls);
+            if !can_race || !attempt.has_raced(calls) {
+                return attempt;
             }
         }
-        unreachable!("the last try returns")
+        self.open_group(calls)
+    }
+
+    /// Makes `calls`, which are for one thread and CPU, up to the first that fails.
+    fn open_group(&mut self, calls: &[Call]) -> GroupAttempt {
+        let mut files: Vec<File> = Vec::new();
+        for call in calls {
+            match self.call(&call.attr, call, call.leader.and(files.first())) {
+                Ok(file) => files.push(file),
+                Err(error) => return GroupAttempt { files, error: Some(error) },
+            }
+        }
+        GroupAttempt { files, error: None }
     }
 
     /// Whether the thread has ended, or the CPU has gone offline, since the plan was made.

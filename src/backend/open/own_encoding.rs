@@ -5,8 +5,8 @@ use crate::base::generic::Generic;
 use crate::compile::lower::names::{define, own_spelling};
 use crate::machine::pmu::Pmu;
 
-/// What Arm's driver counts for each generic event, by the architecture's names in sysfs, in the order of choice.
-/// Those of the first data cache and TLB are left out, since they differ from core to core.
+/// The sysfs events that Arm's driver uses for each generic event, in order of preference. L1 data cache and data TLB
+/// events are left out, since they differ from core to core.
 const ON_ARM: &[(&str, &[&str])] = &[
     ("cycles", &["cpu_cycles"]),
     ("instructions", &["inst_retired"]),
@@ -29,8 +29,11 @@ const ON_ARM: &[(&str, &[&str])] = &[
 
 pub(super) fn config(pmu: &Pmu, generic: Generic) -> Option<u64> {
     let on_arm = || {
+        if pmu.architecture() != Arch::Arm64 {
+            return None;
+        }
         let (_, names) = ON_ARM.iter().find(|(name, _)| Generic::on_core(name) == Some(generic))?;
-        names.iter().find_map(|name| pmu.alias(name).ok()?).filter(|_| pmu.architecture() == Arch::Arm64)
+        names.iter().find_map(|name| pmu.alias(name).ok()?)
     };
     let named = own_spelling(pmu, generic).ok().or_else(on_arm)?;
     Some(define(pmu, &named).ok()?.bits.values[0])

@@ -1,4 +1,4 @@
-//! What a denied event needs, and how to get it. Following any advice here must be enough.
+//! Says which privilege a denied event needs, and how to get it. Each piece of advice must be enough on its own.
 
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
@@ -13,9 +13,9 @@ use crate::machine::pmu::{Probes, Role};
 enum Need {
     /// `kernel.perf_event_paranoid` at this level or below.
     Level(i64),
-    /// To be the task's owner, which no setting makes up for.
+    /// Ownership of the task. No sysctl replaces it.
     Ownership,
-    /// A capability, which no setting makes up for.
+    /// A capability. No sysctl replaces it.
     Capability(&'static str),
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn help_for_kernel(plan: &Plan) -> String {
     help(plan, &Need::Level(1))
 }
 
-/// The greatest of the needs of `call`.
+/// The action of `call` that needs the most privilege, and that privilege.
 fn need(plan: &Plan, call: &Call) -> (&'static str, Need) {
     let (event, attr) = (&plan.events[call.event], &call.attr);
     let is_foreign = || plan.events.machine.is_live() && call.thread.is_some_and(tasks::is_foreign);

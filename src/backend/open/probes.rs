@@ -1,4 +1,4 @@
-//! Makes the probes of a plan ready to open.
+//! Prepares a plan's kprobes and uprobes for opening.
 //!
 //! The kernel's `uprobe` and `kprobe` PMUs make a probe that lasts as long as its descriptor, from a string that the
 //! attr points to. But such an event must never be inherited: the kernel would follow the pointer again in each task
@@ -33,23 +33,23 @@ const SYSTEM: &str = "evc";
 const JANITOR: &str = r#"trap '' HUP INT TERM; read -r _
 while [ -d "${1%/*}/events/$2" ] && ! echo "-:$2" >>"$1"; do sleep 1 || exit; done"#;
 
-/// A probe in tracefs. It is removed when this is dropped, or else by a janitor: if this process is killed, or an
-/// event outlives this.
+/// A probe in tracefs, which is removed on drop. If this process is killed or an event still uses the probe, a shell
+/// process (the janitor) removes it later.
 pub(crate) struct Definition {
     list: File,
     name: String,
     janitor: Child,
-    /// The process that made it. A forked child must leave it alone.
+    /// The process that defined the probe. A forked child must not remove it.
     owner: u32,
 }
 
 impl Definition {
-    /// With the id of its tracepoint.
+    /// Defines the probe, and gives the id of its tracepoint too.
     fn new(machine: &Machine, event: &Resolved, site: &Site) -> io::Result<(Definition, u64)> {
         let (text, offset) = (OsStr::from_bytes(site.name.as_bytes()), event.attr.value(Field::CONFIG2));
-        let is_in_program = event.pmu.probes() == Some(Probes::Programs);
-        // A definition has no way to quote a path, so the file goes by its descriptor.
-        let program = is_in_program.then(|| File::open(text)).transpose()?;
+        let is_uprobe = event.pmu.probes() == Some(Probes::Programs);
+        // tracefs has no way to quote a path, so the file is named by its descriptor.
+        let program = if is_uprobe { Some(File::open(text)?) } else { None };
         let place = match (&program, event.attr.config() >> 32) {
             (Some(file), 0) => format!("/proc/self/fd/{}:{offset:#x}", file.as_raw_fd()),
             (Some(file), semaphore) => {
@@ -60,7 +60,7 @@ impl Definition {
         };
         // Two definitions of one name would become one event. Process ids repeat between containers.
         let own_name = format!("probe_{:016x}", RandomState::new().hash_one(()));
-        let list = if is_in_program { "uprobe_events" } else { "kprobe_events" };
+        let list = if is_uprobe { "uprobe_events" } else { "kprobe_events" };
         let path = machine.tracing_path(list).ok_or(io::ErrorKind::NotFound)?;
         let mut definition = Definition::reserve(path, format!("{SYSTEM}/{own_name}"))?;
         let kind = if site.is_return { 'r' } else { 'p' };
@@ -70,7 +70,7 @@ impl Definition {
     }
 
     fn reserve(path: PathBuf, name: String) -> io::Result<Definition> {
-        // To open this file in any other way would remove everyone's probes.
+        // Opening this file without `O_APPEND` could remove everyone's probes.
         let list = OpenOptions::new().append(true).open(&path)?;
         let mut janitor = Command::new("/bin/sh");
         janitor.args(["-c", JANITOR, "evc-probe-janitor"]).arg(path).arg(&name);
@@ -92,7 +92,7 @@ impl Drop for Definition {
     }
 }
 
-/// A plan whose probes can be opened, and what must outlive their descriptors.
+/// A plan whose probes can be opened, and the tracefs definitions that must outlive their descriptors.
 pub(super) struct Prepared<'a> {
     pub plan: Cow<'a, Plan>,
     pub definitions: Vec<Definition>,

@@ -1,4 +1,4 @@
-//! One call of `perf_event_open`, as a caller's own function sees it.
+//! The arguments of one `perf_event_open` call, for callers that make the syscall themselves.
 
 use std::fs::File;
 use std::io;
@@ -77,9 +77,9 @@ impl<'a> OpenRequest<'a> {
     /// Makes the call, as [`Plan::open`](crate::Plan::open) does.
     ///
     /// # Errors
-    /// The kernel's.
+    /// The error of the syscall.
     pub fn open(&self) -> io::Result<OwnedFd> {
-        // No number may wrap round to 0 or -1, which mean "this thread" and "any".
+        // Saturate, so that no id wraps around to 0 or -1, which mean "this thread" and "any".
         let number = |value: Option<u32>| value.map_or(-1, |value| value.try_into().unwrap_or(i32::MAX));
         let pid = self.cgroup.map_or(number(self.thread), |folder| folder.as_raw_fd());
         sys::open(

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use super::fallback::{self, Candidate, Step};
+use super::fallback::{self, Candidate, Fallback};
 use super::{Opening, explain};
 use crate::backend::plan::batch::{Batch, Call, Member};
 use crate::base::arch::Arch;
@@ -14,16 +14,16 @@ use crate::base::diagnostic::{Diagnostic, Kind, Result, Severity};
 use crate::compile::id::EventId;
 
 /// A call that the kernel has refused.
-struct Refused<'a> {
+struct RefusedCall<'a> {
     batch: &'a Batch,
-    /// Of its event among the batch's members.
+    /// The index of the call's event among the batch's members.
     position: usize,
     call: &'a Call,
     leader: Option<&'a File>,
     error: &'a io::Error,
 }
 
-impl Refused<'_> {
+impl RefusedCall<'_> {
     fn member(&self) -> &Member {
         &self.batch.members[self.position]
     }
@@ -34,8 +34,9 @@ impl Refused<'_> {
 }
 
 impl Opening<'_, '_> {
-    /// Arm's driver leaves a disabled leader out when it checks a group, which can then open and never run. It does
-    /// count one that an exec enables, so a weak group is tried in that form first.
+    /// Breaks up a weak group that is too large for an Arm PMU. Arm's driver ignores a disabled leader when it
+    /// validates a group, so the group can open and never run. The driver does count a leader with `enable_on_exec`, so
+    /// the trial open sets that.
     pub(super) fn break_if_too_large(
         &mut self,
         batch: &Batch,
@@ -48,7 +49,7 @@ impl Opening<'_, '_> {
         for call in
             planned.iter().take_while(|call| (call.thread, call.cpu) == (planned[0].thread, planned[0].cpu))
         {
-            // Without privilege the kernel would refuse it before it got to count the members.
+            // Exclude the kernel, or an unprivileged user is denied before the driver counts the members.
             let mut attr = (*call.attr).clone();
             attr.set(Field::ENABLE_ON_EXEC, call.leader.is_none());
             attr.set(Field::EXCLUDE_KERNEL, true);
@@ -63,7 +64,7 @@ impl Opening<'_, '_> {
         Ok(None)
     }
 
-    /// The parts of a weak group: each member alone, but for topdown metrics, which stay under `slots`.
+    /// Breaks a weak group into single events. Topdown metrics stay under `slots`.
     fn break_up(&mut self, batch: &Batch, refused: EventId) -> Result<Option<Vec<Batch>>> {
         let is_metric = |event: EventId| self.plan.events[event].class.is_topdown_metric();
         let mut parts = vec![Batch { members: vec![batch.members[0].clone()], cgroup: batch.cgroup.clone() }];
@@ -95,7 +96,7 @@ impl Opening<'_, '_> {
         is_weak: bool,
     ) -> Result<Vec<Batch>> {
         let position = batch.members.iter().position(|member| member.event == call.event).unwrap_or(0);
-        let refused = Refused { batch, position, call, leader, error };
+        let refused = RefusedCall { batch, position, call, leader, error };
         if !fallback::is_denial(refused.errno()) && !explain::is_unsupported(refused.errno()) {
             return Err(explain::refusal(self.plan, call, error));
         }
@@ -108,21 +109,25 @@ impl Opening<'_, '_> {
         self.rescue_event(&refused)
     }
 
-    fn open_alone(&mut self, refused: &Refused<'_>, attr: &Attr) -> io::Result<File> {
+    fn open_alone(&mut self, refused: &RefusedCall<'_>, attr: &Attr) -> io::Result<File> {
         let attr = refused.member().at_front(attr, false, &self.plan.events, &self.plan.target);
         self.call(&attr, refused.call, None)
     }
 
-    /// A cgroup without the controller gives the same errno as an event that does not exist.
-    fn is_cgroup_at_fault(&mut self, refused: &Refused<'_>) -> bool {
-        let Some(cgroup) = self.cgroup.take_if(|_| refused.errno() == libc::ENOENT) else { return false };
+    /// Whether the event opens without its cgroup. A cgroup that lacks the `perf_event` controller gives ENOENT, just
+    /// as an unknown event does.
+    fn is_cgroup_at_fault(&mut self, refused: &RefusedCall<'_>) -> bool {
+        if refused.errno() != libc::ENOENT {
+            return false;
+        }
+        let Some(cgroup) = self.cgroup.take() else { return false };
         let opens_without = self.open_alone(refused, &refused.member().attr).is_ok();
         self.cgroup = Some(cgroup);
         opens_without
     }
 
-    /// For an event that opens alone as it is. Of the weaker attrs, only less precision would be honest.
-    fn rescue_group(&mut self, refused: &Refused<'_>, is_weak: bool) -> Result<Vec<Batch>> {
+    /// Handles an event that opens alone but not in its group. Only its precision may be lowered.
+    fn rescue_group(&mut self, refused: &RefusedCall<'_>, is_weak: bool) -> Result<Vec<Batch>> {
         if let Some(batch) = self.with_less_precision(refused)? {
             return Ok(vec![batch]);
         }
@@ -130,9 +135,9 @@ impl Opening<'_, '_> {
         parts.ok_or_else(|| explain::group_refusal(self.plan, refused.call, refused.error))
     }
 
-    /// The highest precision may be had on only one counter, as on Alder Lake. So at each level, the refused member
-    /// gives way first, and then those before it too.
-    fn with_less_precision(&mut self, refused: &Refused<'_>) -> Result<Option<Batch>> {
+    /// Only one counter may offer the highest precision, as on Alder Lake. So each level is tried first for the refused
+    /// member, and then also for the members before it.
+    fn with_less_precision(&mut self, refused: &RefusedCall<'_>) -> Result<Option<Batch>> {
         for level in (0..3).rev() {
             for first in [refused.position, 0] {
                 let (mut batch, mut lowered) = (refused.batch.clone(), Vec::new());
@@ -140,7 +145,7 @@ impl Opening<'_, '_> {
                     let levels = fallback::lower_precisions(self.plan, member);
                     if let Some(&own) = levels.iter().rfind(|&&own| own >= level) {
                         member.attr.set(Field::PRECISE_IP, own);
-                        lowered.push((member.event, Step::Precision(own)));
+                        lowered.push((member.event, Fallback::Precision(own)));
                     }
                 }
                 if !lowered.is_empty() && self.opens_up_to(&batch, refused.call) {
@@ -168,8 +173,8 @@ impl Opening<'_, '_> {
         false
     }
 
-    /// For an event that does not open as it is, even alone.
-    fn rescue_event(&mut self, refused: &Refused<'_>) -> Result<Vec<Batch>> {
+    /// Handles an event that does not open even alone, by trying each fallback.
+    fn rescue_event(&mut self, refused: &RefusedCall<'_>) -> Result<Vec<Batch>> {
         let (plan, mut call) = (self.plan, refused.call.clone());
         let mut errno = refused.errno();
         for candidate in fallback::candidates(plan, refused.member(), refused.errno()) {
@@ -179,8 +184,8 @@ impl Opening<'_, '_> {
                 _ => self.open_alone(refused, &candidate.attr),
             };
             match outcome {
-                Ok(_) => return self.take(refused, candidate),
-                // Behind a denial or a precision that is too high, there may be an event that does not exist.
+                Ok(_) => return self.accept(refused, candidate),
+                // A denial, or a precision that is too high, may have hidden that the event does not exist.
                 Err(next) if explain::is_lacking(plan, &call, &next) => {
                     let is_less_precise =
                         candidate.attr.value(Field::PRECISE_IP) < call.attr.value(Field::PRECISE_IP);
@@ -198,12 +203,12 @@ impl Opening<'_, '_> {
         if let Some(step) = fallback::clock(plan, &call.attr, errno) {
             let mut attr = refused.member().attr.clone();
             step.apply(&mut attr, &plan.events[call.event]);
-            return self.take(refused, Candidate { steps: vec![step], attr });
+            return self.accept(refused, Candidate { steps: vec![step], attr });
         }
         self.leave_out(refused, explain::refusal(plan, &call, &io::Error::from_raw_os_error(errno)))
     }
 
-    fn take(&mut self, refused: &Refused<'_>, candidate: Candidate) -> Result<Vec<Batch>> {
+    fn accept(&mut self, refused: &RefusedCall<'_>, candidate: Candidate) -> Result<Vec<Batch>> {
         let (mut batch, event) = (refused.batch.clone(), refused.call.event);
         // The kernel wants a whole group to be inherited, or none of it.
         for member in &mut batch.members {
@@ -216,8 +221,8 @@ impl Opening<'_, '_> {
         Ok(vec![batch])
     }
 
-    /// Counting goes on without an event that the kernel does not have.
-    fn leave_out(&mut self, refused: &Refused<'_>, refusal: Diagnostic) -> Result<Vec<Batch>> {
+    /// Drops an unsupported event with a warning. In a strict or sampling plan, it is an error.
+    fn leave_out(&mut self, refused: &RefusedCall<'_>, refusal: Diagnostic) -> Result<Vec<Batch>> {
         if refusal.kind() != Kind::Unsupported || self.plan.is_strict || self.plan.is_sampling {
             return Err(refusal);
         }

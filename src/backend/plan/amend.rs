@@ -12,13 +12,13 @@ use crate::compile::events::Event;
 use crate::machine::pmu::Role;
 
 impl Plan {
-    /// The same plan, after `adjust` has had the attr of each event: for fields that perf's syntax cannot set, such as
-    /// `wakeup_events`. See [`Attr::try_set`].
+    /// Calls `adjust` on the attr of each event, to set fields that perf's syntax cannot, such as `wakeup_events`. See
+    /// [`Attr::try_set`].
     ///
     /// What depends on an event's place in its group, such as `disabled` and `pinned`, is filled in afterwards.
     ///
     /// # Errors
-    /// Those of `adjust`; or if it changes `read_format` or clears a bit of `sample_type`, by which evc reads results.
+    /// If `adjust` fails, changes `read_format` or clears a bit of `sample_type`. evc needs both to read results.
     pub fn adjust_attrs(
         mut self,
         mut adjust: impl FnMut(Event<'_>, &mut Attr) -> Result<()>,
@@ -37,7 +37,7 @@ impl Plan {
         Ok(self.retargeted(self.target.clone()))
     }
 
-    /// The same groups, for other threads.
+    /// A plan with the same groups for another target.
     pub(crate) fn retargeted(&self, target: Target) -> Plan {
         let mut calls = Vec::new();
         for batch in &self.batches {
@@ -46,8 +46,8 @@ impl Plan {
         Plan { calls: Arc::new(calls), target, ..self.clone() }
     }
 
-    /// With calls at its end for a CPU that has come online. `None` if that is of a core type that had no CPU before,
-    /// since no event was compiled for it.
+    /// This plan with calls appended for a CPU that has come online. `None` if the CPU's core type had no online CPU
+    /// before, since no event was compiled for that type.
     pub(crate) fn with_cpu(&self, cpu: u32) -> Option<Plan> {
         let machine = &self.events.machine;
         let mut cores = machine.cores().filter_map(|core| machine.load(core).ok());
@@ -73,7 +73,7 @@ impl Plan {
             return false;
         }
         let Some(now) = event.pmu.cpus_now() else { return true };
-        // An uncore event that was moved to this CPU counts there already. Only a new package needs another.
+        // An uncore event that the kernel migrated to this CPU already counts there. Only a new package needs a call.
         let opened =
             self.calls.iter().filter(|call| call.event == member.event && call.cgroup == batch.cgroup);
         now.contains(cpu) && (event.pmu.role != Role::Uncore || now.len() > opened.count())

@@ -1,4 +1,4 @@
-//! A group with the places where it opens, and the calls that follow from it.
+//! A batch is a group with the CPUs and the cgroup where it opens. It expands to calls.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -48,7 +48,7 @@ impl Call {
         self.cgroup.as_deref()
     }
 
-    /// The position of the earlier call whose descriptor is its `group_fd`. That has the same thread and CPU.
+    /// The position of the leader's call, whose descriptor is the `group_fd`. The leader has the same thread and CPU.
     pub fn leader(&self) -> Option<usize> {
         self.leader
     }
@@ -57,9 +57,9 @@ impl Call {
 #[derive(Clone)]
 pub(crate) struct Member {
     pub event: EventId,
-    /// Without what depends on whether it leads.
+    /// The attr, without the fields that depend on whether the member leads.
     pub attr: Attr,
-    /// If another member takes the samples for it: the rate at which it takes its own where it stands alone.
+    /// Under `:S`, the rate at which this member samples on CPUs where it has no leader.
     pub rate_alone: Option<Rate>,
     /// `None` follows a task to any CPU.
     pub cpus: Option<CpuSet>,
@@ -116,7 +116,7 @@ impl Member {
         if let Some(rate) = self.rate_alone {
             set_rate(&mut attr, rate);
         }
-        // These need a tracer to lead them.
+        // The AUX fields are valid only under a tracer as leader.
         attr.clear_bits(Field::SAMPLE_TYPE, sample::AUX);
         attr.set(Field::AUX_SAMPLE_SIZE, 0u32);
         attr.set(Field::AUX_OUTPUT, false);
@@ -132,14 +132,15 @@ impl Batch {
         on_one_thread.saturating_mul(target.tasks().len().max(1))
     }
 
-    /// Its calls, place by place, each leader followed by its members. `first` is the position of the first.
+    /// The batch's calls for each thread and CPU, each leader followed by its members. `first` is the position that the
+    /// first call will have in the plan.
     pub(crate) fn calls(&self, events: &EventList, target: &Target, first: usize) -> Vec<Call> {
-        let attrs_of = |(index, member): (usize, &Member)| {
-            let in_front =
-                member.at_front(&member.attr, index == 0 && self.members.len() > 1, events, target);
-            [Arc::new(in_front), Arc::new(member.behind_leader(&member.attr))]
-        };
-        let attrs: Vec<[Arc<Attr>; 2]> = self.members.iter().enumerate().map(attrs_of).collect();
+        let (mut leading_attrs, mut member_attrs) = (Vec::new(), Vec::new());
+        for (index, member) in self.members.iter().enumerate() {
+            let has_members = index == 0 && self.members.len() > 1;
+            leading_attrs.push(Arc::new(member.at_front(&member.attr, has_members, events, target)));
+            member_attrs.push(Arc::new(member.behind_leader(&member.attr)));
+        }
         let cpus =
             self.members.iter().filter_map(|member| member.cpus.clone()).reduce(|all, cpus| all.union(&cpus));
         let cpus: Vec<Option<u32>> = cpus.map_or(vec![None], |cpus| cpus.iter().map(Some).collect());
@@ -147,11 +148,12 @@ impl Batch {
 
         let mut calls = Vec::new();
         for (thread, &cpu) in threads.flat_map(|thread| cpus.iter().map(move |cpu| (thread, cpu))) {
-            // The leader is found by what it is on, never by a position in anyone's list of CPUs.
+            // A member finds its leader by CPU number, never by position in a list of CPUs.
             let leader_here = self.members[0].is_on(cpu).then_some(first + calls.len());
             for (index, member) in self.members.iter().enumerate().filter(|(_, member)| member.is_on(cpu)) {
-                let leader = leader_here.filter(|_| index > 0);
-                let attr = Arc::clone(&attrs[index][usize::from(leader.is_some())]);
+                let leader = if index == 0 { None } else { leader_here };
+                let attr =
+                    Arc::clone(if leader.is_some() { &member_attrs[index] } else { &leading_attrs[index] });
                 calls.push(Call {
                     event: member.event,
                     attr,

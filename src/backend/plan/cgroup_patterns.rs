@@ -1,4 +1,4 @@
-//! The cgroups that perf's `--for-each-cgroup` stands for.
+//! Expands the argument of perf's `--for-each-cgroup` to cgroups.
 
 use std::path::{Path, PathBuf};
 
@@ -11,9 +11,9 @@ use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::sorting;
 
 impl Target {
-    /// [`each_cgroup`](Self::each_cgroup) for a list as perf takes it, with commas between its items. If it holds any of
-    /// `{}[]()|*+?^$`, each item is a POSIX basic regular expression, which is searched for in the path of every cgroup
-    /// that there is now.
+    /// [`each_cgroup`](Self::each_cgroup) for a comma-separated list, as perf takes it. If the list has any of
+    /// `{}[]()|*+?^$`, each item is a POSIX basic regular expression, matched against the path of every existing
+    /// cgroup.
     ///
     /// # Errors
     /// If an expression is bad, or no cgroup matches.
@@ -60,7 +60,7 @@ fn walk(root: &Path, name: String, all: &mut Vec<String>) {
     children.into_iter().for_each(|child| walk(root, prefix.clone() + &child, all));
 }
 
-/// In a basic expression these operators need a backslash, and stand for themselves without one.
+/// Converts a basic regular expression to an extended one. In a basic one, `OPERATORS` need a backslash.
 fn from_basic(basic: &str) -> String {
     const OPERATORS: &str = "|+?(){}";
     let (mut extended, mut characters) = (String::new(), basic.chars().peekable());

@@ -1,4 +1,4 @@
-//! An event list and a target to a list of opens, as data.
+//! Turns an event list and a target into a list of `perf_event_open` calls, without making any.
 
 mod amend;
 pub(crate) mod batch;
@@ -22,20 +22,20 @@ use crate::base::limits;
 use crate::compile::events::EventList;
 use crate::compile::id::EventId;
 
-/// Every call of `perf_event_open` that measuring a target takes. Making one opens nothing.
+/// The `perf_event_open` calls that measure a target. Making a plan opens nothing.
 #[derive(Clone)]
 pub struct Plan {
     pub(crate) events: Arc<EventList>,
     pub(crate) target: Target,
     pub(crate) batches: Vec<Batch>,
-    /// Shared with clones, since a server has thousands.
+    /// Clones share the calls, since a server has thousands.
     pub(crate) calls: Arc<Vec<Call>>,
     pub(crate) notes: Vec<Diagnostic>,
     pub(crate) is_sampling: bool,
     pub(crate) is_strict: bool,
     /// Whether its processes started threads faster than events could be opened on them.
     pub(crate) may_miss_threads: bool,
-    /// The events that new threads and children were to inherit, and cannot.
+    /// The events that should have been inherited by new threads and children, but cannot be.
     pub(crate) uninherited: Vec<EventId>,
 }
 
@@ -45,16 +45,14 @@ impl Plan {
     /// Events go only to online CPUs that their PMU covers. An expansion with no CPU in the target is dropped.
     ///
     /// # Errors
-    /// If nothing of a written event is left.
+    /// If a written event has no CPU in the target.
     pub fn counting(events: &EventList, target: &Target) -> Result<Plan> {
         let mut notes = Notes::default();
         let events = &*placing::events_for(events, target)?;
         let placing = Placing::new(events, target, &mut notes)?;
         let mut batches = Batches::default();
-        for family in
-            events.whole_groups().map(|family| placing.present(family)).filter(|family| !family.is_empty())
-        {
-            for batch in placing.for_counting(&family, &mut notes)? {
+        for whole_group in placing.present(events.whole_groups()) {
+            for batch in placing.for_counting(&whole_group, &mut notes)? {
                 batches.push(batch, target)?;
             }
         }
@@ -72,22 +70,22 @@ impl Plan {
     /// its leader on the same CPU number, and stands alone where there is none.
     ///
     /// # Errors
-    /// If nothing of a written event is left, or terms and options contradict each other.
+    /// If a written event has no CPU in the target, or terms and options contradict each other.
     pub fn sampling(events: &EventList, target: &Target, options: &Sampling) -> Result<Plan> {
-        if let Some(figure) = events.events().find(|event| event.attr().is_none()) {
-            let error =
-                Error::error(Kind::Unsupported, "this is a figure that evc works out, and cannot be sampled");
-            return Err(events.point(error.with_help("count it instead"), figure.id()));
+        if let Some(tool_event) = events.events().find(|event| event.attr().is_none()) {
+            let error = Error::error(
+                Kind::Unsupported,
+                "this is a tool event, which evc computes itself and cannot sample",
+            );
+            return Err(events.point(error.with_help("count it instead"), tool_event.id()));
         }
         let mut notes = Notes::default();
         let events = &*placing::events_for(events, target)?;
         let placing = Placing::new(events, target, &mut notes)?;
-        let families = sampling::tracer::families(events, options, &mut notes)?;
+        let whole_groups = sampling::tracer::whole_groups(events, options, &mut notes)?;
         let mut batches = Batches::default();
-        for family in
-            families.into_iter().map(|family| placing.present(family)).filter(|family| !family.is_empty())
-        {
-            let mut batch = placing.batch(&family, true)?;
+        for whole_group in placing.present(whole_groups) {
+            let mut batch = placing.batch(&whole_group, true)?;
             sampling::fill(&mut batch, events, options, &mut notes)?;
             batches.push(batch, target)?;
         }
@@ -117,13 +115,13 @@ impl Plan {
         }
     }
 
-    /// The same plan, which refuses to fall back when it is opened, and to give a count that is not exact.
+    /// Makes the plan strict: a fallback while opening, or a count that is not exact, becomes an error.
     #[must_use]
     pub fn strict(self) -> Plan {
         Plan { is_strict: true, ..self }
     }
 
-    /// The events that [`Call::event`] counts in: those given, and then the side-band event if there is one.
+    /// The list that [`Call::event`] indexes: the given events, and then the side-band event if there is one.
     pub fn events(&self) -> &EventList {
         &self.events
     }
@@ -138,16 +136,14 @@ impl Plan {
         &self.calls
     }
 
-    /// The position `leader`, and those of the calls that it leads.
+    /// The positions of the call at `leader` and of its members.
     pub(crate) fn group_at(&self, leader: usize) -> std::ops::Range<usize> {
-        leader
-            ..leader
-                + 1
-                + self.calls[leader + 1..].iter().take_while(|call| call.leader == Some(leader)).count()
+        let members = self.calls[leader + 1..].iter().take_while(|call| call.leader == Some(leader));
+        leader..leader + 1 + members.count()
     }
 
-    /// What the target changed, and after opening each fallback that was taken. The notes of
-    /// [`events`](Self::events) are not repeated.
+    /// Notes on what the target changed and, after opening, on each fallback. The notes of [`events`](Self::events) are
+    /// not repeated.
     pub fn notes(&self) -> &[Diagnostic] {
         &self.notes
     }
@@ -162,7 +158,7 @@ impl fmt::Debug for Plan {
     }
 }
 
-/// The groups of a plan in the making, which is refused as soon as it is too large.
+/// Collects a plan's batches, and fails as soon as they need too many calls.
 #[derive(Default)]
 struct Batches {
     all: Vec<Batch>,

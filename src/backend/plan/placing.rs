@@ -22,7 +22,7 @@ pub(super) struct Placing<'a> {
     target: &'a Target,
     /// For each event, its CPUs within the target's.
     cpus: Vec<CpuSet>,
-    /// For each mention.
+    /// The cgroup of each mention.
     cgroups: Vec<Option<Arc<Path>>>,
 }
 
@@ -59,8 +59,8 @@ impl<'a> Placing<'a> {
         Ok(placing)
     }
 
-    /// A written event with no CPU in the target is an error. It is only a warning in a list that is spelled out for
-    /// each core type, if the target covers another of those.
+    /// Fails for a written event that has no CPU in the target. For a core event that is only a warning if the list
+    /// also has events of another core type that the target covers.
     fn report_unplaced(&self, notes: &mut Notes) -> Result<()> {
         let list = self.events;
         // For each mention, the CPUs of all its expansions. `None` once one of them is in the target.
@@ -69,7 +69,7 @@ impl<'a> Placing<'a> {
         for (event, cpus) in list.events().zip(&self.cpus) {
             let own = &mut elsewhere[event.written_index()];
             let is_unplaced = cpus.is_empty() && event.attr().is_some() && !event.is_added();
-            *own = own.take().filter(|_| is_unplaced).map(|own| own.union(event.cpus()));
+            *own = if is_unplaced { own.take().map(|own| own.union(event.cpus())) } else { None };
             if !cpus.is_empty()
                 && event.resolved().pmu.role == Role::Core
                 && !covered_cores.contains(&event.pmu())
@@ -95,14 +95,17 @@ impl<'a> Placing<'a> {
         Ok(())
     }
 
-    /// The members of `family` that are opened somewhere.
-    pub(super) fn present(&self, family: Vec<EventId>) -> Vec<EventId> {
+    /// `whole_groups` without the events that open nowhere, and without the groups that are then empty.
+    pub(super) fn present(&self, whole_groups: impl IntoIterator<Item = Vec<EventId>>) -> Vec<Vec<EventId>> {
         let is_present =
-            |&index: &EventId| self.events[index].class.is_opened() && !self.cpus[index.index()].is_empty();
-        family.into_iter().filter(is_present).collect()
+            |&id: &EventId| self.events[id].class.is_opened() && !self.cpus[id.index()].is_empty();
+        let mut groups = Vec::from_iter(whole_groups);
+        groups.iter_mut().for_each(|group| group.retain(is_present));
+        groups.retain(|group| !group.is_empty());
+        groups
     }
 
-    /// `group` for these members. Unless `on_cpus`, they follow a task to any CPU.
+    /// The batch for `group`. Unless `on_cpus`, its members follow a task to any CPU.
     pub(super) fn batch(&self, group: &[EventId], on_cpus: bool) -> Result<Batch> {
         let cgroup_of = |index: EventId| &self.cgroups[self.events.view(index).written_index()];
         if let Some(&other) = group.iter().find(|&&index| cgroup_of(index) != cgroup_of(group[0])) {
@@ -110,7 +113,7 @@ impl<'a> Placing<'a> {
                 Error::error(Kind::Target, "the members of a group cannot count for different cgroups");
             return Err(self.events.point(error.with_help("name the same cgroup for each of them"), other));
         }
-        // The kernel passes a group on to children as its leader says.
+        // The leader's `inherit` decides for the whole group.
         let inherit =
             self.events[group[0]].setting(|settings| settings.inherit).unwrap_or(self.target.inherit);
         let member = |&index: &EventId| {
@@ -118,62 +121,58 @@ impl<'a> Placing<'a> {
             let mut attr = event.attr.clone();
             event.set_leading(&mut attr, false);
             attr.set(Field::INHERIT, inherit && !self.target.is_system());
-            Member {
-                event: index,
-                attr,
-                rate_alone: None,
-                cpus: on_cpus.then(|| self.cpus[index.index()].clone()),
-            }
+            let cpus = if on_cpus { Some(self.cpus[index.index()].clone()) } else { None };
+            Member { event: index, attr, rate_alone: None, cpus }
         };
         Ok(Batch { members: group.iter().map(member).collect(), cgroup: cgroup_of(group[0]).clone() })
     }
 
-    /// The groups that `family` is counted in.
-    pub(super) fn for_counting(&self, family: &[EventId], notes: &mut Notes) -> Result<Vec<Batch>> {
+    /// The batches that count `whole_group`. On CPUs, it is split by its members' CPU sets.
+    pub(super) fn for_counting(&self, whole_group: &[EventId], notes: &mut Notes) -> Result<Vec<Batch>> {
         let (list, all) = (self.events, &*self.events.ir);
-        // Under a tracer there may be events of both core types, which one descriptor's group cannot hold.
+        // A tracer may lead events of both core types, and such a group must be opened per CPU.
         let is_mixed = |index: EventId| {
-            all[family[0]].class == Class::Tracer && self.cpus[index.index()] != self.cpus[family[0].index()]
+            all[whole_group[0]].class == Class::Tracer
+                && self.cpus[index.index()] != self.cpus[whole_group[0].index()]
         };
         let needs_cpu = |&index: &EventId| {
             all[index].pmu.role == Role::Uncore || all[index].own_cpus.is_some() || is_mixed(index)
         };
-        if !self.target.is_system() && self.target.cpus.is_none() && !family.iter().any(needs_cpu) {
-            if let Some(&narrow) =
-                family.iter().find(|&&index| all[index].pmu.role == Role::Core && list.machine.is_hybrid())
-            {
-                for &guest in family.iter().filter(|&&index| all[index].pmu.role == Role::Software) {
-                    let message = format!(
-                        "in this group, this counts only while the task is on `{}`",
-                        all[narrow].pmu.name
-                    );
-                    notes.merge(list.point(
-                        Diagnostic::warning(Kind::Partial, message).with_help("take it out of the group"),
-                        guest,
-                    ));
-                }
-            }
-            return Ok(vec![self.batch(family, false)?]);
+        if !self.target.is_system() && self.target.cpus.is_none() && !whole_group.iter().any(needs_cpu) {
+            self.warn_of_confined_software_events(whole_group, notes);
+            return Ok(vec![self.batch(whole_group, false)?]);
         }
-        let parts = regroup::split_by_cpus(all, family, |index| &self.cpus[index.index()]);
-        // Compiling has reported those that leave whatever the target.
-        for &index in
-            parts.iter().skip(1).flatten().filter(|&&index| all[index].leader == all[family[0]].leader)
-        {
-            let note = regroup::left_for_its_cpus(
-                &list.ir,
-                &list.text,
-                &all[index],
-                &self.cpus[index.index()],
-                &self.cpus[family[0].index()],
-            );
-            notes.add(|| note);
+        let cpus_of = |id: EventId| &self.cpus[id.index()];
+        let (leader, parts) = (whole_group[0], regroup::split_by_cpus(all, whole_group, cpus_of));
+        for &id in parts.iter().skip(1).flatten() {
+            // A member that leaves its group for every target was reported when the list was compiled.
+            if all[id].leader == all[leader].leader {
+                notes.add(|| {
+                    regroup::left_for_its_cpus(all, &list.text, &all[id], cpus_of(id), cpus_of(leader))
+                });
+            }
         }
         parts.iter().map(|part| self.batch(part, true)).collect()
     }
+
+    /// On a hybrid machine, a group with a core event runs only on that core type, and so do its software events.
+    fn warn_of_confined_software_events(&self, group: &[EventId], notes: &mut Notes) {
+        let list = self.events;
+        let with_role = |role| group.iter().copied().filter(move |&id| list[id].pmu.role == role);
+        if let Some(core) = with_role(Role::Core).next()
+            && list.machine.is_hybrid()
+        {
+            let pmu = &list[core].pmu.name;
+            for id in with_role(Role::Software) {
+                let message = format!("in this group, this counts only while the task is on `{pmu}`");
+                let warning = Diagnostic::warning(Kind::Partial, message);
+                notes.merge(list.point(warning.with_help("take it out of the group"), id));
+            }
+        }
+    }
 }
 
-/// `events`, over again for each cgroup if the target says so.
+/// `events`, repeated for each cgroup under `--for-each-cgroup`.
 pub(super) fn events_for<'a>(events: &'a EventList, target: &Target) -> Result<Cow<'a, EventList>> {
     match &target.scope {
         Scope::System(cgroups) if target.repeats_events && cgroups.is_empty() => {
@@ -184,7 +183,7 @@ pub(super) fn events_for<'a>(events: &'a EventList, target: &Target) -> Result<C
     }
 }
 
-/// The cgroup of each mention. An added `slots` has that of its metric, which is the next.
+/// The cgroup of each mention. An added `slots` shares the span, and so the cgroup, of the metric after it.
 fn cgroups(events: &EventList, target: &Target) -> Result<Vec<Option<Arc<Path>>>> {
     let given = match &target.scope {
         Scope::System(given) => &given[..],
@@ -197,16 +196,16 @@ fn cgroups(events: &EventList, target: &Target) -> Result<Vec<Option<Arc<Path>>>
             .flat_map(|cgroup| std::iter::repeat_n(cgroup.clone(), mentions_of_each))
             .collect());
     }
-    let (mut cgroups, mut turn) = (Vec::new(), 0);
+    let (mut cgroups, mut written) = (Vec::new(), 0);
     for mentions in events.ir.mentions.chunk_by(|a, b| a.span == b.span) {
-        let cgroup = given.get(if given.len() == 1 { 0 } else { turn }).cloned().flatten();
+        let cgroup = given.get(if given.len() == 1 { 0 } else { written }).cloned().flatten();
         cgroups.extend(std::iter::repeat_n(cgroup, mentions.len()));
-        turn += 1;
+        written += 1;
     }
-    if given.len() > turn {
+    if given.len() > written {
         return Err(Error::error(
             Kind::Target,
-            format!("there are {} cgroups for {}", given.len(), counted(turn, "event")),
+            format!("there are {} cgroups for {}", given.len(), counted(written, "event")),
         )
         .with_help(
             "give one cgroup for all events, or one for each; write an event again to count it in another",

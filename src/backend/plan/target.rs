@@ -15,27 +15,20 @@ pub struct Target {
     pub(crate) scope: Scope,
     pub(crate) cpus: Option<CpuSet>,
     pub(crate) inherit: bool,
-    /// Whether no exec enables the events.
+    /// Whether the events wait for an explicit enable, and not for the command's exec.
     pub(crate) is_delayed: bool,
-    /// Whether each cgroup is for all events, which are then counted several times over.
+    /// Whether all events are repeated for each cgroup, as under `--for-each-cgroup`.
     pub(crate) repeats_events: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Scope {
-    /// `processes` are those whose threads these are, if it was they that were named.
+    /// Running threads. If the user named processes, `processes` lists them.
     Threads { ids: Vec<u32>, processes: Vec<u32> },
     /// A process, from its next exec.
     Command(u32),
-    /// Everything on the CPUs; or for some written events, a cgroup there. A single cgroup is for all of them.
+    /// System-wide, with an optional cgroup for each written event. A single cgroup applies to all events.
     System(Vec<Option<Arc<Path>>>),
-}
-
-fn distinct(ids: impl IntoIterator<Item = u32>) -> Vec<u32> {
-    let mut ids = Vec::from_iter(ids);
-    sorting::sort(&mut ids);
-    ids.dedup();
-    ids
 }
 
 /// The kind of the error for a task that is not there.
@@ -61,7 +54,7 @@ impl Target {
 
     /// These threads, and the children that they make from now on.
     pub fn threads(ids: impl IntoIterator<Item = u32>) -> Self {
-        Self::new(Scope::Threads { ids: distinct(ids), processes: Vec::new() }, true)
+        Self::new(Scope::Threads { ids: sorting::distinct(ids), processes: Vec::new() }, true)
     }
 
     /// All threads that these processes have when the events are opened, and the children that they make from then on.
@@ -69,7 +62,7 @@ impl Target {
     /// # Errors
     /// If one of them does not exist: [`Kind::Ended`], unless no process can have had that id.
     pub fn processes(ids: impl IntoIterator<Item = u32>) -> Result<Self> {
-        let (processes, mut threads) = (distinct(ids), Vec::new());
+        let (processes, mut threads) = (sorting::distinct(ids), Vec::new());
         for id in &processes {
             threads.extend(tasks::threads_of(*id).map_err(|error| match error.kind() {
                 std::io::ErrorKind::NotFound => {
@@ -78,7 +71,7 @@ impl Target {
                 _ => Error::system(format_args!("list the threads of process {id}"), &error),
             })?);
         }
-        Ok(Self::new(Scope::Threads { ids: distinct(threads), processes }, true))
+        Ok(Self::new(Scope::Threads { ids: sorting::distinct(threads), processes }, true))
     }
 
     /// Everything that runs, on all CPUs.
@@ -97,7 +90,7 @@ impl Target {
         Self::new(Scope::System(paths.into_iter().map(|path| path.map(Arc::from)).collect()), false)
     }
 
-    /// All events for each of these cgroups. The plan's events are then the given ones over again for each.
+    /// Counts all events in each of these cgroups. The plan repeats the given events for each cgroup.
     pub fn each_cgroup(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Target { repeats_events: true, ..Self::cgroups(paths.into_iter().map(|path| Some(path.into()))) }
     }
@@ -110,13 +103,13 @@ impl Target {
         Self::threads(threads).with_children(false)
     }
 
-    /// The same, but a command's exec does not enable the events: they wait to be enabled, as those of any other target do.
+    /// Stops a command's exec from enabling the events. They wait to be enabled, as for any other target.
     #[must_use]
     pub fn delayed(self) -> Self {
         Target { is_delayed: true, ..self }
     }
 
-    /// The same, but only on these CPUs.
+    /// Restricts the target to these CPUs.
     #[must_use]
     pub fn on_cpus(self, cpus: CpuSet) -> Self {
         Target { cpus: Some(cpus), ..self }
@@ -128,7 +121,7 @@ impl Target {
         Target { inherit, ..self }
     }
 
-    /// The ids of its tasks. None if it is the system or a cgroup.
+    /// The ids of the target's tasks. Empty for the system or a cgroup.
     pub fn tasks(&self) -> &[u32] {
         match &self.scope {
             Scope::Threads { ids, .. } => ids,
@@ -141,7 +134,7 @@ impl Target {
         matches!(self.scope, Scope::System(_))
     }
 
-    /// Whether a task may be passing events on to a new one just when they are switched.
+    /// Whether a new task may be inheriting the events at the moment when they are enabled or disabled.
     pub(crate) fn can_start_tasks_at_any_time(&self) -> bool {
         self.inherit && !self.is_system()
     }

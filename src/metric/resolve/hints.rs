@@ -1,6 +1,6 @@
-//! Words for the names in a formula that lead nowhere, or not where they were meant to.
+//! Error messages for unknown or ambiguous names in a formula.
 
-use super::{Resolver, Source};
+use super::{ParsedFormula, Resolver};
 use crate::base::arch::Arch;
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::written::Span;
@@ -16,7 +16,7 @@ pub(super) fn unknown_literal(written: &str) -> Error {
         .with_help(format!("the literals are {}", all(literals())))
 }
 
-/// The part of the name at `name` that is `inner` of its event.
+/// Maps `inner`, a range of the unescaped event, back to a span within `name` in the formula.
 fn place_in(name: Span, text: &str, inner: std::ops::Range<usize>) -> Span {
     let offset = |wanted: usize| {
         let mut kept = name.of(text).bytes().enumerate().filter(|&(_, byte)| byte != b'\\');
@@ -27,15 +27,15 @@ fn place_in(name: Span, text: &str, inner: std::ops::Range<usize>) -> Span {
 }
 
 impl Resolver<'_> {
-    /// `error`, which is about the text of an event, as one about the name at `span` of a formula.
-    pub(super) fn bad_event(&self, source: &Source<'_>, span: Span, error: &Error) -> Error {
+    /// Turns an error about an event's text into one that points at the name at `span` in the formula.
+    pub(super) fn bad_event(&self, source: &ParsedFormula<'_>, span: Span, error: &Error) -> Error {
         let name = unescape(span.of(source.text));
         if !self.catalog.named(&name).is_empty() && error.kind() == Kind::UnknownEvent {
             let message = format!("the metric {} is only for another core type", quote(&name));
             return source.point(Error::error(Kind::UnknownEvent, message), span);
         }
         let mut suggestions: Vec<String> = error.suggestions().map(escape).collect();
-        if !source.entry.is_users() {
+        if !source.entry.is_user_defined() {
             suggestions.clear();
         } else if error.kind() == Kind::UnknownEvent {
             suggestions.splice(0..0, nearest(&name, self.catalog.metrics().map(|(_, row)| &row.name)));
@@ -48,7 +48,7 @@ impl Resolver<'_> {
     }
 
     /// `branch-instructions` is an event, and also a subtraction of two. Only the writer knows which was meant.
-    pub(super) fn refuse_bare_hyphens(&mut self, source: &Source<'_>, span: Span) -> Result<()> {
+    pub(super) fn refuse_bare_hyphens(&mut self, source: &ParsedFormula<'_>, span: Span) -> Result<()> {
         let rest = &source.text[span.range().end..];
         if !rest.starts_with('-') {
             return Ok(());

@@ -1,15 +1,15 @@
-//! Formulas to a graph, for one machine, target and core type.
+//! Resolves formulas into a graph, for one machine, target and core type.
 //!
-//! References to other metrics are followed, what is known already is folded, and a dead branch is never looked at:
-//! its events need not exist, and are not opened.
+//! The resolver follows references to other metrics and folds constants. It skips dead branches, so their events need
+//! not exist and are not opened.
 
 use std::collections::HashMap;
 
-use super::catalog::{Catalog, Entry};
+use super::catalog::{Catalog, CatalogEntry};
 use super::formula::{Aspect, Formulas, Node, NodeId};
 use super::inputs::Inputs;
 use super::operator::Operator;
-use super::scope::{Extent, Scope};
+use super::scope::{Extent, MetricScope};
 use super::syntax::ast::{Ast, Expr, ExprId, Question};
 use super::syntax::{self, lexer};
 use crate::base::diagnostic::words::quote;
@@ -20,61 +20,61 @@ use crate::machine::tables::metric_row::MetricRow;
 
 mod hints;
 
-/// How deeply operations may nest, with references written out. A sum of this many terms is that deep.
+/// The limit on nesting, with references expanded. A sum of N terms is N deep.
 const DEPTH: usize = 300;
-/// The operations and values of a formula, with references written out.
+/// The limit on a formula's operations and values, with references expanded.
 const NODES: usize = 200_000;
 
-/// One of the forms that a metric takes.
+/// One instance of a metric, for a core type and a parameter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Variant {
-    /// The core type that names without a PMU go to. With none, they are summed over all.
+    /// The core type that events without a PMU resolve to. With `None`, they are summed over all core types.
     pub core: Option<usize>,
     /// What `?` stands for.
     pub parameter: u32,
 }
 
 #[derive(Clone)]
-pub(super) struct Outcome {
+pub(super) struct Resolution {
     pub root: Result<NodeId>,
-    /// Whether it would be another for another core type.
+    /// Whether the result differs between core types.
     pub depends_on_core: bool,
 }
 
-/// The formula that is being read.
-struct Source<'a> {
-    entry: &'a Entry,
+/// The formula that is being resolved.
+struct ParsedFormula<'a> {
+    entry: &'a CatalogEntry,
     text: &'a str,
     ast: Ast,
     variant: Variant,
 }
 
 pub(super) struct Resolver<'a> {
-    scope: &'a Scope,
+    scope: &'a MetricScope,
     catalog: &'a Catalog,
     pub inputs: Inputs<'a>,
     pub formulas: Formulas,
-    known: HashMap<(usize, Variant), Outcome>,
-    /// The metrics that are being resolved, each for the one before it.
+    known: HashMap<(usize, Variant), Resolution>,
+    /// The stack of metrics that are being resolved, for finding cycles.
     path: Vec<usize>,
     depth: usize,
-    /// Of what has been read of the innermost metric.
+    /// Whether the innermost metric, as far as it is resolved, differs between core types.
     depends_on_core: bool,
 }
 
-/// Whether it is the formula that is at fault, and not the machine.
+/// Whether `error` is a fault of the formula, and not something that the machine lacks.
 pub(super) fn is_fatal(error: &Error) -> bool {
     matches!(error.kind(), Kind::Syntax | Kind::Limit)
 }
 
-impl Source<'_> {
+impl ParsedFormula<'_> {
     fn point(&self, error: Error, span: Span) -> Error {
         error.at(span).in_expression(&written(self.entry, self.text))
     }
 }
 
-/// A formula as a text that goes by its metric's name in messages.
-fn written(entry: &Entry, text: &str) -> Written {
+/// A formula's text, labelled with its metric's name for messages.
+fn written(entry: &CatalogEntry, text: &str) -> Written {
     Written::in_pieces(
         text,
         vec![Piece { span: Span::new(0, text.len()), file: Some(entry.row.name.as_str().into()) }],
@@ -82,14 +82,14 @@ fn written(entry: &Entry, text: &str) -> Written {
 }
 
 impl<'a> Resolver<'a> {
-    pub(super) fn new(scope: &'a Scope, catalog: &'a Catalog) -> Self {
+    pub(super) fn new(scope: &'a MetricScope, catalog: &'a Catalog) -> Self {
         let (formulas, known, path) = Default::default();
         let inputs = Inputs::new(scope);
         Resolver { scope, catalog, inputs, formulas, known, path, depth: 0, depends_on_core: false }
     }
 
     /// The formula of the catalog's entry `index`, without its scale.
-    pub(super) fn metric(&mut self, index: usize, variant: Variant) -> Outcome {
+    pub(super) fn metric(&mut self, index: usize, variant: Variant) -> Resolution {
         if let Some(outcome) = self.known.get(&(index, variant)) {
             return outcome.clone();
         }
@@ -98,8 +98,9 @@ impl<'a> Resolver<'a> {
         self.path.push(index);
         let root = self.formula(entry, &entry.row.formula, entry.start, variant);
         self.path.pop();
-        let outcome = Outcome { root, depends_on_core: std::mem::replace(&mut self.depends_on_core, outer) };
-        // A cycle or a depth depends on the way by which the metric was reached.
+        let outcome =
+            Resolution { root, depends_on_core: std::mem::replace(&mut self.depends_on_core, outer) };
+        // Fatal errors are not cached: a cycle or too much depth depends on the path to the metric.
         if !outcome.root.as_ref().is_err_and(is_fatal) {
             self.known.insert((index, variant), outcome.clone());
         }
@@ -108,17 +109,25 @@ impl<'a> Resolver<'a> {
 
     pub(super) fn threshold(&mut self, index: usize, variant: Variant) -> Option<NodeId> {
         let entry = &self.catalog.entries[index];
-        let text = Some(&entry.row.threshold).filter(|text| !text.is_empty())?;
-        self.formula(entry, text, 0, variant).ok()
+        if entry.row.threshold.is_empty() {
+            return None;
+        }
+        self.formula(entry, &entry.row.threshold, 0, variant).ok()
     }
 
-    fn formula(&mut self, entry: &Entry, text: &str, start: usize, variant: Variant) -> Result<NodeId> {
+    fn formula(
+        &mut self,
+        entry: &CatalogEntry,
+        text: &str,
+        start: usize,
+        variant: Variant,
+    ) -> Result<NodeId> {
         let (ast, root) =
             syntax::parse(text, start).map_err(|error| error.in_expression(&written(entry, text)))?;
-        self.expression(&Source { entry, text, ast, variant }, root)
+        self.expression(&ParsedFormula { entry, text, ast, variant }, root)
     }
 
-    fn expression(&mut self, source: &Source<'_>, id: ExprId) -> Result<NodeId> {
+    fn expression(&mut self, source: &ParsedFormula<'_>, id: ExprId) -> Result<NodeId> {
         let (expr, span) = source.ast.get(id);
         if self.depth >= DEPTH {
             return Err(source.point(too_deep(), span));
@@ -138,15 +147,20 @@ impl<'a> Resolver<'a> {
             Expr::Choice { then, condition, otherwise } => self.choice(source, condition, [then, otherwise]),
         };
         self.depth -= 1;
-        let bulk = self.formulas.bulk(node.clone()?);
-        match (bulk.depth > DEPTH, bulk.nodes > NODES) {
+        let size = self.formulas.size(node.clone()?);
+        match (size.depth > DEPTH, size.nodes > NODES) {
             (false, false) => node,
             (true, _) => Err(source.point(too_deep(), span)),
             (_, true) => Err(source.point(too_large(), span)),
         }
     }
 
-    fn binary(&mut self, source: &Source<'_>, operator: Operator, operands: [ExprId; 2]) -> Result<NodeId> {
+    fn binary(
+        &mut self,
+        source: &ParsedFormula<'_>,
+        operator: Operator,
+        operands: [ExprId; 2],
+    ) -> Result<NodeId> {
         let is_logical = matches!(operator, Operator::And | Operator::Or);
         let mut nodes = Vec::with_capacity(2);
         for operand in operands {
@@ -165,7 +179,7 @@ impl<'a> Resolver<'a> {
 
     fn choice(
         &mut self,
-        source: &Source<'_>,
+        source: &ParsedFormula<'_>,
         condition: ExprId,
         [then, otherwise]: [ExprId; 2],
     ) -> Result<NodeId> {
@@ -177,9 +191,9 @@ impl<'a> Resolver<'a> {
         Ok(self.formulas.add(Node::Choice { then, condition, otherwise }))
     }
 
-    /// A metric, or else an event.
-    fn name(&mut self, source: &Source<'_>, span: Span) -> Result<NodeId> {
-        if source.entry.is_users() {
+    /// Resolves a name as a metric, or else as an event.
+    fn name(&mut self, source: &ParsedFormula<'_>, span: Span) -> Result<NodeId> {
+        if source.entry.is_user_defined() {
             self.refuse_bare_hyphens(source, span)?;
         }
         let name = lexer::unescape(span.of(source.text));
@@ -206,11 +220,11 @@ impl<'a> Resolver<'a> {
         outcome.root
     }
 
-    fn event_text(source: &Source<'_>, span: Span) -> String {
+    fn event_text(source: &ParsedFormula<'_>, span: Span) -> String {
         lexer::unescape(span.of(source.text)).replace('?', &source.variant.parameter.to_string())
     }
 
-    fn event(&mut self, source: &Source<'_>, span: Span, aspect: Aspect) -> Result<NodeId> {
+    fn event(&mut self, source: &ParsedFormula<'_>, span: Span, aspect: Aspect) -> Result<NodeId> {
         let text = Self::event_text(source, span);
         self.read(&text, source.variant.core, aspect).map_err(|error| self.bad_event(source, span, &error))
     }
@@ -229,8 +243,8 @@ impl<'a> Resolver<'a> {
         sum.ok_or_else(|| Error::error(Kind::UnknownEvent, format!("there is no event {}", quote(text))))
     }
 
-    /// An event with `R` is a latency, which only sampling measures. The vendor's mean stands for it.
-    fn latency(&mut self, source: &Source<'_>, span: Span, event: &str) -> Result<NodeId> {
+    /// An event with `:R` is a retire latency, which only sampling measures. The vendor's mean is used instead.
+    fn latency(&mut self, source: &ParsedFormula<'_>, span: Span, event: &str) -> Result<NodeId> {
         let event = event.split_once('/').map_or(event, |(_, inner)| inner);
         let index = self.catalog.find(&MetricRow::latency_name(event), source.variant.core);
         let mean = index.and_then(|index| self.catalog.entries[index].row.formula.parse::<f64>().ok());
@@ -244,7 +258,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn literal(&mut self, source: &Source<'_>, span: Span) -> Result<NodeId> {
+    fn literal(&mut self, source: &ParsedFormula<'_>, span: Span) -> Result<NodeId> {
         let name = span.of(source.text)[1..].to_ascii_lowercase();
         let Some(tool) = Tool::named(&name).filter(|tool| !tool.is_time()) else {
             return Err(source.point(hints::unknown_literal(span.of(source.text)), span));
@@ -266,7 +280,7 @@ impl<'a> Resolver<'a> {
         Err(source.point(Error::error(Kind::Unsupported, message), span))
     }
 
-    fn question(&mut self, source: &Source<'_>, question: Question, span: Span) -> Result<NodeId> {
+    fn question(&mut self, source: &ParsedFormula<'_>, question: Question, span: Span) -> Result<NodeId> {
         let (text, core) = (Self::event_text(source, span), source.variant.core);
         let answer = match question {
             Question::Units => return self.event(source, span, Aspect::Units),
@@ -303,7 +317,7 @@ fn too_large() -> Error {
     Error::error(Kind::Limit, message)
 }
 
-fn no_number(expr: Expr, entry: &Entry) -> Error {
+fn no_number(expr: Expr, entry: &CatalogEntry) -> Error {
     match expr {
         Expr::NotANumber => {
             let message =

@@ -1,4 +1,4 @@
-//! Words for what the parser could not take.
+//! Error messages for formulas that do not parse.
 
 use super::lexer::{FUNCTIONS, Token, tokens};
 use crate::base::diagnostic::words::{all, nearest, quote};
@@ -54,7 +54,8 @@ fn error(message: impl AsRef<str>, span: Span) -> Error {
     Error::error(Kind::Syntax, message).at(span)
 }
 
-/// The formula in `text` from `start` on could not go on at the offset `stop`, or at its end.
+/// Explains why the formula at `text[start..]` does not parse. `stop` is the offset of the bad token, or `None` if the
+/// text ended early.
 pub(super) fn explain(text: &str, start: usize, stop: Option<usize>) -> Error {
     let (mut before, mut found) = (Before::default(), None);
     for (from, token, to) in tokens(text, start) {
@@ -106,7 +107,9 @@ fn stray(text: &str, span: Span) -> Error {
 fn after_value(text: &str, before: &Before, token: Option<Token>, here: Span) -> Error {
     let open_choice = before.choices.last().filter(|(_, depth)| *depth == before.brackets.len());
     let ends_part = matches!(token, None | Some(Token::Close | Token::Comma | Token::If));
-    if let Some(&(span, _)) = open_choice.filter(|_| ends_part) {
+    if let Some(&(span, _)) = open_choice
+        && ends_part
+    {
         return error("this `if` has no `else`", span).with_help("write `VALUE if CONDITION else VALUE`");
     }
     match (token, before.last, before.function()) {

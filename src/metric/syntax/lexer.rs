@@ -22,7 +22,7 @@ pub(crate) enum Token {
     NotANumber,
     #[token("min", |_| Operator::Min)]
     #[token("max", |_| Operator::Max)]
-    // perf's gives 0 for a zero divisor, which would pass for a measurement.
+    // perf's `d_ratio` gives 0 for a zero divisor, which would pass for a measurement.
     #[token("d_ratio", |_| Operator::Divide)]
     Function(Operator),
     #[token("has_event", |_| Question::HasEvent)]
@@ -75,12 +75,12 @@ pub(super) fn tokens(text: &str, start: usize) -> impl Iterator<Item = (usize, T
     })
 }
 
-/// A name in the syntax of events.
+/// Converts a name in a formula to event syntax.
 pub(crate) fn unescape(name: &str) -> String {
     name.chars().filter(|&c| c != '\\').map(|c| if c == '@' { '/' } else { c }).collect()
 }
 
-/// An event as a name in a formula.
+/// Converts an event to a name in a formula.
 pub(crate) fn escape(event: &str) -> String {
     let mut name = String::with_capacity(event.len());
     for c in event.chars() {

@@ -1,4 +1,4 @@
-//! A formula's text to an [`Ast`]. This stage knows no machine.
+//! Parses a formula into an [`Ast`]. This stage knows no machine.
 
 pub(crate) mod ast;
 mod errors;
@@ -15,10 +15,10 @@ lalrpop_util::lalrpop_mod!(
     "/metrics.rs"
 );
 
-/// The longest formula. Vendors' longest has 2,000 bytes.
+/// The limit on a formula's length. The longest vendor formula has about 2,000 bytes.
 const FORMULA_BYTES: usize = 64 << 10;
 
-/// The formula that is all of `text` from `start` on, and its root.
+/// Parses `text[start..]`, and gives the tree with its root.
 pub(crate) fn parse(text: &str, start: usize) -> Result<(Ast, ExprId)> {
     if text.len() > FORMULA_BYTES {
         let message = format!("a formula is longer than the limit of {} KiB", FORMULA_BYTES >> 10);

@@ -12,7 +12,7 @@ use crate::machine::Machine;
 
 const DEFAULT_STACK_DUMP: u32 = 8192;
 
-/// Gives a warning if the call graph is not the one that was asked for.
+/// Sets the call graph fields of `attr`. Returns a warning if they differ from what was asked for.
 pub(super) fn fill(
     attr: &mut Attr,
     event: &Resolved,
@@ -24,7 +24,7 @@ pub(super) fn fill(
     let Some(method) = method(event, options) else { return Ok(None) };
 
     attr.add_bits(Field::SAMPLE_TYPE, sample::CALLCHAIN);
-    // The kernel's frames need the privilege to measure it, even where no sample is taken there.
+    // Kernel frames need the privilege to measure the kernel, even if no sample is taken there.
     attr.set(Field::EXCLUDE_CALLCHAIN_KERNEL, attr.has(Field::EXCLUDE_KERNEL));
     let max_stack = event.setting(|settings| settings.max_stack).or(options.max_stack);
     attr.set(Field::SAMPLE_MAX_STACK, max_stack.unwrap_or(0));
@@ -44,8 +44,8 @@ pub(super) fn fill(
     Ok(None)
 }
 
-/// `ftrace:function` fires in the page fault handler too, so the kernel refuses it unless it is kept from the user's
-/// stack, even without a call graph. Its id is the same in every kernel.
+/// `ftrace:function` also fires in the page fault handler, so the kernel refuses it without `exclude_callchain_user`,
+/// even with no call graph. Its id is the same in every kernel.
 fn is_function_trace(event: &Resolved) -> bool {
     const FUNCTION_TRACE_ID: u64 = 1;
     event.class == Class::Tracepoint && event.attr.config() == FUNCTION_TRACE_ID
@@ -56,7 +56,7 @@ fn method(event: &Resolved, options: &Sampling) -> Option<CallGraph> {
         return written;
     }
     let has_depth = event.setting(|settings| settings.max_stack).is_some_and(|frames| frames > 0);
-    let option = options.call_graph.filter(|_| event.class != Class::Tracer);
+    let option = if event.class == Class::Tracer { None } else { options.call_graph };
     option.or(has_depth.then_some(CallGraph::FramePointer))
 }
 

@@ -41,7 +41,7 @@ pub(super) fn fill(
     Ok(())
 }
 
-/// What every record of every event holds, so that it can be told whose it is and put in order.
+/// Sets the fields that every record needs, so that a reader can find its event and sort it by time.
 pub(super) fn identify(attr: &mut Attr, options: &Sampling) {
     let common = sample::IDENTIFIER | sample::IP | sample::TID | sample::TIME | sample::CPU;
     attr.add_bits(Field::SAMPLE_TYPE, common);
@@ -94,7 +94,7 @@ fn extra_fields(event: &Resolved, options: &Sampling, machine: &Machine) -> u64 
         fields |= sample::ADDR | sample::DATA_SRC;
     }
     if options.weights && fields & (sample::WEIGHT | sample::WEIGHT_STRUCT) == 0 {
-        // These have several latencies to a sample.
+        // These architectures report several latencies for each sample.
         let has_several = matches!(machine.architecture(), Arch::X86_64 | Arch::X86_32 | Arch::PowerPc);
         fields |= if has_several { sample::WEIGHT_STRUCT } else { sample::WEIGHT };
     }
@@ -102,7 +102,7 @@ fn extra_fields(event: &Resolved, options: &Sampling, machine: &Machine) -> u64 
 }
 
 fn record_branches(attr: &mut Attr, event: &Resolved, options: &Sampling) {
-    let option = options.branches.filter(|_| event.class != Class::Tracer).map(|filter| filter.0);
+    let option = if event.class == Class::Tracer { None } else { options.branches.map(|filter| filter.0) };
     if let Some(branches @ 1..) = event.setting(|settings| settings.branches).or(option) {
         attr.add_bits(Field::SAMPLE_TYPE, sample::BRANCH_STACK);
         attr.set(Field::BRANCH_SAMPLE_TYPE, branches);

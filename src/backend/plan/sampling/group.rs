@@ -1,4 +1,4 @@
-//! What the members of a group do to each other's sampling: `:S` and `ratio-to-prev`.
+//! Sampling settings that involve a whole group: `:S` and `ratio-to-prev`.
 
 use super::options::Sampling;
 use crate::backend::plan::batch::{Batch, Member, set_rate};
@@ -10,7 +10,7 @@ use crate::compile::events::EventList;
 use crate::compile::ir::{Rate, Resolved};
 use crate::compile::syntax::modifiers::Modifier;
 
-/// `:S`: one member takes the samples, and each holds the counts of all.
+/// Leader sampling (`:S`): one member takes the samples, and each sample holds the counts of all members.
 pub(super) fn sample_by_one(batch: &mut Batch, list: &EventList) {
     let sampler = sampling_member(batch, list);
     let reads_all = list[batch.members[sampler].event].has(Modifier::SampleRead);
@@ -28,7 +28,7 @@ pub(super) fn sample_by_one(batch: &mut Batch, list: &EventList) {
     }
 }
 
-/// The leader, unless that only helps. Then it is the first member that can sample.
+/// The member that samples: the leader or, if that is a tracer, `slots` or `mem-loads-aux`, the first member that can.
 fn sampling_member(batch: &Batch, list: &EventList) -> usize {
     let class = |position: usize| list[batch.members[position].event].class;
     if !matches!(class(0), Class::Tracer | Class::Slots | Class::LoadLatencyHelper) {
@@ -37,7 +37,7 @@ fn sampling_member(batch: &Batch, list: &EventList) -> usize {
     (1..batch.members.len()).find(|&position| !class(position).is_topdown()).unwrap_or(0)
 }
 
-/// It still takes samples at a rate that was written for it.
+/// Stops `member` from sampling, unless its own terms give it a period or frequency.
 fn leave_sampling_to_another(member: &mut Member, event: &Resolved, can_stand_alone: bool) {
     let value = member.attr.value(Field::PERIOD);
     let own_rate = if member.attr.has(Field::FREQ) { Rate::Frequency(value) } else { Rate::Period(value) };
@@ -76,7 +76,7 @@ pub(super) fn apply_ratios(batch: &mut Batch, list: &EventList, options: &Sampli
     Ok(())
 }
 
-/// For the last of `members`.
+/// Applies `ratio-to-prev` to the last of `members`.
 fn apply_ratio(members: &mut [Member], ratio: f64, list: &EventList, options: &Sampling) -> Result<()> {
     let refusal = |message: &str, help: &str| Error::error(Kind::Term, message).with_help(help);
     let position = members.len() as u32 - 1;
@@ -107,7 +107,7 @@ fn apply_ratio(members: &mut [Member], ratio: f64, list: &EventList, options: &S
     Ok(())
 }
 
-/// The earlier event's period decides, if it has one.
+/// The periods of `previous` and `own`. A period written on `previous` takes precedence.
 fn periods_in_ratio(previous: &Resolved, own: &Resolved, ratio: f64, options: &Sampling) -> Option<[f64; 2]> {
     let period = |rate: Option<Rate>| match rate {
         Some(Rate::Period(period)) => Some(period as f64),

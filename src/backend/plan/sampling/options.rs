@@ -7,7 +7,7 @@ use crate::base::diagnostic::words::{either, nearest, quote};
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::compile::ir::{CallGraph, Rate};
 
-/// How to sample. An event's own terms win over these options, and these over its vendor's default period.
+/// How to sample. An event's own terms override these options, which override the vendor's default period.
 #[derive(Clone, Debug, Default)]
 pub struct Sampling {
     pub(super) rate: Option<Rate>,

@@ -14,9 +14,10 @@ use crate::compile::id::{EventId, MentionId};
 use crate::compile::ir::{Added, Form, Mention, Rate, Resolved};
 use crate::machine::BuiltIn;
 
-/// Adds it to `list` if the options ask for it, and gives its group. It serves the events of `others`.
+/// Adds the side-band event to `list` if the options ask for it, and returns its batch. `others` are the batches whose
+/// samples it describes.
 ///
-/// It is on all CPUs, because a task can map its code on one and be sampled on another.
+/// The event opens on all CPUs, because a task can map its code on one CPU and be sampled on another.
 pub(in crate::backend::plan) fn add(
     list: &mut EventList,
     options: &Sampling,
@@ -37,7 +38,7 @@ pub(in crate::backend::plan) fn add(
     let served = || others.iter().flat_map(|batch| &batch.members).map(|member| &member.attr);
     attr.set(Field::INHERIT, served().any(|other| other.has(Field::INHERIT)));
     attr.set(Field::MMAP_DATA, options.data_addresses || served().any(|other| other.has(Field::MMAP_DATA)));
-    // A reader puts records with a time in order, and would hold these back behind samples that have none.
+    // A reader sorts the records that have a time, which would delay these behind samples that have none.
     if served().any(|other| other.value(Field::SAMPLE_TYPE) & sample::TIME == 0) {
         attr.clear_bits(Field::SAMPLE_TYPE, sample::TIME);
     }
@@ -45,7 +46,7 @@ pub(in crate::backend::plan) fn add(
     Ok(Some(Batch { members: vec![member], cgroup: None }))
 }
 
-/// It counts nothing, and needs no privilege.
+/// Appends a `dummy` event, which counts nothing and needs no privilege.
 fn add_event(list: &mut EventList) -> Result<EventId> {
     let mut attr = Attr::new(kind::SOFTWARE, [abi::DUMMY, 0, 0, 0, 0]);
     attr.set(Field::EXCLUDE_KERNEL, true);

@@ -12,43 +12,43 @@ use crate::compile::ir::Resolved;
 /// Whether `event` has a term that works only in the group of a tracer.
 fn needs_tracer(event: &Resolved) -> bool {
     const START_PAUSED: u32 = 1;
-    let Some(settings) = event.settings.as_deref().filter(|_| event.class != Class::Tracer) else {
-        return false;
-    };
+    let Some(settings) = event.settings.as_deref() else { return false };
     let samples_trace = settings.aux_sample_size.is_some_and(|size| size > 0);
-    settings.aux_output || samples_trace || settings.aux_action > START_PAUSED
+    let uses_trace = settings.aux_output || samples_trace || settings.aux_action > START_PAUSED;
+    uses_trace && event.class != Class::Tracer
 }
 
-/// The families of `list`, with each lone event that needs a tracer moved into the group of the last one before it.
-pub(in crate::backend::plan) fn families(
+/// The whole groups of `list`. An ungrouped event that needs a tracer joins the last tracer's group before it.
+pub(in crate::backend::plan) fn whole_groups(
     list: &EventList,
     options: &Sampling,
     notes: &mut Notes,
 ) -> Result<Vec<Vec<EventId>>> {
-    let is_traced = |family: &[EventId]| list[family[0]].class == Class::Tracer;
-    let mut families: Vec<Vec<EventId>> = Vec::new();
+    let is_traced = |whole_group: &[EventId]| list[whole_group[0]].class == Class::Tracer;
+    let mut whole_groups: Vec<Vec<EventId>> = Vec::new();
     let mut last_traced: Option<usize> = None;
-    for family in list.whole_groups() {
-        match (last_traced, &family[..]) {
+    for whole_group in list.whole_groups() {
+        match (last_traced, &whole_group[..]) {
             (Some(traced), &[lone]) if needs_tracer(&list[lone]) => {
                 let message = "this joins the group of the tracer before it, as its `aux-` term needs";
                 notes.merge(list.point(Diagnostic::note(Kind::Regrouped, message), lone));
-                families[traced].push(lone);
+                whole_groups[traced].push(lone);
             }
             _ => {
-                if is_traced(&family) {
-                    last_traced = Some(families.len());
+                if is_traced(&whole_group) {
+                    last_traced = Some(whole_groups.len());
                 }
-                families.push(family);
+                whole_groups.push(whole_group);
             }
         }
     }
-    let has_traced_group = families.iter().any(|family| family.len() > 1 && is_traced(family));
+    let has_traced_group =
+        whole_groups.iter().any(|whole_group| whole_group.len() > 1 && is_traced(whole_group));
     if options.aux_sample_size.is_some() && !has_traced_group {
         return Err(Error::error(Kind::Term, "AUX sampling needs a group that a hardware tracer leads")
             .with_help("write a group such as `{intel_pt//,cycles}:u`"));
     }
-    Ok(families)
+    Ok(whole_groups)
 }
 
 /// `is_traced` says whether a tracer leads the event's group.
