@@ -1,4 +1,4 @@
-//! Finds the folder of a cgroup.
+//! Finds and opens a cgroup's directory.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ pub(crate) struct Finder {
 }
 
 impl Finder {
-    /// Where the `perf_event` controller is: in a hierarchy of its own, or else in the unified one.
+    /// The mount point of the `perf_event` controller: its own cgroup v1 hierarchy, or else the unified one.
     pub(crate) fn root(&mut self) -> Result<&Path> {
         let root = match self.root.take() {
             Some(root) => root,
@@ -22,7 +22,7 @@ impl Finder {
         Ok(self.root.insert(root))
     }
 
-    /// `name` is the folder itself, or its path below the mount.
+    /// The directory of the cgroup `name`, which is an absolute path or one below the mount point.
     pub(crate) fn folder(&mut self, name: &Path) -> Result<PathBuf> {
         if name.is_absolute() && name.join("cgroup.procs").exists() {
             return Ok(name.to_owned());

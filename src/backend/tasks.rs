@@ -1,4 +1,4 @@
-//! What `/proc` says of the processes and threads that are running here.
+//! Reads the running processes and threads from `/proc`.
 
 use std::fs;
 use std::io;
@@ -20,7 +20,7 @@ pub(crate) fn threads_of(process: u32) -> io::Result<Vec<u32>> {
     numbered_entries(&format!("/proc/{process}/task"))
 }
 
-/// Whether `process` has children that it has not waited for.
+/// Whether `process` has children that it has not reaped.
 pub(crate) fn has_children(process: u32) -> bool {
     let children = |thread| fs::read(format!("/proc/{process}/task/{thread}/children")).unwrap_or_default();
     threads_of(process).unwrap_or_default().into_iter().any(|thread| !children(thread).is_empty())
@@ -35,7 +35,7 @@ fn kernel_setting(name: &str) -> Option<u32> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
 
-/// The id that the kernel gave out last.
+/// The pid that the kernel allocated last.
 pub(crate) fn newest_id() -> Option<u32> {
     kernel_setting("ns_last_pid")
 }
@@ -67,13 +67,13 @@ impl Credentials {
             .map(Credentials)
     }
 
-    /// Whether only a set-user-id or set-group-id program can change them.
+    /// Whether the ids are unprivileged and all alike, so that only a set-user-id or set-group-id exec can change them.
     pub(crate) fn are_plain(&self) -> bool {
         self.0.chunks(4).all(|ids| ids.iter().all(|&id| id == ids[0] && id != 0))
     }
 }
 
-/// A `stat` file from its third field on, which follows a name that may hold anything.
+/// A task's `stat` file from the third field on. The second field is a name, which may contain anything.
 pub(crate) struct Stat(String);
 
 impl Stat {
@@ -82,7 +82,7 @@ impl Stat {
         Some(Stat(String::from_utf8_lossy(&bytes).rsplit_once(") ")?.1.to_owned()))
     }
 
-    /// With the times of all its threads.
+    /// The process's `stat`, whose times cover all its threads.
     pub(crate) fn of_process(id: u32) -> Option<Stat> {
         Stat::read(&format!("/proc/{id}/stat"))
     }
@@ -91,7 +91,7 @@ impl Stat {
         Stat::read(&format!("/proc/{id}/task/{id}/stat"))
     }
 
-    /// The user and system time in the field of this number, as proc(5) counts, and the next.
+    /// The user time in `field`, numbered as in proc(5), and the system time in the next field.
     fn times_at(&self, field: usize) -> Option<[Duration; 2]> {
         let mut fields = self.0.split(' ').skip(field - 3);
         let mut next = || Some(sys::clock_tick().mul_f64(fields.next()?.parse().ok()?));
@@ -102,7 +102,7 @@ impl Stat {
         self.times_at(14)
     }
 
-    /// With those of the children that it has waited for.
+    /// The user and system time, including those of reaped children.
     pub(crate) fn times_with_children(&self) -> Option<[Duration; 2]> {
         let (own, children) = (self.own_times()?, self.times_at(16)?);
         Some([own[0] + children[0], own[1] + children[1]])

@@ -1,4 +1,4 @@
-//! Asks the running kernel whether each group counts, with a short trial.
+//! Trial opens: opens each group briefly, to see whether the running kernel schedules it.
 
 use std::collections::HashMap;
 use std::hint::black_box;
@@ -21,15 +21,15 @@ use crate::query::fit::judge::Judge;
 use crate::query::fit::split::Division;
 use crate::sys;
 
-/// Long enough for a group to get its turn among many, at the slowest rate at which a kernel rotates them.
-const PATIENCE: Duration = Duration::from_millis(200);
-/// The turns of the loop that a PMU's counters are held against.
-const KNOWN_WORK: u64 = 100_000;
+/// Long enough for one of many multiplexed groups to be scheduled, at the slowest rotation rate of any kernel.
+const SCHEDULING_TIMEOUT: Duration = Duration::from_millis(200);
+/// The iterations of the loop that tests whether a PMU counts at all.
+const ITERATIONS: u64 = 100_000;
 
 impl EventList {
-    /// Opens each group for a moment, beside the pinned ones, and sees whether it runs. That finds what no table
-    /// knows: a hypervisor that hides counters or offers dead ones, or another user who holds them. The notes say
-    /// where the trial disagrees with [`check`](Self::check).
+    /// Does a trial open of each group, beside the pinned groups, and sees whether it runs. This finds what no table
+    /// knows: a hypervisor that hides counters or offers dead ones, or another user who holds them. The notes say where
+    /// the result disagrees with [`check`](Self::check).
     ///
     /// # Errors
     /// If the events were not compiled for the live machine.
@@ -39,7 +39,7 @@ impl EventList {
         Ok(self.with_disagreements(&self.check(), groups))
     }
 
-    /// As [`split`](Self::split), into groups that also pass a trial.
+    /// As [`split`](Self::split), into groups that also pass a trial open.
     pub(crate) fn split_by_trial(&self) -> Result<String> {
         let judge = Judge::new(self);
         let division = Trial::with(self, |trial| {
@@ -81,7 +81,7 @@ impl EventList {
 
 struct Trial<'a> {
     written: &'a EventList,
-    /// The same events, whose groups do not break up.
+    /// The events without `:W`, `:b`, `:R` and precision, so that each group opens whole or not at all.
     rigid: EventList,
     pinned: Vec<Vec<EventId>>,
     /// For each core PMU that has been tested: why its counters are dead, if they are.
@@ -89,7 +89,7 @@ struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// Runs `work` on a thread of its own, since that is moved from CPU to CPU.
+    /// Runs `work` on a new thread, because trial opens change their thread's affinity.
     fn with<T: Send>(list: &'a EventList, work: impl FnOnce(&mut Trial<'a>) -> T + Send) -> Result<T> {
         if !list.machine.is_live() {
             return Err(Error::error(Kind::Target, "only the live machine can be probed"));
@@ -136,14 +136,14 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// For what share of the trial `members` ran as a group, if they did.
+    /// Opens `members` as a group, and returns the share of time that it ran, or `None` if it never did.
     fn trial(&mut self, members: &[EventId]) -> Result<Option<f64>> {
         let (list, leader) = (self.written, &self.written[members[0]]);
         if !leader.class.is_opened() {
             return Ok(Some(1.0));
         }
         let needs_cpu = members.iter().any(|&member| list[member].pmu.role == Role::Uncore);
-        // A task's own events need no privilege. It has only to be on a CPU that they cover.
+        // Counting this thread needs no privilege, but the thread must run on a CPU that the events cover.
         let Some(cpu) = leader.cpus().iter().find(|&cpu| needs_cpu || sys::affinity::pin_thread(cpu).is_ok())
         else {
             return Err(Error::error(
@@ -157,7 +157,9 @@ impl<'a> Trial<'a> {
         {
             let fault =
                 self.faults.entry(&core.name).or_insert_with(|| dead_counters(list, &core.name, &target));
-            fault.clone().map_or(Ok(()), Err)?;
+            if let Some(fault) = fault {
+                return Err(fault.clone());
+            }
         }
 
         let mut groups = self.pinned_rivals(members[0], cpu);
@@ -167,7 +169,7 @@ impl<'a> Trial<'a> {
         if let Some(missing) = counters.notes().iter().find(|note| note.kind() == Kind::Unsupported) {
             return Err(missing.clone());
         }
-        wait_for_turn(&mut counters)
+        wait_until_scheduled(&mut counters)
     }
 
     /// The pinned groups that get their counters before the group of `leader`.
@@ -189,35 +191,36 @@ fn last_reading(counters: &mut Counters) -> Result<Option<Reading>> {
 }
 
 /// The share of the time for which the last group of `counters` runs, once it does.
-fn wait_for_turn(counters: &mut Counters) -> Result<Option<f64>> {
+fn wait_until_scheduled(counters: &mut Counters) -> Result<Option<f64>> {
     counters.enable()?;
     let start = Instant::now();
     loop {
         match last_reading(counters)? {
             Some(reading) if reading.time_running() > 0 => return Ok(Some(reading.coverage())),
-            _ if start.elapsed() > PATIENCE => return Ok(None),
+            _ if start.elapsed() > SCHEDULING_TIMEOUT => return Ok(None),
             _ => {}
         }
     }
 }
 
-/// The error for a core PMU that counts fewer instructions than a loop has turns. `None` if it does not, or if that
-/// cannot be tried.
+/// An error if a core PMU counts fewer instructions than a loop has iterations. `None` if it counts enough, or cannot
+/// be tested.
 fn dead_counters(list: &EventList, pmu: &str, target: &Target) -> Option<Error> {
     let instructions = list.machine.compile(&format!("{pmu}/instructions/u")).ok()?;
     let mut counters = Plan::counting(&instructions, target).ok()?.open().ok()?;
     counters.enable().ok()?;
-    for turn in 0..KNOWN_WORK {
-        black_box(turn);
+    for iteration in 0..ITERATIONS {
+        black_box(iteration);
     }
     let reading = last_reading(&mut counters).ok()??;
     let has_seen_all = reading.time_running() > 0 && reading.time_running() >= reading.time_enabled();
-    (has_seen_all && reading.raw() < KNOWN_WORK).then(|| {
-        let message = format!(
-            "the counters of `{pmu}` are dead: they saw {} instructions in a loop of {KNOWN_WORK} turns",
-            reading.raw()
-        );
-        Error::error(Kind::Unsupported, message)
-            .with_help("a hypervisor may offer counters that are not connected")
-    })
+    let counted = reading.raw();
+    if !has_seen_all || counted >= ITERATIONS {
+        return None;
+    }
+    let message = format!(
+        "the counters of `{pmu}` are dead: they saw {counted} instructions in a loop of {ITERATIONS} iterations"
+    );
+    let help = "a hypervisor may offer counters that are not connected";
+    Some(Error::error(Kind::Unsupported, message).with_help(help))
 }

@@ -15,15 +15,15 @@
 
 // How far a value can be trusted.
 typedef enum {
-    // It counted all the time.
+    // The event counted all the time.
     EVC_STATE_EXACT,
-    // It shared a counter, and is scaled up to the whole time.
+    // The event was multiplexed, and its count is scaled up to the whole time.
     EVC_STATE_ESTIMATED,
-    // A count is a lower bound, and a metric comes from one.
+    // The count is a lower bound, or the metric is computed from such a count.
     EVC_STATE_PARTIAL,
-    // It never got a counter. There is no value.
+    // The event never got a counter. There is no value.
     EVC_STATE_NEVER_SCHEDULED,
-    // The kernel or the machine does not have it. There is no value.
+    // The kernel or the machine does not have the event. There is no value.
     EVC_STATE_UNSUPPORTED,
 } evc_state;
 
@@ -36,13 +36,13 @@ typedef enum {
 // Open events.
 typedef struct evc_counters evc_counters;
 
-// What was read at one moment.
+// The counts and metric values of one read.
 typedef struct evc_counts evc_counts;
 
 // Why a function failed.
 typedef struct evc_error evc_error;
 
-// Compiled events in the order in which they open, and perhaps the metrics that they are for.
+// Compiled events in the order in which they open, with their metrics if they came from `evc_compile_metrics`.
 typedef struct evc_events evc_events;
 
 // Named events, or metrics.
@@ -60,13 +60,13 @@ typedef struct {
     const char *pmu;
     // The index of its group's leader: its own, if it leads or stands alone.
     size_t leader;
-    // Where it opens when the whole system is counted.
+    // The CPUs that the event opens on when the whole system is counted.
     const uint32_t *cpus;
     size_t cpus_len;
     // Its count times `scale` is in `unit`, which may be empty.
     double scale;
     const char *unit;
-    // False for a figure such as `duration_time`, for which nothing is opened.
+    // False for a tool event such as `duration_time`, for which nothing is opened.
     bool has_attr;
 } evc_event;
 
@@ -74,18 +74,18 @@ typedef struct {
 typedef struct {
     evc_verdict verdict;
     const char *reason;
-    // Roughly for how much of the time it will run beside the other groups, from 0 to 1. NaN unless it fits.
+    // The estimated share of time that the group runs under multiplexing, from 0 to 1. NaN unless it fits.
     double share;
 } evc_fit;
 
 // An entry of a listing. No string is null, but some may be empty.
 typedef struct {
     const char *name;
-    // What to compile for it.
+    // The expression that selects the entry.
     const char *expression;
-    // For a metric, its core type on a hybrid machine.
+    // An event's PMU, or a metric's core type on a hybrid machine.
     const char *pmu;
-    // Who names it, such as "hardware", "vendor" or "tracepoint"; or "metric".
+    // Where the name comes from, such as "hardware", "vendor" or "tracepoint"; or "metric".
     const char *source;
     // An event's terms, or a metric's formula.
     const char *encoding;
@@ -93,23 +93,23 @@ typedef struct {
     const char *description;
 } evc_entry;
 
-// All that one written event counted, on all its CPUs and threads.
+// The total of one written event over all its CPUs and threads.
 typedef struct {
     const char *name;
     evc_state state;
     // In `unit`. NaN if there is no count.
     double value;
     const char *unit;
-    // How often it happened: `value` without the event's scale. 0 if there is no count.
+    // The number of events: `value` without the event's scale. 0 if there is no count.
     uint64_t count;
-    // The nanoseconds for which it should have counted, and for which it did.
+    // The nanoseconds for which the event was enabled, and for which it was on a counter.
     uint64_t time_enabled;
     uint64_t time_running;
 } evc_count;
 
 typedef struct {
     const char *name;
-    // On a hybrid machine, the core PMU that it is for. Otherwise empty.
+    // On a hybrid machine, the core PMU that the metric is for. Otherwise empty.
     const char *core_type;
     evc_state state;
     // In `unit`. NaN if an input is missing or a divisor is zero.
@@ -123,21 +123,21 @@ typedef struct {
 extern "C" {
 #endif // __cplusplus
 
-// What it is about, such as "syntax", "unknown-event" or "permission". Match on this, and never on the text.
+// The error's kind, such as "syntax", "unknown-event" or "permission". Match on this, and never on the text.
 const char *evc_error_kind(const evc_error *error);
 
-// The cause, its place and what to do, on one or more lines.
+// The message, with its place in the expression and any advice, on one or more lines.
 const char *evc_error_text(const evc_error *error);
 
-// Gives the bytes of the expression that it is about, from `start` up to `end`. False if it has no place.
+// Gives the error's byte range in the expression, from `start` up to `end`. Returns false if it has none.
 bool evc_error_span(const evc_error *error, size_t *start, size_t *end);
 
-// The errno behind it, or 0.
+// The errno that caused the error, or 0.
 int evc_error_errno(const evc_error *error);
 
 void evc_error_free(evc_error *error);
 
-// The machine that this runs on. Only its events can be opened.
+// The machine that the program runs on. Only its events can be opened.
 evc_error *evc_machine_live(evc_machine **result);
 
 // A built-in model, such as "alderlake".
@@ -151,11 +151,11 @@ void evc_machine_free(evc_machine *machine);
 // Compiles an expression such as "{cycles,instructions}:u,faults".
 evc_error *evc_compile(const evc_machine *machine, const char *expression, evc_events **result);
 
-// The same for libpfm4's spelling, such as "INST_RETIRED:ANY_P:u".
+// Like `evc_compile`, for libpfm4's syntax, such as "INST_RETIRED:ANY_P:u".
 evc_error *evc_compile_pfm(const evc_machine *machine, const char *expression, evc_events **result);
 
-// Compiles the events that metrics need on `target`. `names` is such as "TopdownL1,cpi", and `definitions` has a
-// "NAME=FORMULA" on each line. Either may be null.
+// Compiles the events that metrics need on `target`. `names` is a list such as "TopdownL1,cpi", and `definitions` has
+// a "NAME=FORMULA" on each line. Either may be null.
 evc_error *evc_compile_metrics(const evc_machine *machine,
                                const char *names,
                                const char *definitions,
@@ -173,7 +173,7 @@ evc_error *evc_events_attr(const evc_events *events, size_t index, size_t size, 
 // Says, without opening anything, whether the group of an event can count.
 evc_error *evc_events_check(const evc_events *events, size_t index, const evc_fit **result);
 
-// Warnings, and a note for all that was moved, added or split. It may be empty.
+// Warnings, and a note for each event that was moved or added and each group that was split. It may be empty.
 const char *evc_events_notes(const evc_events *events);
 
 void evc_events_free(evc_events *events);
@@ -188,7 +188,7 @@ size_t evc_listing_len(const evc_listing *listing);
 
 evc_error *evc_listing_get(const evc_listing *listing, size_t index, const evc_entry **result);
 
-// What could not be read, and is missing. It may be empty.
+// Notes on what could not be read, and so is missing from the listing. It may be empty.
 const char *evc_listing_notes(const evc_listing *listing);
 
 void evc_listing_free(evc_listing *listing);
@@ -196,7 +196,7 @@ void evc_listing_free(evc_listing *listing);
 // One thread, without its children. 0 is the calling thread.
 evc_error *evc_target_thread(int32_t id, evc_target **result);
 
-// All threads of a process, and the children that they make from the open on. 0 is the calling process.
+// All threads of a process, and the children that they start after the open. 0 is the calling process.
 evc_error *evc_target_process(int32_t id, evc_target **result);
 
 // What runs on `cpus`, such as "0-3,8", in `cgroup`. Either may be null, for all.
@@ -211,7 +211,7 @@ evc_error *evc_counters_enable(evc_counters *counters);
 
 evc_error *evc_counters_disable(evc_counters *counters);
 
-// Makes later counts start from here.
+// Restarts the counts from zero.
 evc_error *evc_counters_reset(evc_counters *counters);
 
 // The counts since the open or the last reset, and the values of the metrics. Counting goes on.
@@ -219,7 +219,7 @@ evc_error *evc_counters_read(evc_counters *counters, evc_counts **result);
 
 void evc_counters_free(evc_counters *counters);
 
-// There is a count for each event as it was written, in that order.
+// The number of counts: one for each written event, in the order written.
 size_t evc_counts_len(const evc_counts *counts);
 
 evc_error *evc_counts_get(const evc_counts *counts, size_t index, const evc_count **result);

@@ -1,4 +1,4 @@
-//! What every function does with its arguments, its result and a panic.
+//! What all exported functions share: checking arguments, returning results and catching panics.
 
 use std::ffi::{c_char, CStr, OsStr};
 use std::mem::MaybeUninit;
@@ -18,7 +18,7 @@ pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> Option<Box<evc_error>>
     outcome.err().map(Box::new)
 }
 
-/// Gives the caller a new handle, or null after an error.
+/// Stores a new handle in `result`, or null after an error.
 pub(crate) fn make<T>(
     result: Option<&mut MaybeUninit<*mut T>>,
     body: impl FnOnce() -> Result<T>,
@@ -30,7 +30,7 @@ pub(crate) fn make<T>(
     })
 }
 
-/// Shows the caller one of a handle's `items`, or null after an error.
+/// Stores a pointer to one of a handle's `items` in `result`, or null after an error.
 pub(crate) fn lend<'a, T: 'a>(
     result: Option<&mut MaybeUninit<*const T>>,
     index: usize,
@@ -67,10 +67,11 @@ pub(crate) struct Argument<'a> {
 
 impl<'a> Argument<'a> {
     /// # Safety
-    /// `pointer` is null, or a string that ends in a zero and lasts for `'a`.
+    /// `pointer` is null, or a NUL-terminated string that lives for `'a`.
     pub(crate) unsafe fn new(pointer: *const c_char, name: &'static str) -> Self {
         // SAFETY: as the caller promises.
-        Argument { name, value: (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }) }
+        let value = if pointer.is_null() { None } else { Some(unsafe { CStr::from_ptr(pointer) }) };
+        Argument { name, value }
     }
 
     pub(crate) fn optional_text(&self) -> Result<Option<&'a str>> {

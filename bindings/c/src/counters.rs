@@ -40,7 +40,7 @@ pub extern "C" fn evc_counters_disable(counters: Option<&mut evc_counters>) -> O
     guard(|| Ok(given(counters, "counters")?.counters.disable()?))
 }
 
-/// Makes later counts start from here.
+/// Restarts the counts from zero.
 #[no_mangle]
 pub extern "C" fn evc_counters_reset(counters: Option<&mut evc_counters>) -> Option<Box<evc_error>> {
     guard(|| Ok(given(counters, "counters")?.counters.reset()?))

@@ -10,7 +10,7 @@ use crate::boundary::{free, given, lend};
 use crate::error::evc_error;
 use crate::text::{rendered, Strings};
 
-/// What was read at one moment.
+/// The counts and metric values of one read.
 pub struct evc_counts {
     totals: Vec<evc_count>,
     metrics: Vec<evc_metric>,
@@ -21,19 +21,19 @@ pub struct evc_counts {
 /// How far a value can be trusted.
 #[repr(C)]
 pub enum evc_state {
-    /// It counted all the time.
+    /// The event counted all the time.
     Exact,
-    /// It shared a counter, and is scaled up to the whole time.
+    /// The event was multiplexed, and its count is scaled up to the whole time.
     Estimated,
-    /// A count is a lower bound, and a metric comes from one.
+    /// The count is a lower bound, or the metric is computed from such a count.
     Partial,
-    /// It never got a counter. There is no value.
+    /// The event never got a counter. There is no value.
     NeverScheduled,
-    /// The kernel or the machine does not have it. There is no value.
+    /// The kernel or the machine does not have the event. There is no value.
     Unsupported,
 }
 
-/// All that one written event counted, on all its CPUs and threads.
+/// The total of one written event over all its CPUs and threads.
 #[repr(C)]
 pub struct evc_count {
     pub name: *const c_char,
@@ -41,9 +41,9 @@ pub struct evc_count {
     /// In `unit`. NaN if there is no count.
     pub value: f64,
     pub unit: *const c_char,
-    /// How often it happened: `value` without the event's scale. 0 if there is no count.
+    /// The number of events: `value` without the event's scale. 0 if there is no count.
     pub count: u64,
-    /// The nanoseconds for which it should have counted, and for which it did.
+    /// The nanoseconds for which the event was enabled, and for which it was on a counter.
     pub time_enabled: u64,
     pub time_running: u64,
 }
@@ -51,7 +51,7 @@ pub struct evc_count {
 #[repr(C)]
 pub struct evc_metric {
     pub name: *const c_char,
-    /// On a hybrid machine, the core PMU that it is for. Otherwise empty.
+    /// On a hybrid machine, the core PMU that the metric is for. Otherwise empty.
     pub core_type: *const c_char,
     pub state: evc_state,
     /// In `unit`. NaN if an input is missing or a divisor is zero.
@@ -109,7 +109,7 @@ impl evc_counts {
     }
 }
 
-/// There is a count for each event as it was written, in that order.
+/// The number of counts: one for each written event, in the order written.
 #[no_mangle]
 pub extern "C" fn evc_counts_len(counts: Option<&evc_counts>) -> usize {
     counts.map_or(0, |counts| counts.totals.len())

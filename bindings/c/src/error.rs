@@ -1,4 +1,4 @@
-//! Errors as objects.
+//! The error object that a function returns when it fails.
 
 use std::any::Any;
 use std::ffi::{c_char, c_int, CString};
@@ -6,7 +6,6 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
 
-use crate::boundary::free;
 use crate::text::c_string;
 
 /// Why a function failed.
@@ -44,19 +43,19 @@ impl From<evc::Error> for evc_error {
     }
 }
 
-/// What it is about, such as "syntax", "unknown-event" or "permission". Match on this, and never on the text.
+/// The error's kind, such as "syntax", "unknown-event" or "permission". Match on this, and never on the text.
 #[no_mangle]
 pub extern "C" fn evc_error_kind(error: Option<&evc_error>) -> *const c_char {
     error.map_or(ptr::null(), |error| error.kind.as_ptr())
 }
 
-/// The cause, its place and what to do, on one or more lines.
+/// The message, with its place in the expression and any advice, on one or more lines.
 #[no_mangle]
 pub extern "C" fn evc_error_text(error: Option<&evc_error>) -> *const c_char {
     error.map_or(ptr::null(), |error| error.text.as_ptr())
 }
 
-/// Gives the bytes of the expression that it is about, from `start` up to `end`. False if it has no place.
+/// Gives the error's byte range in the expression, from `start` up to `end`. Returns false if it has none.
 #[no_mangle]
 pub extern "C" fn evc_error_span(
     error: Option<&evc_error>,
@@ -72,7 +71,7 @@ pub extern "C" fn evc_error_span(
     true
 }
 
-/// The errno behind it, or 0.
+/// The errno that caused the error, or 0.
 #[no_mangle]
 pub extern "C" fn evc_error_errno(error: Option<&evc_error>) -> c_int {
     error.map_or(0, |error| error.errno)
@@ -80,5 +79,5 @@ pub extern "C" fn evc_error_errno(error: Option<&evc_error>) -> c_int {
 
 #[no_mangle]
 pub extern "C" fn evc_error_free(error: Option<Box<evc_error>>) {
-    free(error);
+    drop(error);
 }

@@ -13,13 +13,13 @@ use crate::machine::evc_machine;
 use crate::target::evc_target;
 use crate::text::{rendered, Strings};
 
-/// Compiled events in the order in which they open, and perhaps the metrics that they are for.
+/// Compiled events in the order in which they open, with their metrics if they came from `evc_compile_metrics`.
 pub struct evc_events {
     pub(crate) list: EventList,
     pub(crate) metrics: Option<MetricList>,
-    shown: Vec<evc_event>,
+    c_events: Vec<evc_event>,
     notes: CString,
-    /// One for each event, once they are asked for.
+    /// The fit of each event's group, computed on first use.
     fits: OnceLock<(Vec<evc_fit>, Strings)>,
     _strings: Strings,
     _cpus: Vec<Vec<u32>>,
@@ -32,13 +32,13 @@ pub struct evc_event {
     pub pmu: *const c_char,
     /// The index of its group's leader: its own, if it leads or stands alone.
     pub leader: usize,
-    /// Where it opens when the whole system is counted.
+    /// The CPUs that the event opens on when the whole system is counted.
     pub cpus: *const u32,
     pub cpus_len: usize,
     /// Its count times `scale` is in `unit`, which may be empty.
     pub scale: f64,
     pub unit: *const c_char,
-    /// False for a figure such as `duration_time`, for which nothing is opened.
+    /// False for a tool event such as `duration_time`, for which nothing is opened.
     pub has_attr: bool,
 }
 
@@ -56,7 +56,7 @@ pub enum evc_verdict {
 pub struct evc_fit {
     pub verdict: evc_verdict,
     pub reason: *const c_char,
-    /// Roughly for how much of the time it will run beside the other groups, from 0 to 1. NaN unless it fits.
+    /// The estimated share of time that the group runs under multiplexing, from 0 to 1. NaN unless it fits.
     pub share: f64,
 }
 
@@ -64,7 +64,7 @@ impl evc_events {
     fn new(list: EventList, metrics: Option<MetricList>) -> Self {
         let cpus: Vec<Vec<u32>> = list.events().map(|event| event.cpus().iter().collect()).collect();
         let mut strings = Strings::default();
-        let show = |event: Event<'_>| evc_event {
+        let convert = |event: Event<'_>| evc_event {
             name: strings.keep(&event.name()),
             pmu: strings.keep(event.pmu()),
             leader: event.leader(),
@@ -74,9 +74,9 @@ impl evc_events {
             unit: strings.keep(event.unit()),
             has_attr: event.attr().is_some(),
         };
-        let shown = list.events().map(show).collect();
+        let c_events = list.events().map(convert).collect();
         let notes = rendered(metrics.as_ref().map_or(list.notes(), MetricList::notes));
-        evc_events { list, metrics, shown, notes, fits: OnceLock::new(), _strings: strings, _cpus: cpus }
+        evc_events { list, metrics, c_events, notes, fits: OnceLock::new(), _strings: strings, _cpus: cpus }
     }
 
     fn check(&self) -> (Vec<evc_fit>, Strings) {
@@ -109,7 +109,7 @@ pub unsafe extern "C" fn evc_compile(
     make(result, || Ok(evc_events::new(given(machine, "machine")?.0.compile(expression.text()?)?, None)))
 }
 
-/// The same for libpfm4's spelling, such as "INST_RETIRED:ANY_P:u".
+/// Like `evc_compile`, for libpfm4's syntax, such as "INST_RETIRED:ANY_P:u".
 #[no_mangle]
 pub unsafe extern "C" fn evc_compile_pfm(
     machine: Option<&evc_machine>,
@@ -124,8 +124,8 @@ pub unsafe extern "C" fn evc_compile_pfm(
     })
 }
 
-/// Compiles the events that metrics need on `target`. `names` is such as "TopdownL1,cpi", and `definitions` has a
-/// "NAME=FORMULA" on each line. Either may be null.
+/// Compiles the events that metrics need on `target`. `names` is a list such as "TopdownL1,cpi", and `definitions` has
+/// a "NAME=FORMULA" on each line. Either may be null.
 #[no_mangle]
 pub unsafe extern "C" fn evc_compile_metrics(
     machine: Option<&evc_machine>,
@@ -148,7 +148,7 @@ pub unsafe extern "C" fn evc_compile_metrics(
 
 #[no_mangle]
 pub extern "C" fn evc_events_len(events: Option<&evc_events>) -> usize {
-    events.map_or(0, |events| events.shown.len())
+    events.map_or(0, |events| events.c_events.len())
 }
 
 #[no_mangle]
@@ -157,7 +157,7 @@ pub extern "C" fn evc_events_get(
     index: usize,
     result: Option<&mut MaybeUninit<*const evc_event>>,
 ) -> Option<Box<evc_error>> {
-    lend(result, index, || Ok(&given(events, "events")?.shown))
+    lend(result, index, || Ok(&given(events, "events")?.c_events))
 }
 
 /// Fills a `struct perf_event_attr` of `size` bytes, older or newer than evc's, with what the expression says of an
@@ -173,7 +173,7 @@ pub unsafe extern "C" fn evc_events_attr(
     const LARGEST: usize = 4096;
     guard(|| {
         let (events, attr) = (given(events, "events")?, given(ptr::NonNull::new(attr), "attr")?);
-        item(&events.shown, index)?;
+        item(&events.c_events, index)?;
         let event = events.list.event(index);
         let no_attr = || evc_error::argument(format!("`{}` is a figure, and has no attr", event.name()));
         if size > LARGEST {
@@ -202,7 +202,7 @@ pub extern "C" fn evc_events_check(
     })
 }
 
-/// Warnings, and a note for all that was moved, added or split. It may be empty.
+/// Warnings, and a note for each event that was moved or added and each group that was split. It may be empty.
 #[no_mangle]
 pub extern "C" fn evc_events_notes(events: Option<&evc_events>) -> *const c_char {
     events.map_or(ptr::null(), |events| events.notes.as_ptr())

@@ -3,7 +3,7 @@
 //! `make header` turns the items of these files, and their comments, into `include/evc.h`; so types have their C names.
 //!
 //! A handle arrives as an `Option` of a reference or a box, which has the layout of a pointer. Every function trusts
-//! its caller that a pointer which is not null is what the header says it is.
+//! that a non-null pointer has the type that the header declares.
 
 #![allow(non_camel_case_types)]
 #![allow(clippy::missing_safety_doc, reason = "the one condition is above, and comments go into the header")]

@@ -1,4 +1,4 @@
-//! What a machine has by name.
+//! Lists a machine's named events and metrics.
 
 use std::ffi::{c_char, CString};
 use std::mem::MaybeUninit;
@@ -22,11 +22,11 @@ pub struct evc_listing {
 #[repr(C)]
 pub struct evc_entry {
     pub name: *const c_char,
-    /// What to compile for it.
+    /// The expression that selects the entry.
     pub expression: *const c_char,
-    /// For a metric, its core type on a hybrid machine.
+    /// An event's PMU, or a metric's core type on a hybrid machine.
     pub pmu: *const c_char,
-    /// Who names it, such as "hardware", "vendor" or "tracepoint"; or "metric".
+    /// Where the name comes from, such as "hardware", "vendor" or "tracepoint"; or "metric".
     pub source: *const c_char,
     /// An event's terms, or a metric's formula.
     pub encoding: *const c_char,
@@ -96,7 +96,7 @@ pub extern "C" fn evc_listing_get(
     lend(result, index, || Ok(&given(listing, "listing")?.entries))
 }
 
-/// What could not be read, and is missing. It may be empty.
+/// Notes on what could not be read, and so is missing from the listing. It may be empty.
 #[no_mangle]
 pub extern "C" fn evc_listing_notes(listing: Option<&evc_listing>) -> *const c_char {
     listing.map_or(ptr::null(), |listing| listing.notes.as_ptr())

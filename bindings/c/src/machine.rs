@@ -12,7 +12,7 @@ use crate::error::evc_error;
 /// A machine to compile for.
 pub struct evc_machine(pub(crate) Machine);
 
-/// The machine that this runs on. Only its events can be opened.
+/// The machine that the program runs on. Only its events can be opened.
 #[no_mangle]
 pub extern "C" fn evc_machine_live(
     result: Option<&mut MaybeUninit<*mut evc_machine>>,

@@ -27,7 +27,7 @@ pub extern "C" fn evc_target_thread(
     })
 }
 
-/// All threads of a process, and the children that they make from the open on. 0 is the calling process.
+/// All threads of a process, and the children that they start after the open. 0 is the calling process.
 #[no_mangle]
 pub extern "C" fn evc_target_process(
     id: i32,

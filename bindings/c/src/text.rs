@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, CString};
 
-/// A zero would cut the text short, so it is written out.
+/// Converts `text`. A NUL would cut it short, and so is written as `\0`.
 pub(crate) fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }

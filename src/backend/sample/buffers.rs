@@ -12,15 +12,15 @@ use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::sys;
 
-/// What the kernel lets any user lock for each CPU, unless that was changed.
+/// The default of `kernel.perf_event_mlock_kb`, less the header page: what any user may lock for each CPU.
 pub(super) const DEFAULT_SIZE: usize = 512 << 10;
 
 pub(super) struct Buffer {
     pub ring: Ring,
     pub cpu: u32,
-    /// The calls that write to it. The first mapped it.
+    /// The calls that write to the ring. The first one mapped it.
     pub calls: Vec<usize>,
-    /// How many of them have hung up, as one does when its task has ended.
+    /// How many of `calls` have reported POLLHUP, which means that their task has ended.
     pub ended: usize,
 }
 

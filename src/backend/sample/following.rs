@@ -1,4 +1,4 @@
-//! Samples again where a CPU or a cgroup has come back, and says what was missed.
+//! Resumes sampling on a CPU or cgroup that has come back, and reports what was missed.
 
 use super::Sampler;
 use super::index::{IdEntry, Index};
@@ -9,8 +9,8 @@ use crate::base::diagnostic::{Diagnostic, Kind, Result};
 use crate::base::sorting;
 
 impl Sampler {
-    /// Opens events where the target has come back, and gives their new ids. Their CPUs get new rings, so `take` gets
-    /// what is in the old ones first.
+    /// Reopens events on CPUs and cgroups that have come back, and returns their new ids. Those CPUs get new rings, so
+    /// the old rings are first drained into `take`.
     pub(crate) fn follow(&mut self, mut take: impl FnMut(Record<'_>)) -> Result<Vec<IdEntry>> {
         let returned = self.counters.returned_places();
         if returned.is_empty() {
@@ -41,7 +41,7 @@ impl Sampler {
         let mut gaps = Vec::new();
 
         let mut cpus = self.counters.interrupted_cpus();
-        // The side-band event is on the others too.
+        // The side-band event is also on CPUs outside the target.
         if let Some(wanted) = &plan.target.cpus {
             cpus = cpus.intersection(wanted);
         }

@@ -1,4 +1,4 @@
-//! What the kernel's sample ids stand for.
+//! Maps the kernel's sample ids to events, rings, CPUs and threads.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use crate::backend::count::counters::Counters;
 use crate::base::diagnostic::Result;
 use crate::sys;
 
-/// What one of the kernel's sample ids stands for. It is taken from the call that opened it.
+/// The event, ring, CPU and thread of one sample id, taken from the call that opened it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct IdEntry {
     id: u64,

@@ -24,14 +24,14 @@ use crate::sys;
 /// The ring buffers of a sampling plan's [`Counters`]: one for each CPU, and more only for `overwrite` events and
 /// for a second tracer.
 pub struct Sampler {
-    /// A mapping keeps its event open, so these are dropped first.
+    /// An mmap keeps its event open, so the buffers are dropped before the counters.
     buffers: Buffers,
     counters: Counters,
     /// Whether the rings are smaller than the default, though no size was asked for.
     is_shrunk: bool,
     index: Index,
     tally: Tally,
-    /// What events had lost when they were closed, to be opened again.
+    /// The lost-sample totals of events that were closed in order to be reopened.
     closed_losses: Vec<(IdEntry, u64)>,
     scratch: Vec<u8>,
 }
@@ -85,20 +85,23 @@ impl Sampler {
         &self.index.entries
     }
 
-    /// What `id` stands for.
+    /// The index entry of the sample id `id`.
     pub fn find(&self, id: u64) -> Option<&IdEntry> {
         self.index.call_of(id).map(|call| &self.index.entries[call])
     }
 
     pub(crate) fn note_on_size(&self) -> Option<Diagnostic> {
-        let kibibytes = self.is_shrunk.then_some(self.buffers.size >> 10)?;
+        if !self.is_shrunk {
+            return None;
+        }
+        let kibibytes = self.buffers.size >> 10;
         let message =
             format!("each ring buffer has only {kibibytes} KiB, because this user may lock no more");
         let help = "if records are lost, raise kernel.perf_event_mlock_kb or `ulimit -l`";
         Some(Diagnostic::note(Kind::Resources, message).with_help(help))
     }
 
-    /// Of each ring that wakes its reader, its number and a descriptor that has not hung up.
+    /// For each ring that wakes its reader, the ring's number and a descriptor that has not hung up.
     fn watched(&self) -> impl Iterator<Item = (usize, BorrowedFd<'_>)> {
         let forward = self.buffers.all.iter().enumerate().filter(|(_, buffer)| !buffer.ring.is_overwritten);
         forward.filter_map(|(number, buffer)| {
@@ -137,7 +140,7 @@ impl Sampler {
         self.drain_rings(false, take)
     }
 
-    /// The same for the rings of `overwrite` events, which keep only their latest records until this is called.
+    /// Like [`drain`](Self::drain) for the rings of `overwrite` events, which keep only their latest records.
     ///
     /// # Errors
     /// If a ring cannot be paused.
@@ -170,7 +173,7 @@ impl Sampler {
         Ok(())
     }
 
-    /// What has been seen and missed so far.
+    /// The totals of samples and losses so far.
     ///
     /// # Errors
     /// If the events cannot be read.
@@ -198,7 +201,7 @@ impl Sampler {
             }
             bytes.clear();
             for record in self.read_ring(number, &mut bytes)? {
-                self.hand_on(record, self.buffers.all[number].cpu, &mut take)?;
+                self.deliver(record, self.buffers.all[number].cpu, &mut take)?;
             }
         }
         self.scratch = bytes;
@@ -215,7 +218,7 @@ impl Sampler {
             false => Ok(()),
         };
         pause(true)?;
-        let has_gone_round = buffer.ring.take(bytes);
+        let has_wrapped = buffer.ring.take(bytes);
         pause(false)?;
 
         let (mut records, mut rest) = (Vec::new(), &bytes[..]);
@@ -223,9 +226,9 @@ impl Sampler {
             records.push(record);
             rest = later;
         }
-        self.tally.overwritten += u64::from(has_gone_round);
-        // The newest record of a ring that has gone round has cut the oldest short.
-        if !(has_gone_round && is_overwritten) {
+        self.tally.overwritten += u64::from(has_wrapped);
+        // When an `overwrite` ring wraps, the newest record truncates the oldest. That is expected.
+        if !(has_wrapped && is_overwritten) {
             self.tally.unreadable_bytes += rest.len() as u64;
         }
         if is_overwritten {
@@ -234,33 +237,30 @@ impl Sampler {
         Ok(records)
     }
 
-    fn hand_on(&mut self, bytes: &[u8], cpu: u32, take: &mut impl FnMut(Record<'_>)) -> Result<()> {
+    fn deliver(&mut self, bytes: &[u8], cpu: u32, take: &mut impl FnMut(Record<'_>)) -> Result<()> {
         let call = record::id_of(bytes).and_then(|id| self.index.call_of(id));
         self.tally.unattributed += u64::from(call.is_none());
         self.tally.count_losses(bytes);
         let plan = self.counters.plan();
-        if let Some(call) = call.filter(|_| record::kind_of(bytes) == kind::SAMPLE) {
+        if let Some(call) = call
+            && record::kind_of(bytes) == kind::SAMPLE
+        {
             let event = plan.calls[call].event;
             let samples = &mut self.tally.samples[event.index()];
-            if plan.events[event]
-                .setting(|settings| settings.max_samples)
-                .is_some_and(|most| *samples >= most)
-            {
+            let limit = plan.events[event].setting(|settings| settings.max_samples);
+            if limit.is_some_and(|limit| *samples >= limit) {
                 self.tally.past_limit += 1;
                 return self.stop_at_limit(call);
             }
             *samples += 1;
         }
-        take(Record {
-            bytes,
-            source: call.map(|call| (&self.index.entries[call], &*plan.calls[call].attr)),
-            cpu,
-        });
+        let source = call.map(|call| (&self.index.entries[call], &*plan.calls[call].attr));
+        take(Record { bytes, source, cpu });
         Ok(())
     }
 
     fn stop_at_limit(&self, call: usize) -> Result<()> {
-        // To disable a leader would stop its members too.
+        // Disabling a leader would stop its members too.
         if self.plan().calls.get(call + 1).is_some_and(|next| next.leader == Some(call)) {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use crate::base::attr::{Attr, Field};
 
 pub(super) const HEADER: usize = 8;
 
-/// The types of record that a sampler looks into.
+/// The `PERF_RECORD_*` types that a sampler parses.
 pub(crate) mod kind {
     pub(crate) const LOST: u32 = 2;
     pub(crate) const THROTTLE: u32 = 5;
@@ -18,14 +18,14 @@ pub(crate) mod kind {
 /// Splits the first whole record off `bytes`.
 pub(super) fn split_first(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let size = usize::from(u16::from_ne_bytes(*bytes.get(6..)?.first_chunk()?));
-    bytes.split_at_checked(size).filter(|_| size >= HEADER)
+    if size < HEADER { None } else { bytes.split_at_checked(size) }
 }
 
 pub(super) fn kind_of(record: &[u8]) -> u32 {
     record.first_chunk().map_or(0, |&bytes| u32::from_ne_bytes(bytes))
 }
 
-/// The `index`th word behind the header.
+/// The `index`th 64-bit word after the header.
 pub(super) fn word(record: &[u8], index: usize) -> Option<u64> {
     Some(u64::from_ne_bytes(*record.get(HEADER + 8 * index..)?.first_chunk()?))
 }
@@ -39,7 +39,7 @@ pub(super) fn id_of(record: &[u8]) -> Option<u64> {
     }
 }
 
-/// One record from the kernel, in one piece even if it wrapped round its buffer.
+/// One record from the kernel. It is contiguous even if it wrapped around the ring.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
     pub(super) bytes: &'a [u8],
@@ -53,7 +53,7 @@ impl<'a> Record<'a> {
         kind_of(self.bytes)
     }
 
-    /// All of it, with its header. With [`attr`](Self::attr), any parser of perf's records can read it.
+    /// The whole record, with its header. With [`attr`](Self::attr), any parser of perf's records can read it.
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
     }
@@ -74,22 +74,24 @@ impl<'a> Record<'a> {
         self.source.map_or(self.cpu, |(entry, _)| entry.cpu())
     }
 
-    /// When it happened, unless its event has `time=0`.
+    /// The record's timestamp, unless its event has `time=0`.
     pub(crate) fn time(&self) -> Option<u64> {
-        let fields =
-            Some(self.attr()?.value(Field::SAMPLE_TYPE)).filter(|fields| fields & sample::TIME != 0)?;
+        let fields = self.attr()?.value(Field::SAMPLE_TYPE);
+        if fields & sample::TIME == 0 {
+            return None;
+        }
         if self.type_() == kind::SAMPLE {
-            // Behind its id, instruction pointer and task.
+            // The time follows the id, the instruction pointer and the pid and tid.
             return word(self.bytes, 3);
         }
-        let behind_time = fields & (sample::ID | sample::STREAM_ID | sample::CPU | sample::IDENTIFIER);
+        let after_time = fields & (sample::ID | sample::STREAM_ID | sample::CPU | sample::IDENTIFIER);
         let words = self.bytes.as_chunks().0;
-        words.iter().nth_back(behind_time.count_ones() as usize).map(|&word| u64::from_ne_bytes(word))
+        words.iter().nth_back(after_time.count_ones() as usize).map(|&word| u64::from_ne_bytes(word))
     }
 
     /// Its common fields, if it is a sample.
     pub fn sample(&self) -> Option<Sample<'a>> {
-        Sample::parse(self.bytes, self.attr()?).filter(|_| self.type_() == kind::SAMPLE)
+        if self.type_() == kind::SAMPLE { Sample::parse(self.bytes, self.attr()?) } else { None }
     }
 }
 
@@ -101,7 +103,7 @@ pub struct Sample<'a> {
     time: Option<u64>,
     address: Option<u64>,
     period: u64,
-    /// A count and then its id, and so on, with `stride` words to each.
+    /// The `PERF_SAMPLE_READ` values: `stride` words for each event, with the count first and the id at `id_at`.
     counts: &'a [[u8; 8]],
     stride: usize,
     id_at: usize,
@@ -178,13 +180,13 @@ impl<'a> Sample<'a> {
         self.address
     }
 
-    /// How many events it stands for.
+    /// The sample's period: how many events it represents.
     pub fn period(&self) -> u64 {
         self.period
     }
 
-    /// With `:S`: the id and the running count of each event of its group. [`Sampler::find`](crate::Sampler::find)
-    /// says whose an id is.
+    /// With `:S`, the id and the count so far of each event in the group. [`Sampler::find`](crate::Sampler::find) maps
+    /// an id to its event.
     pub fn counts(&self) -> impl Iterator<Item = (u64, u64)> + use<'a> {
         let id_at = self.id_at;
         self.counts
@@ -203,7 +205,7 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// Reads `input` as a ring's bytes, behind two that choose the attr.
+/// Parses `input` as a ring's contents. Its first two bytes choose the attr.
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub fn fuzz_records(input: &[u8]) {

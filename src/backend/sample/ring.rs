@@ -1,4 +1,4 @@
-//! One ring buffer, and the AUX area behind it.
+//! One mmapped ring buffer, and its AUX area if it has one.
 
 use std::io;
 use std::ops::Range;
@@ -19,22 +19,22 @@ pub(super) struct Ring {
     mapping: Mapping,
     /// Where the data is in the mapping.
     data: Range<usize>,
-    /// The kernel writes it backwards and over its oldest records, and nothing holds it up.
+    /// Whether the kernel writes the ring backwards and overwrites the oldest records, without waiting for the reader.
     pub is_overwritten: bool,
     /// How far it has been read.
     tail: u64,
-    trace: Option<Trace>,
+    trace: Option<AuxArea>,
 }
 
-struct Trace {
+struct AuxArea {
     mapping: Mapping,
     size: usize,
-    /// How far it has been read, unless only samples take from it.
+    /// How far the area has been read. `None` if only AUX samples copy from it.
     tail: Option<u64>,
 }
 
 /// Appends `length` bytes from position `from` of the ring that lies at `area` of `mapping`.
-fn copy_round(mapping: &Mapping, area: Range<usize>, from: u64, length: u64, out: &mut Vec<u8>) {
+fn copy_wrapping(mapping: &Mapping, area: Range<usize>, from: u64, length: u64, out: &mut Vec<u8>) {
     let length = length.min(area.len() as u64) as usize;
     let start = area.start + (from % area.len() as u64) as usize;
     let straight = length.min(area.end - start);
@@ -55,7 +55,7 @@ impl Ring {
         })
     }
 
-    /// A trace that only samples take from is written over for ever, and is not read here.
+    /// Maps the AUX area. With `is_sampled`, the kernel overwrites it continuously, and evc does not read it.
     pub(super) fn map_trace(
         &mut self,
         event: BorrowedFd<'_>,
@@ -71,12 +71,12 @@ impl Ring {
         self.mapping.store(AUX_OFFSET, self.data.end as u64);
         self.mapping.store(AUX_SIZE, size as u64);
         let mapping = Mapping::new(event, self.data.end, size, !is_sampled)?;
-        self.trace = Some(Trace { mapping, size, tail: (!is_sampled).then_some(0) });
+        self.trace = Some(AuxArea { mapping, size, tail: if is_sampled { None } else { Some(0) } });
         Ok(())
     }
 
-    /// Appends what is new, and gives its room back. Says whether older data was written over. An overwritten
-    /// ring gives its newest record first, and must be paused.
+    /// Appends the new records to `out` and frees their space. Returns whether older records were overwritten. An
+    /// overwritten ring gives its newest record first, and must be paused.
     pub(super) fn take(&mut self, out: &mut Vec<u8>) -> bool {
         let head = self.mapping.load(DATA_HEAD);
         let tail = std::mem::replace(&mut self.tail, head);
@@ -85,18 +85,18 @@ impl Ring {
         } else {
             (tail, head.wrapping_sub(tail))
         };
-        copy_round(&self.mapping, self.data.clone(), from, length, out);
+        copy_wrapping(&self.mapping, self.data.clone(), from, length, out);
         if !self.is_overwritten {
             self.mapping.store(DATA_TAIL, head);
         }
         length > self.data.len() as u64
     }
 
-    /// Appends the trace data that is new, and gives its room back.
+    /// Appends the new trace data to `out` and frees its space.
     pub(super) fn take_trace(&mut self, out: &mut Vec<u8>) {
-        let Some(Trace { mapping, size, tail: Some(tail) }) = &mut self.trace else { return };
+        let Some(AuxArea { mapping, size, tail: Some(tail) }) = &mut self.trace else { return };
         let head = self.mapping.load(AUX_HEAD);
-        copy_round(mapping, 0..*size, *tail, head.wrapping_sub(*tail), out);
+        copy_wrapping(mapping, 0..*size, *tail, head.wrapping_sub(*tail), out);
         self.mapping.store(AUX_TAIL, head);
         *tail = head;
     }

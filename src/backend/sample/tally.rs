@@ -6,7 +6,7 @@ use super::record::{self, kind};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tally {
-    /// For each event, the samples that were handed on.
+    /// For each event, the samples that were delivered.
     pub samples: Vec<u64>,
     /// Records that the kernel dropped, mostly because a ring buffer was full.
     pub lost: u64,
@@ -14,18 +14,18 @@ pub struct Tally {
     pub throttled: u64,
     /// Samples that came after an event's `nr` term had been reached.
     pub past_limit: u64,
-    /// Records that were handed on with an id that is not in the index.
+    /// Records that were delivered with an id that is not in the index.
     pub unattributed: u64,
-    /// Bytes that were no whole record.
+    /// Bytes that did not form a whole record.
     pub unreadable_bytes: u64,
-    /// Times that an `overwrite` event's ring had gone round since it was last read.
+    /// Times that an `overwrite` event's ring had wrapped around since it was last read.
     pub overwritten: u64,
     /// Gaps in a hardware trace.
     pub trace_gaps: u64,
 }
 
 impl Tally {
-    /// Counts `record` if it tells of a loss.
+    /// Counts `record` if it reports a loss, throttling or a gap in a trace.
     pub(super) fn count_losses(&mut self, record: &[u8]) {
         const TRUNCATED_OR_PARTIAL: u64 = 0b101;
         let word = |index| record::word(record, index).unwrap_or(0);

@@ -1,8 +1,7 @@
-//! The build ids of mapped files. With them a reader leaves a rebuilt program's symbols out, where it would
-//! otherwise show wrong ones.
+//! The build ids of mapped files. They let a reader omit a rebuilt program's symbols, which would be wrong.
 //!
-//! Since Linux 5.12 the kernel puts one into each mapping's record, if that part of the file is in memory. This module
-//! is for the rest: older kernels, processes that were already running, and the kernel's own code.
+//! Since Linux 5.12 the kernel puts the build id into each `MMAP2` record, if that part of the file is in memory. This
+//! module covers the rest: older kernels, processes that were already running, and the kernel's own code.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -35,14 +34,14 @@ impl BuildId {
         (length > 0).then_some(BuildId(field))
     }
 
-    /// From a file of bare notes, as sysfs has for the kernel and for each module.
+    /// Reads the id from a file of bare ELF notes, as sysfs has for the kernel and for each module.
     pub(super) fn in_notes(path: &str) -> Option<BuildId> {
         BuildId::among(NoteIterator::new(NativeEndian, elf::file::Class::ELF64, 4, &fs::read(path).ok()?))
     }
 
-    /// From the ELF file at `path`, if that is still the file `inode`.
+    /// Reads the id from the ELF file at `path`, if that file still has the number `inode`.
     fn in_program(path: &Path, inode: u64) -> Option<BuildId> {
-        // A process can map a device too, and merely to open one may do something.
+        // A process can also map a device, and opening a device may have side effects.
         fs::metadata(path).ok().filter(|found| found.is_file() && found.ino() == inode)?;
         let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
         let mut program = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
@@ -64,7 +63,7 @@ const PATH: usize = 72;
 /// Adds build ids to mappings, and reads each file once.
 #[derive(Default)]
 pub(super) struct BuildIds {
-    /// By device, inode and the inode's generation, which tells a file from an earlier one with its number.
+    /// Keyed by device, inode and generation. The generation distinguishes files that reuse an inode number.
     known: HashMap<[u8; 24], Option<BuildId>>,
 }
 
@@ -91,7 +90,7 @@ fn look_up(record: &[u8]) -> Option<BuildId> {
     let inode = word(INODE).filter(|&inode| inode != 0)?;
     let (process, start) = (u32::from_ne_bytes(field(record, PROCESS)?), word(ADDRESS)?);
     let path = Path::new(OsStr::from_bytes(record.get(PATH..)?.split(|&byte| byte == 0).next()?));
-    // The first finds even a deleted file, but takes privilege. The second finds one in a container.
+    // `map_files` finds even a deleted file, but needs privilege. `root` finds a file in a container.
     let places: [PathBuf; 3] = [
         format!("/proc/{process}/map_files/{start:x}-{:x}", start.checked_add(word(LENGTH)?)?).into(),
         Path::new(&format!("/proc/{process}/root")).join(path.strip_prefix("/").ok()?),

@@ -25,7 +25,7 @@ impl Bytes {
         self.raw(value.to_ne_bytes())
     }
 
-    /// How many items follow.
+    /// Appends a 32-bit count.
     pub(super) fn count(&mut self, items: usize) -> &mut Self {
         self.u32(items as u32)
     }
@@ -42,13 +42,13 @@ impl Bytes {
         self.count((text.len() + 1).next_multiple_of(64)).padded(text, 64)
     }
 
-    /// `body` behind a record's header, which has 16 bits for the size.
+    /// Appends a record header and `body`. The size must fit in 16 bits.
     pub(super) fn record(&mut self, kind: u32, misc: u16, body: &Bytes) -> &mut Self {
         let size = 8 + body.len() as u16;
         self.u32(kind).raw(misc.to_ne_bytes()).raw(size.to_ne_bytes()).raw(&body.0)
     }
 
-    /// Ends a chain of calls with the bytes themselves.
+    /// Takes the bytes, at the end of a chain of calls.
     pub(super) fn done(&mut self) -> Bytes {
         std::mem::take(self)
     }

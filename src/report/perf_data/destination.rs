@@ -12,10 +12,10 @@ use crate::base::diagnostic::{Error, Kind, Result};
 pub(super) struct Destination {
     /// As the user named it.
     pub name: PathBuf,
-    /// The regular file to replace or make. `None` if what is there is written to as it is.
+    /// The regular file to replace or create. `None` if `name` is written in place, as a device is.
     target: Option<PathBuf>,
-    /// Where the new file is until it takes the target's place. It is removed if that never happens.
-    draft: Option<PathBuf>,
+    /// The new file's path until it is renamed to `target`. The file is removed if that never happens.
+    temporary: Option<PathBuf>,
 }
 
 pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -35,7 +35,7 @@ fn file_to_replace(name: &Path) -> Option<PathBuf> {
     fs::metadata(&behind_link).is_ok_and(|file| file.is_file() && file.len() > 0).then_some(behind_link)
 }
 
-/// Where the file at `target` is kept, if there is one.
+/// The `.old` name for the file at `target`, if that file exists.
 fn old_name(target: &Path) -> io::Result<Option<PathBuf>> {
     if !target.exists() {
         return Ok(None);
@@ -54,29 +54,30 @@ impl Destination {
     /// Opens a file for writing, and leaves an existing one alone until [`put_in_place`](Self::put_in_place).
     pub(super) fn open(name: &Path) -> Result<(Destination, File)> {
         let mut destination =
-            Destination { name: name.to_owned(), target: file_to_replace(name), draft: None };
+            Destination { name: name.to_owned(), target: file_to_replace(name), temporary: None };
         // Only its owner may read it, since samples hold addresses and perhaps stacks.
         let mut options = OpenOptions::new();
         options.write(true).mode(0o600);
         let file = match &destination.target {
             Some(target) => {
                 old_name(target).map_err(destination.failure("replace"))?;
-                let draft = with_suffix(target, &format!(".{}.new", std::process::id()));
-                // One that a killed run with the same process id has left.
-                if fs::symlink_metadata(&draft).is_ok_and(|found| found.is_file()) {
-                    let _ = fs::remove_file(&draft);
+                let temporary = with_suffix(target, &format!(".{}.new", std::process::id()));
+                // A killed run with the same pid may have left this file behind.
+                if fs::symlink_metadata(&temporary).is_ok_and(|found| found.is_file()) {
+                    let _ = fs::remove_file(&temporary);
                 }
-                let file = options.create_new(true).open(&draft).map_err(destination.failure("create"))?;
-                destination.draft = Some(draft);
+                let file =
+                    options.create_new(true).open(&temporary).map_err(destination.failure("create"))?;
+                destination.temporary = Some(temporary);
                 file
             }
-            None => destination.open_as_it_is(&mut options)?,
+            None => destination.open_in_place(&mut options)?,
         };
         Ok((destination, file))
     }
 
-    fn open_as_it_is(&self, options: &mut OpenOptions) -> Result<File> {
-        // Otherwise a FIFO would hold up the open until it has a reader.
+    fn open_in_place(&self, options: &mut OpenOptions) -> Result<File> {
+        // Without `O_NONBLOCK`, opening a FIFO blocks until it has a reader.
         options.create(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
         let opened = options.open(&self.name).and_then(|mut file| file.rewind().map(|()| file));
         opened.map_err(|error| match error.raw_os_error() {
@@ -96,19 +97,19 @@ impl Destination {
 
     /// Gives the new file its name, and keeps the old one as `NAME.old`. A second call does nothing.
     pub(super) fn put_in_place(&mut self) -> Result<()> {
-        let (Some(target), Some(draft)) = (&self.target, &self.draft) else { return Ok(()) };
+        let (Some(target), Some(temporary)) = (&self.target, &self.temporary) else { return Ok(()) };
         let replace = || {
             if let Some(old) = old_name(target)? {
                 fs::rename(target, old)?;
             }
-            fs::rename(draft, target)
+            fs::rename(temporary, target)
         };
         replace().map_err(self.failure("replace"))?;
-        self.draft = None;
+        self.temporary = None;
         Ok(())
     }
 
-    /// For `map_err`.
+    /// Wraps an I/O error in a message that names `action` and the file.
     pub(super) fn failure(&self, action: &str) -> impl FnOnce(io::Error) -> Error {
         move |error| {
             let message = format!("cannot {action} {}: {error}", self.name.display());
@@ -119,8 +120,8 @@ impl Destination {
 
 impl Drop for Destination {
     fn drop(&mut self) {
-        if let Some(draft) = &self.draft {
-            let _ = fs::remove_file(draft);
+        if let Some(temporary) = &self.temporary {
+            let _ = fs::remove_file(temporary);
         }
     }
 }

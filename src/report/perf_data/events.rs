@@ -18,12 +18,12 @@ use crate::compile::ir::Resolved;
 #[derive(Clone)]
 pub(super) struct FileEvent {
     pub id: EventId,
-    /// Of what was opened, which after a fallback is not what was written.
+    /// The name of the event as it was opened. After a fallback, that differs from what the user wrote.
     pub name: String,
     pub opened: Attr,
     /// `opened`, in the size that all attrs of the file have.
     pub attr: Vec<u8>,
-    /// The same, for a reader that has no feature sections.
+    /// `attr` for a header without feature sections. See `without_format`.
     pub bare_attr: Vec<u8>,
     pub sample_ids: Vec<u64>,
 }
@@ -44,7 +44,7 @@ pub(super) fn of(sampler: &mut Sampler) -> Result<Vec<FileEvent>> {
         if !attrs.contains_key(&call.event) {
             order.push(call.event);
         }
-        // Where a member stands alone on some CPUs, its form in the group is the one to show.
+        // A member may open without its leader on some CPUs. The file shows the attr that it has in the group.
         if call.leader.is_some() || !attrs.contains_key(&call.event) {
             attrs.insert(call.event, &call.attr);
         }
@@ -80,7 +80,7 @@ fn names_after_fallbacks(sampler: &mut Sampler) -> Result<HashMap<EventId, Strin
     Ok(names)
 }
 
-/// A clock that has taken the place of `cycles` goes by its own name.
+/// The event's name in the file. A clock that replaced `cycles` has the clock's name.
 fn name(event: Event<'_>, opened: &Attr, as_counted: Option<&String>) -> String {
     let generic = Generic::from_encoding(opened.type_(), opened.config());
     match generic.filter(|generic| generic.is_clock() && event.class() != Class::Clock) {
@@ -91,7 +91,7 @@ fn name(event: Event<'_>, opened: &Attr, as_counted: Option<&String>) -> String 
     }
 }
 
-/// A probe may have been opened as a tracepoint, which is gone when the file is read.
+/// Restores the attr of a probe that was opened as a tracepoint, since the tracepoint is gone when the file is read.
 fn as_probe(opened: &Attr, event: &Resolved) -> Attr {
     let mut attr = opened.clone();
     if event.site().is_some() {
@@ -107,7 +107,8 @@ fn resized(attr: &Attr, size: usize) -> Option<Vec<u8>> {
     attr.copy_to(&mut bytes).ok().map(|()| bytes)
 }
 
-/// perf refuses a file with a tracepoint whose format it lacks. It does take `bpf-output`, whose samples are alike.
+/// Disguises a tracepoint as `bpf-output`, whose samples have the same layout. perf refuses a file with a tracepoint
+/// but no format for it.
 fn without_format(attr: &Attr) -> Attr {
     const BPF_OUTPUT: u64 = 10;
     let mut attr = attr.clone();
@@ -128,7 +129,7 @@ pub(super) fn add_ids(events: &mut [FileEvent], index: &[IdEntry]) {
     }
 }
 
-/// Adds the records that say each id's ring, CPU and thread.
+/// Adds the `ID_INDEX` records, which give each id's ring, CPU and thread.
 pub(super) fn write_id_index(records: &mut Bytes, index: &[IdEntry]) {
     // A record's size has 16 bits.
     for entries in index.chunks(2000) {

@@ -1,4 +1,4 @@
-//! Records that the kernel does not send: for its own code, for processes that were already running, and for losses.
+//! Synthesizes the records that the kernel does not send: for its own code, for running processes, and for losses.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -24,7 +24,7 @@ impl Task {
     const KERNEL: Task = Task { process: u32::MAX, thread: 0 };
 }
 
-/// Ends `body` as the kernel ends each record of an event with `attr`.
+/// Appends the `sample_id` trailer that the kernel gives each record of an event with `attr`.
 fn add_sample_id(body: &mut Bytes, attr: &Attr, id: u64, task: Task, cpu: u32, time: u64) {
     let has = |bit| attr.value(Field::SAMPLE_TYPE) & bit != 0;
     body.u32(task.process).u32(task.thread);
@@ -36,7 +36,7 @@ fn add_sample_id(body: &mut Bytes, attr: &Attr, id: u64, task: Task, cpu: u32, t
     body.u32(cpu).u32(0).u64(id);
 }
 
-/// Adds a record that books `count` lost samples to `event`.
+/// Adds a `LOST_SAMPLES` record of `count` samples for `event`.
 pub(super) fn write_loss(records: &mut Bytes, event: &FileEvent, entry: &IdEntry, count: u64) {
     let mut body = Bytes::new();
     add_sample_id(body.u64(count), &event.opened, entry.id(), Task::NONE, entry.cpu(), 0);
@@ -44,18 +44,18 @@ pub(super) fn write_loss(records: &mut Bytes, event: &FileEvent, entry: &IdEntry
 }
 
 /// A range of addresses, and the file in it.
-struct Mapping<'a> {
+struct MapsEntry<'a> {
     start: u64,
     length: u64,
     offset: u64,
     /// The device and the inode, or a build id.
-    identity: Bytes,
+    file_id: Bytes,
     /// As `/proc/ID/maps` has it, such as `r-xp`.
     access: &'a str,
     path: &'a [u8],
 }
 
-impl<'a> Mapping<'a> {
+impl<'a> MapsEntry<'a> {
     /// One line of `maps`: `start-end access offset major:minor inode   path`. A path need not be UTF-8.
     fn parse(line: &'a [u8]) -> Option<Self> {
         let mut cells = line.splitn(6, |&byte| byte == b' ');
@@ -65,11 +65,11 @@ impl<'a> Mapping<'a> {
         let (major, minor) = next()?.split_once(':')?;
         let inode = next()?.parse().ok()?;
         let path = cells.next().unwrap_or_default().trim_ascii_start();
-        Some(Mapping {
+        Some(MapsEntry {
             start: hex(start)?,
             length: hex(end)?.checked_sub(hex(start)?)?,
             offset,
-            identity: Bytes::new().u32(hex(major)? as u32).u32(hex(minor)? as u32).u64(inode).u64(0).done(),
+            file_id: Bytes::new().u32(hex(major)? as u32).u32(hex(minor)? as u32).u64(inode).u64(0).done(),
             access,
             path: if path.is_empty() { b"//anon" } else { &path[..path.len().min(4095)] },
         })
@@ -81,7 +81,7 @@ impl<'a> Mapping<'a> {
         let sharing = bit('s', libc::MAP_SHARED) | bit('p', libc::MAP_PRIVATE);
         let mut body = Bytes::new();
         body.u32(task.process).u32(task.thread).u64(self.start).u64(self.length).u64(self.offset);
-        body.raw(&self.identity.0).u32(protection).u32(sharing).padded(self.path, 8).done()
+        body.raw(&self.file_id.0).u32(protection).u32(sharing).padded(self.path, 8).done()
     }
 }
 
@@ -99,12 +99,12 @@ impl Module {
     }
 }
 
-/// Makes records as the side-band event would have.
+/// Synthesizes the records that the side-band event would have produced.
 pub(super) struct Existing<'a> {
     pub side_band: &'a FileEvent,
     pub build_ids: &'a mut BuildIds,
     pub records: &'a mut Bytes,
-    /// Where a reader sorts them in. 0 is before all others.
+    /// The records' timestamp. 0 sorts before all other records.
     pub time: u64,
 }
 
@@ -119,7 +119,7 @@ impl Existing<'_> {
         let Some((start, symbol)) = start_of_kernel() else { return false };
         let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
         let modules: Vec<Module> = modules.lines().filter_map(Module::parse).collect();
-        // To find the end of the kernel's code would take reading all its symbols.
+        // Finding the true end of the kernel's code would mean reading all of kallsyms, so use the next module.
         let end = modules.iter().map(|module| module.start).filter(|&other| other > start).min();
         let length = end.unwrap_or(u64::MAX) - start;
         self.add_kernel_code(
@@ -138,13 +138,13 @@ impl Existing<'_> {
 
     fn add_kernel_code(&mut self, start: u64, length: u64, offset: u64, name: &str, notes: &str) {
         let id = BuildId::in_notes(notes);
-        let identity = Bytes(id.map_or([0; 24], |id| id.0).to_vec());
-        let mapping = Mapping { start, length, offset, identity, access: "", path: name.as_bytes() };
+        let file_id = Bytes(id.map_or([0; 24], |id| id.0).to_vec());
+        let mapping = MapsEntry { start, length, offset, file_id, access: "", path: name.as_bytes() };
         let flags = misc::IN_KERNEL | if id.is_some() { misc::HAS_BUILD_ID } else { 0 };
         self.push(kind::MMAP2, flags, Task::KERNEL, &mut mapping.body(Task::KERNEL));
     }
 
-    /// Adds the processes that `threads` are of, or all if there is none.
+    /// Adds the processes that `threads` belong to, or all processes if `threads` is empty.
     pub(super) fn add_processes(&mut self, threads: &[u32]) {
         let processes = match threads {
             [] => tasks::all_processes(),
@@ -155,16 +155,16 @@ impl Existing<'_> {
         }
     }
 
-    /// What cannot be read is of a task that has ended, or that this user could not sample anyway.
+    /// Ignores unreadable files: their task has ended, or this user could not sample it anyway.
     fn add_process(&mut self, process: u32) {
         let threads = tasks::threads_of(process).unwrap_or_default();
         for &thread in &threads {
             self.add_thread(Task { process, thread });
         }
-        // The first thread has none once it has ended.
+        // The main thread's `maps` is empty once that thread has exited, so try the others too.
         let read = |thread: &u32| fs::read(format!("/proc/{process}/task/{thread}/maps")).ok();
         let maps = threads.iter().filter_map(read).find(|maps| !maps.is_empty()).unwrap_or_default();
-        for mapping in maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse) {
+        for mapping in maps.split(|&byte| byte == b'\n').filter_map(MapsEntry::parse) {
             self.add_mapping(Task { process, thread: process }, &mapping);
         }
     }
@@ -185,7 +185,7 @@ impl Existing<'_> {
         self.push(kind::COMM, 0, task, Bytes::new().u32(process).u32(thread).padded(name, 8));
     }
 
-    fn add_mapping(&mut self, task: Task, mapping: &Mapping<'_>) {
+    fn add_mapping(&mut self, task: Task, mapping: &MapsEntry<'_>) {
         let is_code = mapping.access.contains('x');
         if is_code || self.side_band.opened.has(Field::MMAP_DATA) {
             let start = self.records.0.len();

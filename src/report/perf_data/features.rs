@@ -19,13 +19,13 @@ const CPU_COUNTS: u8 = 7;
 const CPU_ID: u8 = 9;
 const COMMAND_LINE: u8 = 11;
 const EVENT_NAMES: u8 = 12;
-/// It is empty, and makes `perf report` show branches.
+/// An empty section, whose presence makes `perf report` show branches.
 const BRANCH_STACK: u8 = 15;
 const PMU_TYPES: u8 = 16;
 const GROUPS: u8 = 17;
 const CLOCK_DATA: u8 = 29;
 
-/// By feature number.
+/// All feature sections, by feature number.
 pub(super) fn all(
     plan: &Plan,
     events: &[FileEvent],
@@ -44,7 +44,7 @@ pub(super) fn all(
         (CPU_ID, machine.cpuid().map(|id| string(&header_cpuid(id)))),
         (COMMAND_LINE, Some(strings(command_line))),
         (EVENT_NAMES, Some(event_names(events))),
-        (BRANCH_STACK, has_branches.then(Bytes::new)),
+        (BRANCH_STACK, if has_branches { Some(Bytes::new()) } else { None }),
         (PMU_TYPES, pmu_types(plan, events)),
         (GROUPS, groups(plan, events)),
         (CLOCK_DATA, clock_data(events)),
@@ -52,12 +52,12 @@ pub(super) fn all(
     Ok(sections.into_iter().filter_map(|(number, section)| Some((number, section?))).collect())
 }
 
-/// Brings up to date the section that has sample ids in it.
+/// Rebuilds the one section that holds sample ids.
 pub(super) fn renew(features: &mut BTreeMap<u8, Bytes>, events: &[FileEvent]) {
     features.insert(EVENT_NAMES, event_names(events));
 }
 
-/// Whether its branch records are there to be shown, and are not a call graph.
+/// Whether the event records branch stacks for their own sake, and not as an LBR call graph.
 fn shows_branches(event: &FileEvent) -> bool {
     let branches = event.opened.value(Field::BRANCH_SAMPLE_TYPE);
     branches != 0 && branches & branch::CALL_STACK == 0
@@ -72,7 +72,7 @@ fn strings(words: &[String]) -> Bytes {
     section
 }
 
-/// How many CPUs there may be, since any that is present may come online, and how many are online.
+/// The number of CPUs that are present, since any may come online, and the number that are online.
 fn cpu_counts(plan: &Plan) -> Result<Bytes> {
     let platform = plan.events.machine.platform();
     let online = platform.online()?;
@@ -101,8 +101,8 @@ fn event_names(events: &[FileEvent]) -> Bytes {
     section
 }
 
-/// The name of the PMU behind each type number. A generic event's type is no PMU's, and after a fallback to a clock
-/// the type is not that of the event's.
+/// The PMU name of each type number in use. Generic types belong to no PMU, and a clock that replaced `cycles` does not
+/// have the type of the event's PMU, so both are skipped.
 fn pmu_types(plan: &Plan, events: &[FileEvent]) -> Option<Bytes> {
     let mut names = BTreeMap::new();
     for event in events {
@@ -116,7 +116,7 @@ fn pmu_types(plan: &Plan, events: &[FileEvent]) -> Option<Bytes> {
     for (&number, name) in &names {
         section.u32(number).string(name);
     }
-    (!names.is_empty()).then_some(section)
+    if names.is_empty() { None } else { Some(section) }
 }
 
 /// Each group's name, the position of its leader, and its size. Its members must follow its leader.
@@ -133,22 +133,16 @@ fn groups(plan: &Plan, events: &[FileEvent]) -> Option<Bytes> {
             count += 1;
         }
     }
-    (count > 0).then(|| Bytes::new().count(count).raw(entries.0).done())
+    if count == 0 { None } else { Some(Bytes::new().count(count).raw(entries.0).done()) }
 }
 
-/// One moment on both the samples' clock and the wall clock, by which a reader gives samples a time of day.
+/// One instant on both the samples' clock and the wall clock, so that a reader can show the time of day.
 fn clock_data(events: &[FileEvent]) -> Option<Bytes> {
     const VERSION: u32 = 1;
     let attr = &events.iter().find(|event| event.opened.has(Field::USE_CLOCKID))?.opened;
     let clock = attr.value(Field::CLOCKID) as u32;
     let own_time = sys::clock_time(clock as i32).ok()?;
     let wall_time = SystemTime::UNIX_EPOCH.elapsed().ok()?;
-    Some(
-        Bytes::new()
-            .u32(VERSION)
-            .u32(clock)
-            .u64(wall_time.as_nanos() as u64)
-            .u64(own_time.as_nanos() as u64)
-            .done(),
-    )
+    let (wall_time, own_time) = (wall_time.as_nanos() as u64, own_time.as_nanos() as u64);
+    Some(Bytes::new().u32(VERSION).u32(clock).u64(wall_time).u64(own_time).done())
 }

@@ -4,9 +4,9 @@
 //! header │ records │ table of features │ (a gap) │ description: ids, attrs, features
 //! ```
 //!
-//! The header and the table give offsets, so the description can be anywhere, and it moves out of the records' way
-//! before they are written. But the table must come straight after the records, and no single write can both move it
-//! and say so in the header. For the two short writes in which records replace it, the header claims no features.
+//! The header and the feature table hold offsets, so the description can be anywhere, and is moved before records
+//! overwrite it. But the table must directly follow the records, and no single write can both move it and update the
+//! header. So the header claims no features during the two short writes that put records in the table's place.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -19,7 +19,7 @@ use super::kind;
 
 const HEADER_BYTES: u64 = 104;
 
-/// All that a file says besides its records.
+/// Everything in the file besides its header and records.
 pub(super) struct Description {
     pub events: Vec<FileEvent>,
     /// By feature number.
@@ -28,12 +28,12 @@ pub(super) struct Description {
 
 /// Where a part of the file is.
 #[derive(Clone, Copy, Default)]
-struct Section {
+struct FileSection {
     offset: u64,
     size: u64,
 }
 
-impl Section {
+impl FileSection {
     fn end(self) -> u64 {
         self.offset + self.size
     }
@@ -45,11 +45,11 @@ impl Section {
 
 /// Where the parts of a description are.
 #[derive(Default)]
-struct Placed {
-    whole: Section,
-    attrs: Section,
+struct DescriptionLayout {
+    whole: FileSection,
+    attrs: FileSection,
     /// The attrs for a header without features.
-    bare_attrs: Section,
+    bare_attrs: FileSection,
     /// The table of features.
     table: Bytes,
 }
@@ -59,11 +59,11 @@ impl Description {
         16 * self.features.len()
     }
 
-    /// Its bytes for the place `offset` in the file.
-    fn encode(&self, offset: u64) -> (Bytes, Placed) {
+    /// Encodes the description for writing at `offset`.
+    fn encode(&self, offset: u64) -> (Bytes, DescriptionLayout) {
         let mut all = Bytes::new();
         let mut add = |part: &Bytes| {
-            let section = Section { offset: offset + all.len(), size: part.len() };
+            let section = FileSection { offset: offset + all.len(), size: part.len() };
             all.raw(&part.0);
             section
         };
@@ -77,8 +77,8 @@ impl Description {
         for feature in self.features.values() {
             add(feature).write(&mut table);
         }
-        let whole = Section { offset, size: all.len() };
-        (all, Placed { whole, attrs, bare_attrs, table })
+        let whole = FileSection { offset, size: all.len() };
+        (all, DescriptionLayout { whole, attrs, bare_attrs, table })
     }
 }
 
@@ -90,7 +90,7 @@ enum Header {
 
 fn round_of(records: &[u8]) -> Bytes {
     let mut round = Bytes::new();
-    // This tells a reader that it may sort what it has, since no ring holds anything much older.
+    // `FINISHED_ROUND` lets a reader sort what it has, since no ring holds anything much older.
     round.raw(records).record(kind::FINISHED_ROUND, 0, &Bytes::new());
     round
 }
@@ -98,18 +98,18 @@ fn round_of(records: &[u8]) -> Bytes {
 pub(super) struct DataFile {
     file: File,
     description: Description,
-    placed: Placed,
-    data: Section,
+    layout: DescriptionLayout,
+    data: FileSection,
 }
 
 impl DataFile {
     /// Writes a whole file with a first round of `records`, in one go.
     pub(super) fn create(file: File, description: Description, records: &[u8]) -> io::Result<Self> {
         let round = round_of(records);
-        let data = Section { offset: HEADER_BYTES, size: round.len() };
-        let (encoded, placed) = description.encode(data.end() + description.table_bytes() as u64);
-        let created = DataFile { file, description, placed, data };
-        let parts = [&created.header(Header::Full), &round, &created.placed.table, &encoded];
+        let data = FileSection { offset: HEADER_BYTES, size: round.len() };
+        let (encoded, layout) = description.encode(data.end() + description.table_bytes() as u64);
+        let created = DataFile { file, description, layout, data };
+        let parts = [&created.header(Header::Full), &round, &created.layout.table, &encoded];
         created.file.write_all_at(&parts.map(|part| &part.0[..]).concat(), 0)?;
         Ok(created)
     }
@@ -118,7 +118,8 @@ impl DataFile {
         self.data.size
     }
 
-    /// The file gets it with the next [`append`](Self::append). It must have the same events and features.
+    /// Replaces the description at the next [`append`](Self::append). The new one must have the same events and
+    /// features.
     pub(super) fn describe(&mut self, description: Description) {
         self.description = description;
     }
@@ -130,11 +131,11 @@ impl DataFile {
     /// Adds one round of `records`. If that fails, the file has the records that it had.
     pub(super) fn append(&mut self, records: &[u8]) -> io::Result<()> {
         let mut round = round_of(records);
-        let grown = Section { size: self.data.size + round.len(), ..self.data };
+        let grown = FileSection { size: self.data.size + round.len(), ..self.data };
         let table_bytes = self.description.table_bytes();
 
         self.move_description_past(grown.end() + table_bytes as u64)?;
-        let (over_table, rest) = round.raw(&self.placed.table.0).0.split_at(table_bytes);
+        let (over_table, rest) = round.raw(&self.layout.table.0).0.split_at(table_bytes);
         self.file.write_all_at(rest, self.data.end() + table_bytes as u64)?;
         self.write_header(Header::WithoutFeatures)?;
         self.file.write_all_at(over_table, self.data.end())?;
@@ -142,16 +143,16 @@ impl DataFile {
         self.write_header(Header::Full)
     }
 
-    /// The old copy stays whole until nothing points to it.
+    /// Writes the description at or after `limit`. The old copy stays intact until nothing points to it.
     fn move_description_past(&mut self, limit: u64) -> io::Result<()> {
-        let (mut bytes, mut placed) = self.description.encode(limit);
-        let old = self.placed.whole;
-        if placed.whole.end() > old.offset && limit < old.end() {
-            (bytes, placed) = self.description.encode(old.end());
+        let (mut bytes, mut layout) = self.description.encode(limit);
+        let old = self.layout.whole;
+        if layout.whole.end() > old.offset && limit < old.end() {
+            (bytes, layout) = self.description.encode(old.end());
         }
-        self.file.write_all_at(&bytes.0, placed.whole.offset)?;
-        self.file.write_all_at(&placed.table.0, self.data.end())?;
-        self.placed = placed;
+        self.file.write_all_at(&bytes.0, layout.whole.offset)?;
+        self.file.write_all_at(&layout.table.0, self.data.end())?;
+        self.layout = layout;
         self.write_header(Header::Full)
     }
 
@@ -162,15 +163,15 @@ impl DataFile {
     fn header(&self, form: Header) -> Bytes {
         let (attrs, feature_bits) = match form {
             Header::Full => {
-                (self.placed.attrs, self.description.features.keys().map(|number| 1u64 << number).sum())
+                (self.layout.attrs, self.description.features.keys().map(|number| 1u64 << number).sum())
             }
-            Header::WithoutFeatures => (self.placed.bare_attrs, 0),
+            Header::WithoutFeatures => (self.layout.bare_attrs, 0),
         };
         let attr_bytes = attrs.size / self.description.events.len().max(1) as u64;
         let mut header = Bytes::new();
         header.u64(u64::from_le_bytes(*b"PERFILE2")).u64(HEADER_BYTES).u64(attr_bytes);
-        // The third section is of a kind that is no longer used.
-        for section in [attrs, self.data, Section::default()] {
+        // The third section, `event_types`, is obsolete.
+        for section in [attrs, self.data, FileSection::default()] {
             section.write(&mut header);
         }
         header.u64(feature_bits).raw([0; 24]);

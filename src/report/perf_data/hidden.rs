@@ -1,35 +1,34 @@
 //! Notices programs that the kernel hides from the events of a task.
 //!
-//! At the exec of a set-user-id or unreadable program, the kernel takes a task's events off it, and reports that as the
-//! task's exit. Any other exec goes on to map its program. So the sign is an exec, and then an exit with no mapping
-//! between them.
+//! When a task execs a set-user-id or unreadable program, the kernel detaches the task's events and reports an exit.
+//! Any other exec goes on to map its program. So the sign is an exec and then an exit, with no mmap between them.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::{kind, misc};
 use crate::backend::sample::record::Record;
 
-/// When things last happened in a process. Rings are read one by one, so records come in no order of time.
+/// The times of a process's last exec and mmap. Rings are read one by one, so records arrive out of order.
 #[derive(Default)]
-struct Process {
+struct ProcessTimes {
     exec: Option<(u64, String)>,
     mapping: u64,
 }
 
 #[derive(Default)]
 pub(super) struct HiddenPrograms {
-    processes: HashMap<u32, Process>,
+    processes: HashMap<u32, ProcessTimes>,
     exited_in_this_round: Vec<u32>,
     exited_in_last_round: Vec<u32>,
-    /// When records were last lost, among which there may have been mappings.
+    /// The time of the last `LOST` record. The lost records may have included mmaps.
     loss: u64,
-    /// Stands in for the time of records that have none.
+    /// Serves as the time of records that have none.
     records_seen: u64,
     pub names: BTreeSet<String>,
 }
 
 impl HiddenPrograms {
-    pub(super) fn see(&mut self, record: &Record<'_>) -> Option<()> {
+    pub(super) fn observe(&mut self, record: &Record<'_>) -> Option<()> {
         if ![kind::COMM, kind::MMAP2, kind::EXIT, kind::LOST].contains(&record.type_()) {
             return None;
         }
@@ -55,11 +54,11 @@ impl HiddenPrograms {
         Some(())
     }
 
-    /// To be called when all rings have been read. One round after a process's exit, all its records are in.
+    /// Call after reading all rings. A process is judged one round after its exit, when all its records have arrived.
     pub(super) fn end_round(&mut self) {
         let exited = std::mem::take(&mut self.exited_in_this_round);
         for id in std::mem::replace(&mut self.exited_in_last_round, exited) {
-            if let Some(Process { exec: Some((time, name)), mapping }) = self.processes.remove(&id)
+            if let Some(ProcessTimes { exec: Some((time, name)), mapping }) = self.processes.remove(&id)
                 && time > mapping.max(self.loss)
             {
                 self.names.insert(name);

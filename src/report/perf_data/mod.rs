@@ -30,9 +30,9 @@ mod kind {
 mod misc {
     pub(super) const IN_KERNEL: u16 = 1;
     pub(super) const IN_USER: u16 = 2;
-    /// Of a `COMM`.
+    /// In a `COMM` record.
     pub(super) const IS_EXEC: u16 = 1 << 13;
-    /// These two are of an `MMAP2`.
+    /// This bit and the next are in an `MMAP2` record.
     pub(super) const IS_DATA: u16 = 1 << 13;
     pub(super) const HAS_BUILD_ID: u16 = 1 << 14;
 }

@@ -1,4 +1,4 @@
-//! The course of a recording: what was there before it, round after round of records, and its losses.
+//! Runs a recording: synthesizes records for what already runs, writes each round of records, and then the losses.
 
 use std::fmt;
 use std::os::fd::BorrowedFd;
@@ -60,12 +60,12 @@ struct Round {
     bytes: Vec<u8>,
     /// For each record, where it ends and how many samples there are up to there.
     ends: Vec<(usize, u64)>,
-    /// Of any record so far, in this round or an earlier one.
+    /// The latest timestamp of any record, in this round or an earlier one.
     latest_time: u64,
 }
 
 impl Round {
-    /// Gives the copy.
+    /// Appends a copy of `record`, and returns the copy.
     fn push(&mut self, record: &[u8], is_sample: bool) -> &mut [u8] {
         let (start, samples) = self.ends.last().copied().unwrap_or_default();
         self.bytes.extend_from_slice(record);
@@ -102,7 +102,7 @@ impl Recorder {
         let features = features::all(sampler.plan(), &events, command_line, &mut notes)?;
         let (destination, file) = Destination::open(path.as_ref())?;
 
-        // Enabled first, so that no mapping falls between the look at /proc and the kernel's own reports.
+        // Enable before reading /proc, so that no mmap is missed between the two.
         sampler.counters().enable()?;
         let (mut records, mut build_ids) = (Bytes::new(), BuildIds::default());
         events::write_id_index(&mut records, sampler.index());
@@ -140,7 +140,7 @@ impl Recorder {
         &self.notes
     }
 
-    /// Descriptors of which one is readable when it is time to [`flush`](Self::flush). Any flush can change them.
+    /// Descriptors to poll: [`flush`](Self::flush) when one is readable. Any flush can change them.
     pub fn poll_descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.sampler.poll_descriptors()
     }
@@ -154,7 +154,7 @@ impl Recorder {
         self.write_round()
     }
 
-    /// Stops taking samples, or goes on. For a [delayed](crate::Target::delayed) target it starts paused.
+    /// Pauses or resumes sampling. A [delayed](crate::Target::delayed) target starts paused.
     ///
     /// # Errors
     /// If the kernel refuses.
@@ -175,10 +175,12 @@ impl Recorder {
         self.hidden.end_round();
         written?;
         self.write_losses()?;
-        match self.gaps().into_iter().find(|_| self.plan().is_strict) {
-            Some(gap) => Err(gap.with_severity(Severity::Error).with_help("strict mode refuses that")),
-            None => Ok(()),
+        if self.plan().is_strict
+            && let Some(gap) = self.gaps().into_iter().next()
+        {
+            return Err(gap.with_severity(Severity::Error).with_help("strict mode refuses that"));
         }
+        Ok(())
     }
 
     /// What the file holds and lacks. It is complete after [`stop`](Self::stop), even one that failed.
@@ -204,7 +206,7 @@ impl Recorder {
         self.destination.put_in_place()?;
         let new_ids = self.read_rings()?;
         if !new_ids.is_empty() {
-            self.introduce(&new_ids);
+            self.add_reopened_events(&new_ids);
         }
         self.write_what_fits()?;
         let mut outcome = Ok(());
@@ -216,7 +218,7 @@ impl Recorder {
         outcome
     }
 
-    /// Gives the ids of any events that were opened again.
+    /// Reads all rings into `round`, and returns the ids of any events that were reopened.
     fn read_rings(&mut self) -> Result<Vec<IdEntry>> {
         let follows_tasks = !self.plan().target.is_system();
         self.round.clear();
@@ -227,7 +229,7 @@ impl Recorder {
                 self.build_ids.complete(copy);
             }
             if follows_tasks {
-                self.hidden.see(&record);
+                self.hidden.observe(&record);
             }
         };
         self.sampler.drain(&mut keep)?;
@@ -241,7 +243,7 @@ impl Recorder {
         Ok(new_ids)
     }
 
-    /// If the disk has no room for the whole round, it may have for half.
+    /// Appends the round. If that fails, as on a full disk, tries ever shorter prefixes of it and returns the error.
     fn write_what_fits(&mut self) -> Result<()> {
         let (mut records, mut outcome) = (self.round.ends.len(), Ok(()));
         while let Some(&(end, samples)) = self.round.ends[..records].last() {
@@ -256,8 +258,8 @@ impl Recorder {
         outcome.map_err(self.destination.failure("write to"))
     }
 
-    /// Tells the file of events on a CPU that has come online, and of the processes that started there unseen.
-    fn introduce(&mut self, new_ids: &[IdEntry]) {
+    /// Records the ids of events on a CPU that has come online, and the processes that started there unseen.
+    fn add_reopened_events(&mut self, new_ids: &[IdEntry]) {
         let old = self.file.description();
         let (mut events, mut features) = (old.events.clone(), old.features.clone());
         events::add_ids(&mut events, new_ids);
@@ -266,7 +268,7 @@ impl Recorder {
         let mut records = Bytes::new();
         events::write_id_index(&mut records, new_ids);
         if let Some(side_band) = events.last() {
-            // They must come behind each process's fork, which gives it its parent's mappings.
+            // These records must sort after each process's fork, which would replace them with the parent's mappings.
             let time = self.round.latest_time.saturating_add(1);
             Existing { side_band, build_ids: &mut self.build_ids, records: &mut records, time }
                 .add_processes(&[]);
@@ -275,7 +277,7 @@ impl Recorder {
         self.round.push(&records.0, false);
     }
 
-    /// Lets a reader say how much of each event is missing.
+    /// Writes each event's total of lost samples, for `perf report`.
     fn write_losses(&mut self) -> Result<()> {
         let mut records = Bytes::new();
         for (entry, count) in self.sampler.losses()? {
@@ -295,7 +297,7 @@ impl Recorder {
         for name in &self.hidden.names {
             let message = format!("{} and the programs that it started were not sampled", quote(name));
             let help = "the kernel takes events off a task that runs a set-user-id or unreadable program; sample the \
-                        whole system (`-a`) to see it";
+                        whole system (`-a`) to observe it";
             gaps.push(Diagnostic::warning(Kind::Partial, message).with_help(help));
         }
         gaps

@@ -1,4 +1,4 @@
-//! Keeps hardware traces as they came, in files beside the recording.
+//! Writes raw hardware traces to files beside the recording.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;

@@ -21,7 +21,7 @@ pub(super) fn formats(plan: &Plan, events: &[FileEvent], notes: &mut Notes) -> R
         return Ok(None);
     }
 
-    let mut section = Section { bytes: Bytes::new(), machine: &plan.events.machine, notes };
+    let mut section = TracingData { bytes: Bytes::new(), machine: &plan.events.machine, notes };
     let (is_big_endian, word_size) = (cfg!(target_endian = "big"), size_of::<usize>());
     section.bytes.raw(b"\x17\x08\x44tracing0.6\0").raw([is_big_endian.into(), word_size as u8]);
     section.bytes.count(sys::page_size());
@@ -39,13 +39,13 @@ pub(super) fn formats(plan: &Plan, events: &[FileEvent], notes: &mut Notes) -> R
     Ok(Some(section.bytes.u32(0).u32(0).u64(0).done()))
 }
 
-struct Section<'a> {
+struct TracingData<'a> {
     bytes: Bytes,
     machine: &'a Machine,
     notes: &'a mut Notes,
 }
 
-impl Section<'_> {
+impl TracingData<'_> {
     fn add_system(&mut self, system: &str, names: &BTreeSet<String>) {
         self.bytes.count(names.len());
         for name in names {
@@ -53,7 +53,7 @@ impl Section<'_> {
         }
     }
 
-    /// A reader can do without one.
+    /// Appends a tracefs file. An unreadable one is written as empty with a warning, since perf can do without it.
     fn add_file(&mut self, path: &str) {
         let text = self.machine.tracing_file(path).unwrap_or_else(|error| {
             let message = format!("{}; perf cannot show this tracepoint's fields", error.message());

@@ -1,11 +1,11 @@
-//! Opens events on the calling thread, and chooses for each read between the pages and the kernel.
+//! Opens events on the calling thread, and chooses for each read between the mmap pages and `read(2)`.
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::group::Group;
-use super::hybrid::{self, Source};
+use super::group::PagedGroup;
+use super::hybrid::{self, ReadPath};
 use super::stopwatch::Stopwatch;
 use crate::backend::count::counters::Counters;
 use crate::backend::count::counts::Counts;
@@ -19,8 +19,8 @@ use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
 use crate::compile::events::{Event, EventList};
 use crate::machine::pmu::Role;
 
-/// Events that count the calling thread from when they are opened, and that it reads without a system call where the
-/// kernel allows that. Where it does not, the same counts come from `read`.
+/// Events that count the calling thread from when they are opened. The thread reads them without a syscall where the
+/// kernel allows that, and otherwise gets the same counts from `read(2)`.
 ///
 /// ```
 /// # fn main() -> Result<(), evc::Error> {
@@ -31,7 +31,7 @@ use crate::machine::pmu::Role;
 /// # Ok(()) }
 /// ```
 ///
-/// A counter is its CPU's, so no other thread can have this, or a reference to it:
+/// A counter can be read only on its own CPU, so this type is neither `Send` nor `Sync`:
 ///
 /// ```compile_fail,E0277
 /// fn hand_over(counters: evc::ThreadCounters) {
@@ -46,25 +46,25 @@ use crate::machine::pmu::Role;
 ///
 /// The child of a `fork` must neither use nor drop it: the kernel does not copy the pages.
 pub struct ThreadCounters {
-    groups: Vec<Group>,
+    groups: Vec<PagedGroup>,
     counters: Counters,
-    method: Method,
+    method: ReadMethod,
     stopwatch: Stopwatch,
     was_fast: bool,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
-enum Method {
-    /// Each group comes from its pages, or else from the kernel.
+enum ReadMethod {
+    /// Each group is read from its pages, or else by a syscall.
     ByGroup,
-    /// From the kernel's last whole answer, which this is, as long as no page has changed.
+    /// Holds the last read of all groups by syscalls. Fast reads build on it until a page changes.
     Hybrid(Vec<Raw>),
     /// `user_time` and `system_time` are counted, which no page has.
     Kernel,
 }
 
-/// Arm's driver lets a thread read only events that ask for it. It refuses to if they are also `long` and the CPU has
-/// to chain two counters for that.
+/// Sets the `rdpmc` term, without which Arm's driver allows no user-space read. A `long` event is left alone, because
+/// the driver refuses the term if it has to chain two counters.
 fn ask_for_user_access(event: Event<'_>, attr: &mut Attr) -> Result<()> {
     const LONG: u64 = 1 << 0;
     const RDPMC: u64 = 1 << 1;
@@ -95,11 +95,11 @@ impl ThreadCounters {
         let plan = Plan::counting(events, &Target::this_thread())?.adjust_attrs(ask_for_user_access)?;
         refuse_inheritance(&plan)?;
         let mut counters = plan.open()?;
-        let groups = Group::all_of(&counters);
+        let groups = PagedGroup::all_of(&counters);
         let method = match CpuTimes::for_plan(&plan) {
-            Some(_) => Method::Kernel,
-            None if events.machine.is_hybrid() => Method::Hybrid(Vec::new()),
-            None => Method::ByGroup,
+            Some(_) => ReadMethod::Kernel,
+            None if events.machine.is_hybrid() => ReadMethod::Hybrid(Vec::new()),
+            None => ReadMethod::ByGroup,
         };
         let stopwatch = Stopwatch::start();
         counters.enable()?;
@@ -137,49 +137,49 @@ impl ThreadCounters {
         if !Arc::ptr_eq(&counts.layout, &self.counters.layout) || counts.start.is_some() {
             return self.read_from_kernel(counts);
         }
-        let Method::ByGroup = self.method else { return self.read_as_a_whole(counts) };
-        let mut last_turn = None;
+        let ReadMethod::ByGroup = self.method else { return self.read_all_groups_together(counts) };
+        let mut last_time = None;
         self.was_fast = true;
         for group in &self.groups {
-            last_turn = group.read(&mut counts.end.raws);
-            if last_turn.is_none() {
+            last_time = group.read(&mut counts.end.raws);
+            if last_time.is_none() {
                 self.was_fast = false;
                 group.read_from_kernel(&mut self.counters, &mut counts.end.raws)?;
             }
         }
-        counts.end.times.elapsed = match last_turn {
-            Some(turn) => self.stopwatch.elapsed_at(turn),
+        counts.end.times.elapsed = match last_time {
+            Some(time) => self.stopwatch.elapsed_at(time),
             None => self.stopwatch.elapsed(),
         };
         Ok(())
     }
 
-    fn read_as_a_whole(&mut self, counts: &mut Counts) -> Result<()> {
-        let source = match &self.method {
-            Method::Hybrid(answer) if !answer.is_empty() => {
-                hybrid::advance(&self.groups, answer, &mut self.counters, &mut counts.end.raws)
+    fn read_all_groups_together(&mut self, counts: &mut Counts) -> Result<()> {
+        let path = match &self.method {
+            ReadMethod::Hybrid(baseline) if !baseline.is_empty() => {
+                hybrid::advance(&self.groups, baseline, &mut self.counters, &mut counts.end.raws)
             }
             _ => None,
         };
-        let Some(source) = source else { return self.read_from_kernel(counts) };
-        self.was_fast = matches!(source, Source::Pages);
+        let Some(path) = path else { return self.read_from_kernel(counts) };
+        self.was_fast = matches!(path, ReadPath::Pages);
         counts.end.times.elapsed = self.stopwatch.elapsed();
         Ok(())
     }
 
-    /// As [`read_into`](Self::read_into), but always by system calls: to compare the two.
+    /// As [`read_into`](Self::read_into), but always by syscalls. Use it to compare the two ways.
     ///
     /// # Errors
     /// As for [`read`](Self::read).
     pub fn read_from_kernel(&mut self, counts: &mut Counts) -> Result<()> {
         self.was_fast = false;
-        if let Method::Hybrid(answer) = &mut self.method {
-            answer.clear();
-            self.groups.iter_mut().for_each(Group::note_version);
+        if let ReadMethod::Hybrid(baseline) = &mut self.method {
+            baseline.clear();
+            self.groups.iter_mut().for_each(PagedGroup::note_version);
         }
         self.counters.read_into(counts)?;
-        if let Method::Hybrid(answer) = &mut self.method {
-            answer.clone_from(&counts.end.raws);
+        if let ReadMethod::Hybrid(baseline) = &mut self.method {
+            baseline.clone_from(&counts.end.raws);
         }
         counts.end.times.elapsed = self.stopwatch.elapsed();
         Ok(())

@@ -1,4 +1,4 @@
-//! One group of the calling thread, read through its events' pages.
+//! One group of the calling thread, read through its events' `perf_event_mmap_page`s.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::base::diagnostic::Result;
 use crate::machine::pmu::Role;
 use crate::sys::user_page::UserPage;
 
-pub(super) struct Group {
+pub(super) struct PagedGroup {
     pub calls: Range<usize>,
     /// The type number of its core PMU, if it has one.
     pub core_type: Option<u32>,
@@ -19,42 +19,43 @@ pub(super) struct Group {
     noted_version: Option<u32>,
 }
 
-/// A moment in one of a group's turns on the counters.
+/// A group's enabled time at a moment when the group was on its counters.
 #[derive(Clone, Copy)]
-pub(super) struct Turn {
-    /// It is the same throughout a turn.
+pub(super) struct GroupTime {
+    /// The page's sequence number, which stays the same until the group is scheduled out.
     pub version: u32,
     pub enabled: u64,
 }
 
-impl Group {
-    pub(super) fn all_of(counters: &Counters) -> Vec<Group> {
+impl PagedGroup {
+    pub(super) fn all_of(counters: &Counters) -> Vec<PagedGroup> {
         let plan = counters.plan();
         let leaders = (0..plan.calls.len()).filter(|&call| plan.calls[call].leader.is_none());
-        leaders.map(|leader| Group::new(counters, plan.group_at(leader))).collect()
+        leaders.map(|leader| PagedGroup::new(counters, plan.group_at(leader))).collect()
     }
 
-    fn new(counters: &Counters, calls: Range<usize>) -> Group {
+    fn new(counters: &Counters, calls: Range<usize>) -> PagedGroup {
         let plan = counters.plan();
         let members = &plan.calls[calls.clone()];
-        // The register of topdown metrics holds shares, and the kernel clears it and `slots` at each of its reads.
+        // The topdown metrics register holds fractions, and the kernel clears it and `slots` whenever it reads them.
         let is_plain_counter = |call: &Call| {
             let event = &plan.events[call.event];
             event.pmu.role == Role::Core && !event.class.is_topdown()
         };
         let map = |call| UserPage::new(counters.descriptor(call), plan.events.machine.is_hybrid()).ok();
-        // A page counts as locked memory, of which this user may have no more.
-        let pages = members.iter().all(is_plain_counter).then(|| calls.clone().map(map).collect());
+        // Mapping fails if this user can lock no more memory. The group is then read by syscalls.
+        let pages =
+            if members.iter().all(is_plain_counter) { calls.clone().map(map).collect() } else { None };
         let mut pmus = members.iter().map(|call| &plan.events[call.event].pmu);
-        Group {
+        PagedGroup {
             core_type: pmus.find(|pmu| pmu.role == Role::Core).map(|pmu| pmu.kind),
-            pages: pages.flatten().unwrap_or_default(),
+            pages: pages.unwrap_or_default(),
             calls,
             noted_version: None,
         }
     }
 
-    /// It changes whenever the group goes onto or off its counters.
+    /// The leader's sequence number, which changes whenever the group is scheduled in or out.
     fn version(&self) -> Option<u32> {
         self.pages.first().map(UserPage::version)
     }
@@ -67,15 +68,15 @@ impl Group {
         self.version() != self.noted_version
     }
 
-    /// Whether it is known to be off its counters.
+    /// Whether the group is known to be scheduled out.
     pub(super) fn is_idle(&self) -> bool {
         self.pages.first().is_some_and(UserPage::is_idle)
     }
 
-    /// Fills in its own among `raws`, if all members can be read within one turn on the counters. If the kernel has
-    /// come between, it is not tried again: that has cost more than a system call already.
+    /// Reads the group into its entries of `raws`, unless the kernel reschedules it meanwhile. There is no retry, since
+    /// the interruption has already cost more than a syscall.
     #[inline]
-    pub(super) fn read(&self, raws: &mut [Raw]) -> Option<Turn> {
+    pub(super) fn read(&self, raws: &mut [Raw]) -> Option<GroupTime> {
         let leader = self.pages.first()?;
         let raws = raws.get_mut(self.calls.start..)?.get_mut(..self.pages.len())?;
         let version = leader.version();
@@ -83,7 +84,7 @@ impl Group {
         for (page, raw) in self.pages.iter().zip(raws) {
             (raw.value, raw.enabled, raw.running) = (page.count()?, enabled, running);
         }
-        (leader.version() == version).then_some(Turn { version, enabled })
+        (leader.version() == version).then_some(GroupTime { version, enabled })
     }
 
     pub(super) fn read_from_kernel(&self, counters: &mut Counters, raws: &mut [Raw]) -> Result<()> {

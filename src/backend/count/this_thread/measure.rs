@@ -1,4 +1,4 @@
-//! Measures a closure, less what the measuring itself counts.
+//! Measures a closure, and subtracts the overhead of the reads around it.
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use crate::backend::count::counts::Counts;
 use crate::backend::count::moment::Moment;
 use crate::base::diagnostic::Result;
 
-/// The first is slowed by cold caches, and another may be interrupted.
+/// How often the overhead is measured. The first round has cold caches, and another may be interrupted.
 const EMPTY_ROUNDS: usize = 5;
 
-/// The least that lay between two reads with nothing between them.
+/// The smallest counts seen between two back-to-back reads.
 struct Overhead {
     /// For each call, its count and its time running.
     calls: Vec<[u64; 2]>,
@@ -28,7 +28,7 @@ impl Overhead {
         self.elapsed = self.elapsed.min(end.times.elapsed.saturating_sub(start.times.elapsed));
     }
 
-    /// Moves `start` later by this much, but never past `end`.
+    /// Moves `start` later by the overhead, but never past `end`.
     fn skip(&self, start: &mut Moment, end: &Moment) {
         for (&[count, running], (start, end)) in self.calls.iter().zip(start.raws.iter_mut().zip(&end.raws)) {
             let between = end.since(start);
@@ -45,8 +45,8 @@ impl Overhead {
 impl ThreadCounters {
     /// Runs `work` once, and gives its result and what it counted.
     ///
-    /// What the two reads around it count is taken off. That is measured just before, on the same CPU, as the least of
-    /// a few rounds with no work. No count goes below 0.
+    /// The overhead of the two reads around `work` is subtracted. It is measured just before, on the same CPU, as the
+    /// minimum of a few empty rounds. No count goes below 0.
     ///
     /// # Errors
     /// As for [`read`](Self::read).
@@ -71,16 +71,16 @@ impl ThreadCounters {
         end: &mut Counts,
         work: impl FnOnce() -> T,
     ) -> Result<T> {
-        self.read_in_one_way(start)?;
+        self.read_out_of_line(start)?;
         // The compiler may move no part of the work across a read.
         let result = black_box(black_box(work)());
-        self.read_in_one_way(end)?;
+        self.read_out_of_line(end)?;
         Ok(result)
     }
 
-    /// The same instructions for the empty rounds and the real one.
+    /// Never inlined, so that the empty rounds and the real one read with the same instructions.
     #[inline(never)]
-    fn read_in_one_way(&mut self, counts: &mut Counts) -> Result<()> {
+    fn read_out_of_line(&mut self, counts: &mut Counts) -> Result<()> {
         self.read_into(counts)
     }
 }

@@ -1,6 +1,6 @@
-//! Counters that the thread which they follow reads for itself, without a system call.
+//! Self-monitoring: a thread reads its own counters without a syscall.
 //!
-//! These files only gather values and times. As for any count, `trust` decides what they are worth.
+//! These files only gather values and times. As for any count, `trust` decides whether they are exact.
 
 pub(crate) mod counters;
 mod group;

@@ -1,21 +1,21 @@
-//! The time since the events were opened, by the clock.
+//! The wall-clock time since the events were opened.
 //!
-//! Asking the clock costs as much as reading four counters. But while a group stays on its counters, its thread has not
-//! stopped, so its time enabled has kept pace with the clock.
+//! `clock_gettime` costs as much as reading four counters. But while a group stays on its counters, its thread has not
+//! been switched out, so the group's enabled time advances with the clock and can replace it.
 
 use std::time::{Duration, Instant};
 
-use super::group::Turn;
+use super::group::GroupTime;
 
 /// The kernel's two clocks drift apart by less than a microsecond in this many nanoseconds.
-const LONGEST_RECKONING: u64 = 1_000_000;
+const MAX_EXTRAPOLATION: u64 = 1_000_000;
 
 pub(super) struct Stopwatch {
     started: Instant,
-    /// No later answer is less than this.
+    /// The last result, which keeps results monotonic.
     latest: u64,
-    /// A moment in a turn, and what the clock said just after it.
-    mark: Option<(Turn, u64)>,
+    /// A group's time, and the clock's reading just after it.
+    mark: Option<(GroupTime, u64)>,
 }
 
 impl Stopwatch {
@@ -27,16 +27,16 @@ impl Stopwatch {
         self.advance_to(self.started.elapsed().as_nanos() as u64)
     }
 
-    /// The same, at a moment that has just been read. It must always be of the same group.
+    /// The elapsed time at `now`, which was just read. Every call must be for the same group.
     #[inline]
-    pub(super) fn elapsed_at(&mut self, now: Turn) -> Duration {
+    pub(super) fn elapsed_at(&mut self, now: GroupTime) -> Duration {
         if let Some((then, elapsed)) = self.mark
             && then.version == now.version
-            && now.enabled.wrapping_sub(then.enabled) < LONGEST_RECKONING
+            && now.enabled.wrapping_sub(then.enabled) < MAX_EXTRAPOLATION
         {
             return self.advance_to(elapsed.wrapping_add(now.enabled.wrapping_sub(then.enabled)));
         }
-        // If the thread is stopped before it asks the clock, no later moment has this version.
+        // If the thread is switched out before it reads the clock, the version changes and this mark is never used.
         let elapsed = self.elapsed();
         self.mark = Some((now, self.latest));
         elapsed
