@@ -65,12 +65,12 @@ impl EventList {
                 ),
                 (Verdict::DoesNotFit, Verdict::Fits) => (
                     "should not fit, and ran",
-                    "the trial counts, so it does not test precision; otherwise this machine has counters that the model does not know",
+                    "a trial open does not test precision, or this machine has counters that the model does not know",
                 ),
                 _ => continue,
             };
             let name = quote(&self.view(trial.leader()).name());
-            let message = format!("the trial and the model disagree: the group of {name} {outcome}");
+            let message = format!("the trial open and the model disagree: the group of {name} {outcome}");
             notes.add(|| {
                 self.point(Diagnostic::warning(Kind::Counters, message).with_help(help), trial.leader())
             });
@@ -92,7 +92,7 @@ impl<'a> Trial<'a> {
     /// Runs `work` on a new thread, because trial opens change their thread's affinity.
     fn with<T: Send>(list: &'a EventList, work: impl FnOnce(&mut Trial<'a>) -> T + Send) -> Result<T> {
         if !list.machine.is_live() {
-            return Err(Error::error(Kind::Target, "only the live machine can be probed"));
+            return Err(Error::error(Kind::Target, "trial opens need the live machine"));
         }
         let mut rigid = list.clone();
         for event in &mut Arc::make_mut(&mut rigid.ir).events {
@@ -146,10 +146,8 @@ impl<'a> Trial<'a> {
         // Counting this thread needs no privilege, but the thread must run on a CPU that the events cover.
         let Some(cpu) = leader.cpus().iter().find(|&cpu| needs_cpu || sys::affinity::pin_thread(cpu).is_ok())
         else {
-            return Err(Error::error(
-                Kind::Target,
-                format!("this process may not run on CPUs {}", leader.cpus()),
-            ));
+            let message = format!("this process may not run on CPUs {}", leader.cpus());
+            return Err(Error::error(Kind::Target, message));
         };
         let target = if needs_cpu { Target::system() } else { Target::this_thread() };
         let target = target.on_cpus([cpu].into_iter().collect());
@@ -203,8 +201,7 @@ fn wait_until_scheduled(counters: &mut Counters) -> Result<Option<f64>> {
     }
 }
 
-/// An error if a core PMU counts fewer instructions than a loop has iterations. `None` if it counts enough, or cannot
-/// be tested.
+/// An error if a core PMU counts fewer instructions than a loop has iterations. `None` also if the test fails to run.
 fn dead_counters(list: &EventList, pmu: &str, target: &Target) -> Option<Error> {
     let instructions = list.machine.compile(&format!("{pmu}/instructions/u")).ok()?;
     let mut counters = Plan::counting(&instructions, target).ok()?.open().ok()?;

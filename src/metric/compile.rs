@@ -20,7 +20,7 @@ use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
 use crate::base::sorting;
 use crate::compile::builder::Builder;
 use crate::compile::class::Class;
-use crate::compile::events::EventList;
+use crate::compile::events::{Event, EventList};
 use crate::compile::id::EventId;
 use crate::machine::Machine;
 use crate::machine::tables::metric_row::MetricRow;
@@ -108,10 +108,8 @@ fn compile(
     };
     let partitions = topdown::partitions(&metrics, vendors_rows);
     let Built { events, user_mentions, .. } = built;
-    let positions = passes::by_mention(&events)
-        .into_iter()
-        .map(|own| own.iter().map(|event| event.index()).collect())
-        .collect();
+    let positions_of = |own: Vec<Event<'_>>| own.iter().map(|event| event.index()).collect();
+    let positions = passes::by_mention(&events).into_iter().map(positions_of).collect();
     Ok(MetricList(Arc::new(CompiledMetrics {
         scope,
         events,
@@ -199,7 +197,8 @@ fn report_guesses(
             all(pmus)
         );
         notes.add(|| {
-            Diagnostic::warning(Kind::Counters, message).with_help("one that the kernel refuses breaks up")
+            Diagnostic::warning(Kind::Counters, message)
+                .with_help("a group that the kernel refuses breaks up")
         });
     }
 }
@@ -276,6 +275,6 @@ fn report_mixed_runs(metrics: &[Metric], locations: &[HashMap<InputId, InputLoca
     if !names.is_empty() {
         let warning =
             Diagnostic::warning(Kind::Counters, format!("counts of several runs go into {}", all(names)));
-        notes.add(|| warning.with_help("such a value holds as far as the runs are alike"));
+        notes.add(|| warning.with_help("the value is accurate only if the runs behave alike"));
     }
 }

@@ -41,8 +41,9 @@ fn read(text: &str) -> Result<CatalogEntry> {
     };
     if !lexer::is_metric_name(name) {
         let error = error(format!("{} cannot be a metric's name", quote(name)), head.len());
-        return Err(error
-            .with_help("a name has letters, digits, `_` and `.`, and is no number or word of the language"));
+        return Err(
+            error.with_help("a name has letters, digits, `_` and `.`, and is not a number or a keyword")
+        );
     }
     syntax::parse(text, head.len() + 1)?;
     // The space keeps a unit such as `e3` out of the factor.

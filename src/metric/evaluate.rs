@@ -85,26 +85,18 @@ impl MetricList {
             let locations = &self.0.locations[index];
             let own: Vec<&InputCounts<K>> =
                 metric.inputs().iter().filter_map(|input| by_input.get(&locations[input])).collect();
-            let mut keys = sorting::distinct(own.iter().flat_map(|by_input| by_input.rows()));
-            keys.retain(|key| own.iter().all(|by_input| by_input.get(key).is_some()));
+            let mut keys = sorting::distinct(own.iter().flat_map(|counts| counts.rows()));
+            keys.retain(|key| own.iter().all(|counts| counts.get(key).is_some()));
             if keys.is_empty() {
                 keys.push(&nowhere);
             }
             for key in keys {
                 let count = |input: InputId| by_input.get(locations.get(&input)?)?.get(key);
-                let row = Evaluation {
-                    list: self,
-                    metric,
-                    count: &count,
-                    cpus: cpus.get(key).unwrap_or(&self.0.scope.cpus),
-                };
-                let time =
-                    own.iter().filter_map(|by_input| by_input.get(key)).map(|count| count.enabled).min();
-                rows.entry(key.clone()).or_default().push(Cell {
-                    index,
-                    value: row.value(),
-                    time: time.unwrap_or(0),
-                });
+                let cpus = cpus.get(key).unwrap_or(&self.0.scope.cpus);
+                let value = Evaluation { list: self, metric, count: &count, cpus }.value();
+                let times = own.iter().filter_map(|counts| counts.get(key)).map(|count| count.enabled);
+                let time = times.min().unwrap_or(0);
+                rows.entry(key.clone()).or_default().push(Cell { index, value, time });
             }
         }
         rows.values_mut().for_each(|cells| self.check_sums(cells));
@@ -140,12 +132,8 @@ impl MetricList {
     /// The cgroup that the metrics' events of `copy` counted for.
     pub(crate) fn cgroup_of<'c>(&self, counts: &'c [Counts], copy: usize) -> Option<&'c Path> {
         let totals = self.totals(counts, copy).ok()?;
-        let mut own = self
-            .0
-            .locations
-            .iter()
-            .flat_map(HashMap::values)
-            .filter_map(|location| totals[location.pass].get(&location.mention));
+        let locations = self.0.locations.iter().flat_map(HashMap::values);
+        let mut own = locations.filter_map(|location| totals[location.pass].get(&location.mention));
         own.find_map(|total| total.parts().next()?.cgroup())
     }
 
@@ -157,8 +145,7 @@ impl MetricList {
             let sum: Option<f64> = partition.parts.iter().map(|&part| value(part)).sum();
             let Some((sum, whole)) = sum.zip(partition.whole.map_or(Some(100.0), value)) else { continue };
             if (sum - whole).abs() > SUM_TOLERANCE {
-                let reason =
-                    format!("with the shares beside it, it adds up to {sum:.1}% and not {whole:.1}%");
+                let reason = format!("it and its sibling metrics add up to {sum:.1}% and not {whole:.1}%");
                 for part in partition.parts.iter().filter_map(|&part| position(part)).collect::<Vec<_>>() {
                     cells[part].value.implausibility.get_or_insert_with(|| reason.clone());
                 }
@@ -225,12 +212,10 @@ impl Evaluation<'_> {
 
     fn number(&self) -> std::result::Result<(f64, State), (String, State)> {
         let resolved = &self.metric.0;
-        let program = resolved
-            .program
-            .as_ref()
-            .map_err(|problem| (problem.message().to_owned(), State::Unsupported))?;
+        let unsupported = |problem: &Error| (problem.message().to_owned(), State::Unsupported);
+        let program = resolved.program.as_ref().map_err(unsupported)?;
         if resolved.mixes_extents && !Extent::Dies.is_filled_by(&self.list.0.scope.machine, self.cpus) {
-            let cause = "it sets a whole package's count against that of only some of its CPUs";
+            let cause = "it compares a whole package's count with that of only some of its CPUs";
             return Err((cause.into(), State::Unsupported));
         }
         let was_absent = |input: &InputId| {
@@ -290,18 +275,18 @@ impl Evaluation<'_> {
     }
 
     fn input(&self, input: InputId, aspect: Aspect) -> NodeResult {
-        let count = (self.count)(input).ok_or(NoValue::NoCount(input, State::NeverScheduled))?;
-        if !count.has_count() {
-            return Err(NoValue::NoCount(input, count.state));
+        let read = (self.count)(input).ok_or(NoValue::NoCount(input, State::NeverScheduled))?;
+        if !read.has_count() {
+            return Err(NoValue::NoCount(input, read.state));
         }
         let value = match aspect {
-            Aspect::Count => count.count,
-            Aspect::Rate if count.enabled == 0 => return Err(NoValue::NoCount(input, State::NeverScheduled)),
-            Aspect::Rate => count.count * 1e9 / count.enabled as f64,
-            Aspect::Units => count.units as f64,
-            Aspect::Counters => count.counters as f64,
+            Aspect::Count => read.count,
+            Aspect::Rate if read.enabled == 0 => return Err(NoValue::NoCount(input, State::NeverScheduled)),
+            Aspect::Rate => read.count * 1e9 / read.enabled as f64,
+            Aspect::Units => read.units as f64,
+            Aspect::Counters => read.counters as f64,
         };
-        Ok((value, count.state))
+        Ok((value, read.state))
     }
 }
 

@@ -5,8 +5,7 @@
 //!                          ↑ catalog, scope, inputs
 //! ```
 //!
-//! `compile` runs the stages, and `list` is their result. Only `trial` opens events, and only if the request asks for
-//! trial opens.
+//! `compile` runs the stages, and `list` is their result. Only `trial` opens events, and only on request.
 
 mod catalog;
 mod compile;

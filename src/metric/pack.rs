@@ -1,9 +1,8 @@
 //! Puts the events of many metrics into few groups.
 //!
 //! Under multiplexing, a ratio is right only if its events count at the same time. So the packer places sets: the
-//! events of one metric on one PMU. The largest set goes first, into the group that has room and shares most events
-//! with it. A set that is too large for any group is placed last, event by event, in the groups that already have most
-//! of it.
+//! events of one metric on one PMU. The largest set goes first, into the group that has room and shares most with it. A
+//! set too large for any group is placed last, event by event, in the groups that already have most of it.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -26,8 +25,7 @@ pub(super) struct PackOptions {
 }
 
 pub(super) struct PackedGroup {
-    /// A domain numbers a combination of PMUs and CPUs, which all members share. `None` for an event that is never
-    /// multiplexed.
+    /// Identifies the PMUs and CPUs that all members share. `None` for an event that is never multiplexed.
     domain: Option<usize>,
     /// The only metric that may use the group, if metrics do not share events.
     owner: Option<usize>,

@@ -101,8 +101,7 @@ impl MetricRequest {
         MetricRequest { multiplexes, ..self }
     }
 
-    /// Whether a formula for any core has one value for all core types of a hybrid machine. By default it has one for
-    /// each.
+    /// Whether a formula for any core gives one value on a hybrid machine. By default it gives one for each core type.
     pub fn core_types_merged(self, merges_core_types: bool) -> Self {
         MetricRequest { merges_core_types, ..self }
     }

@@ -221,7 +221,9 @@ fn what_is_no_regular_file_is_never_replaced_or_waited_for() {
             .unwrap()
             .success()
     );
-    for (name, cause) in [("fifo", "it is a pipe"), ("earlier", "no regular file"), ("folder", "directory")] {
+    for (name, cause) in
+        [("fifo", "it is a pipe"), ("earlier", "not a regular file"), ("folder", "directory")]
+    {
         let output = command(&folder, &format!("-o {name} -e cpu-clock touch ran")).output().unwrap();
         assert!(output.status.code() == Some(1) && said(&output).contains(cause), "{output:?}");
     }

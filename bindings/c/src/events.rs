@@ -175,7 +175,7 @@ pub unsafe extern "C" fn evc_events_attr(
         let (events, attr) = (given(events, "events")?, given(ptr::NonNull::new(attr), "attr")?);
         item(&events.c_events, index)?;
         let event = events.list.event(index);
-        let no_attr = || evc_error::argument(format!("`{}` is a figure, and has no attr", event.name()));
+        let no_attr = || evc_error::argument(format!("`{}` is a tool event, and has no attr", event.name()));
         if size > LARGEST {
             return Err(evc_error::argument(format!(
                 "`size` is {size}, and no attr has more than {LARGEST} bytes"

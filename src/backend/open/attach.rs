@@ -1,9 +1,8 @@
 //! Opens events on every thread of a process exactly once, while the process keeps starting threads.
 //!
-//! A new thread inherits the events that its parent has at that instant: all, some or none. The kernel does not say
-//! which, or who the parent was. But closing a thread's events also removes them from its children, and only a thread
-//! that runs can be a parent. So each round closes and reopens the few threads that have run, until a round passes in
-//! which no thread starts.
+//! A new thread inherits all, some or none of its parent's events, and the kernel does not say which, or who the parent
+//! was. But closing a thread's events also removes them from its children, and only a thread that runs can be a parent.
+//! So each round closes and reopens the few threads that have run, until no thread starts during a round.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -74,9 +73,9 @@ pub(super) fn catch_new_threads(opened: &mut Opened, function: &mut OpenFunction
         return Err(explain::refusal(plan, &plan.calls[0], &std::io::Error::from_raw_os_error(libc::ESRCH)));
     }
     for batch in 0..plan.batches.len() {
-        opened
-            .files
-            .extend(threads.iter_mut().flat_map(|(_, thread)| std::mem::take(&mut thread.files[batch])));
+        for (_, thread) in &mut threads {
+            opened.files.append(&mut thread.files[batch]);
+        }
     }
     let scope =
         Scope::Threads { ids: threads.iter().map(|&(id, _)| id).collect(), processes: processes.clone() };
@@ -132,15 +131,11 @@ impl Attaching<'_, '_> {
     fn attach(&mut self, thread: u32) -> Result<()> {
         // If the thread starts another while a group is half open, the kernel refuses the rest of the group.
         let mut tries_left = 64;
+        let is_race = |error: &Error| matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENODEV));
         let attached = loop {
             match self.open(thread) {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
-                Err(error)
-                    if tries_left > 0
-                        && matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENODEV)) =>
-                {
-                    tries_left -= 1;
-                }
+                Err(error) if tries_left > 0 && is_race(&error) => tries_left -= 1,
                 outcome => break outcome?,
             }
         };
@@ -155,10 +150,8 @@ impl Attaching<'_, '_> {
         let marker = (self.function)(&OpenRequest::alone(&attr, Some(thread), None));
         let marker =
             marker.map_err(|error| Error::system(format_args!("watch thread {thread}"), &error))?.into();
-        let target = Target {
-            scope: Scope::Threads { ids: vec![thread], processes: Vec::new() },
-            ..plan.target.clone()
-        };
+        let scope = Scope::Threads { ids: vec![thread], processes: Vec::new() };
+        let target = Target { scope, ..plan.target.clone() };
         let mut all = Vec::new();
         for batch in &plan.batches {
             let mut files: Vec<File> = Vec::new();

@@ -38,7 +38,7 @@ fn lacks_core_pmu(plan: &Plan, call: &Call) -> bool {
 fn invalid(plan: &Plan, call: &Call) -> (String, &'static str) {
     let (event, attr) = (&plan.events[call.event], &call.attr);
     let pmu = event.pmu.family();
-    let (cause, help) = match event.pmu.role {
+    match event.pmu.role {
         Role::Uncore if call.thread.is_some() || call.cgroup.is_some() => (
             format!("`{pmu}` counts for a whole package, not for a task or a cgroup"),
             "count the whole system (`-a`)",
@@ -74,8 +74,7 @@ fn invalid(plan: &Plan, call: &Call) -> (String, &'static str) {
             format!("`{pmu}` does not accept this encoding"),
             "compare its terms with `evc list`; `dmesg` may say more",
         ),
-    };
-    (cause, help)
+    }
 }
 
 pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
@@ -114,8 +113,8 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
         libc::ESRCH => (call.thread.map_or(Kind::Target, kind_of_absence), "the task does not exist, or has ended".into(), "check its id".into()),
         libc::EBADF if call.cgroup.is_some() => (
             Kind::Target,
-            "the folder is no cgroup that perf events can use".into(),
-            "name one of the cgroup2 hierarchy, or of the `perf_event` controller if that is mounted on its own".into(),
+            "the directory is not a cgroup that perf events can use".into(),
+            "name a cgroup in the cgroup2 hierarchy, or under the `perf_event` controller if that is mounted on its own".into(),
         ),
         libc::EOVERFLOW => (Kind::Unsupported, "the call graph is deeper than the kernel allows".into(), "lower `max-stack`, or raise kernel.perf_event_max_stack".into()),
         libc::ENODATA => (Kind::Unsupported, "load-latency sampling needs a helper event on this CPU".into(), "lead its group with `mem-loads-aux`".into()),

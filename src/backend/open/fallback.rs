@@ -54,10 +54,8 @@ impl Fallback {
             Fallback::UserOnly => {
                 attr.set(Field::EXCLUDE_KERNEL, true);
                 attr.set(Field::EXCLUDE_HV, true);
-                attr.set(
-                    Field::EXCLUDE_CALLCHAIN_KERNEL,
-                    attr.value(Field::SAMPLE_TYPE) & sample::CALLCHAIN != 0,
-                );
+                let has_call_chain = attr.value(Field::SAMPLE_TYPE) & sample::CALLCHAIN != 0;
+                attr.set(Field::EXCLUDE_CALLCHAIN_KERNEL, has_call_chain);
             }
             Fallback::OwnEncoding(config) => {
                 attr.set(Field::TYPE, event.pmu.kind);
@@ -91,10 +89,8 @@ impl Fallback {
     }
 
     pub(super) fn report(self, plan: &Plan, event: &Resolved) -> Diagnostic {
-        let (warning, note) = (
-            |text: &str| Diagnostic::warning(Kind::Fallback, text),
-            |text: &str| Diagnostic::note(Kind::Fallback, text),
-        );
+        let warning = |text: &str| Diagnostic::warning(Kind::Fallback, text);
+        let note = |text: &str| Diagnostic::note(Kind::Fallback, text);
         let pmu = event.pmu.family();
         match self {
             Fallback::OlderKernel | Fallback::MuchOlderKernel => note(
@@ -172,8 +168,7 @@ pub(super) fn candidates(plan: &Plan, member: &Member, errno: i32) -> Vec<Candid
     all
 }
 
-/// Lists of alternative fallbacks. A candidate takes at most one from each list. Fallbacks that the event's modifiers
-/// rule out are left out.
+/// Lists of alternatives, of which a candidate takes at most one each. The event's modifiers may rule some out.
 fn choices(plan: &Plan, member: &Member, errno: i32) -> Vec<Vec<Fallback>> {
     let (event, attr) = (&plan.events[member.event], &member.attr);
     let is_core = event.pmu.role == Role::Core;
@@ -198,10 +193,8 @@ fn choices(plan: &Plan, member: &Member, errno: i32) -> Vec<Vec<Fallback>> {
         // A core PMU can tell privilege levels apart. If it refuses, that is no reason to measure more.
         offer(!is_core && Field::EXCLUDES.iter().any(|&field| attr.has(field)), vec![Fallback::NoFilters]);
     }
-    offer(
-        attr.has(Field::INHERIT) && attr.value(Field::SAMPLE_TYPE) & sample::READ != 0,
-        vec![Fallback::NoInherit],
-    );
+    let reads_in_samples = attr.value(Field::SAMPLE_TYPE) & sample::READ != 0;
+    offer(attr.has(Field::INHERIT) && reads_in_samples, vec![Fallback::NoInherit]);
     choices
 }
 

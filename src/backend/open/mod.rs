@@ -105,10 +105,8 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
         match opening.batch(&mut batch)? {
             Progress::Done(made, opened) => {
                 let first = calls.len();
-                calls.extend(
-                    made.into_iter()
-                        .map(|call| Call { leader: call.leader.map(|leader| first + leader), ..call }),
-                );
+                let shifted = |call: Call| Call { leader: call.leader.map(|leader| first + leader), ..call };
+                calls.extend(made.into_iter().map(shifted));
                 files.extend(opened);
                 batches.push(batch);
             }
@@ -156,15 +154,14 @@ fn refuse_unsupported_modifiers(plan: &Plan) -> Result<()> {
             }
             _ => continue,
         };
-        return Err(plan
-            .events
-            .point(Error::error(Kind::Unsupported, message).with_help("drop the modifier"), event.id()));
+        let error = Error::error(Kind::Unsupported, message).with_help("drop the modifier");
+        return Err(plan.events.point(error, event.id()));
     }
     Ok(())
 }
 
 pub(crate) fn strict_refusal(fallback: Diagnostic) -> Error {
-    fallback.with_severity(Severity::Error).with_help("this is what would happen; strict mode refuses it")
+    fallback.with_severity(Severity::Error).with_help("strict mode refuses this fallback")
 }
 
 impl Opening<'_, '_> {

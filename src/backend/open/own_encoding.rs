@@ -28,13 +28,10 @@ const ON_ARM: &[(&str, &[&str])] = &[
 ];
 
 pub(super) fn config(pmu: &Pmu, generic: Generic) -> Option<u64> {
-    let on_arm = || {
-        if pmu.architecture() != Arch::Arm64 {
-            return None;
-        }
+    let mut named = own_spelling(pmu, generic).ok();
+    if named.is_none() && pmu.architecture() == Arch::Arm64 {
         let (_, names) = ON_ARM.iter().find(|(name, _)| Generic::on_core(name) == Some(generic))?;
-        names.iter().find_map(|name| pmu.alias(name).ok()?)
-    };
-    let named = own_spelling(pmu, generic).ok().or_else(on_arm)?;
-    Some(define(pmu, &named).ok()?.bits.values[0])
+        named = names.iter().find_map(|name| pmu.alias(name).ok()?);
+    }
+    Some(define(pmu, &named?).ok()?.bits.values[0])
 }

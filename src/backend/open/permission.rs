@@ -82,7 +82,7 @@ fn help(plan: &Plan, need: &Need) -> String {
             "kernel.perf_event_paranoid is {now}; run `sudo sysctl kernel.perf_event_paranoid={level}`, or give the program {capability}"
         ),
         (Need::Level(_), _) => {
-            "perf_event_paranoid allows it, so the cause is another: the PMU needs CAP_PERFMON, or \
+            "perf_event_paranoid allows it, so the cause is elsewhere: the PMU needs CAP_PERFMON, or \
                                 a container's seccomp profile or a security module forbids it"
                 .into()
         }

@@ -82,13 +82,8 @@ impl<'a> OpenRequest<'a> {
         // Saturate, so that no id wraps around to 0 or -1, which mean "this thread" and "any".
         let number = |value: Option<u32>| value.map_or(-1, |value| value.try_into().unwrap_or(i32::MAX));
         let pid = self.cgroup.map_or(number(self.thread), |folder| folder.as_raw_fd());
-        sys::open(
-            self.attr,
-            pid,
-            number(self.cpu),
-            self.leader.map_or(-1, |leader| leader.as_raw_fd()),
-            self.flags(),
-        )
+        let group_fd = self.leader.map_or(-1, |leader| leader.as_raw_fd());
+        sys::open(self.attr, pid, number(self.cpu), group_fd, self.flags())
     }
 }
 

@@ -34,9 +34,8 @@ impl RefusedCall<'_> {
 }
 
 impl Opening<'_, '_> {
-    /// Breaks up a weak group that is too large for an Arm PMU. Arm's driver ignores a disabled leader when it
-    /// validates a group, so the group can open and never run. The driver does count a leader with `enable_on_exec`, so
-    /// the trial open sets that.
+    /// Arm's driver ignores a disabled leader when it validates a group, so a group that is too large can open and
+    /// never run. It does count a leader with `enable_on_exec`, so a weak group gets a trial open with that set.
     pub(super) fn break_if_too_large(
         &mut self,
         batch: &Batch,
@@ -46,9 +45,8 @@ impl Opening<'_, '_> {
             return Ok(None);
         }
         let mut files: Vec<File> = Vec::new();
-        for call in
-            planned.iter().take_while(|call| (call.thread, call.cpu) == (planned[0].thread, planned[0].cpu))
-        {
+        let is_at_first_place = |call: &&Call| (call.thread, call.cpu) == (planned[0].thread, planned[0].cpu);
+        for call in planned.iter().take_while(is_at_first_place) {
             // Exclude the kernel, or an unprivileged user is denied before the driver counts the members.
             let mut attr = (*call.attr).clone();
             attr.set(Field::ENABLE_ON_EXEC, call.leader.is_none());
@@ -79,10 +77,8 @@ impl Opening<'_, '_> {
         }
         let name = quote(&self.plan.events.view(refused).name());
         let message = format!("this weak group breaks up, because the kernel has no room in it for {name}");
-        self.fall_back(
-            Diagnostic::warning(Kind::Fallback, message).with_help("its members may now be multiplexed"),
-            refused,
-        )?;
+        let warning = Diagnostic::warning(Kind::Fallback, message);
+        self.fall_back(warning.with_help("its members may now be multiplexed"), refused)?;
         Ok(Some(parts))
     }
 
@@ -114,8 +110,7 @@ impl Opening<'_, '_> {
         self.call(&attr, refused.call, None)
     }
 
-    /// Whether the event opens without its cgroup. A cgroup that lacks the `perf_event` controller gives ENOENT, just
-    /// as an unknown event does.
+    /// A cgroup without the `perf_event` controller gives ENOENT, as an unknown event does. So retry without it.
     fn is_cgroup_at_fault(&mut self, refused: &RefusedCall<'_>) -> bool {
         if refused.errno() != libc::ENOENT {
             return false;
@@ -187,14 +182,13 @@ impl Opening<'_, '_> {
                 Ok(_) => return self.accept(refused, candidate),
                 // A denial, or a precision that is too high, may have hidden that the event does not exist.
                 Err(next) if explain::is_lacking(plan, &call, &next) => {
-                    let is_less_precise =
-                        candidate.attr.value(Field::PRECISE_IP) < call.attr.value(Field::PRECISE_IP);
+                    let precision = candidate.attr.value(Field::PRECISE_IP);
+                    let is_less_precise = precision < call.attr.value(Field::PRECISE_IP);
                     if fallback::is_denial(errno) || is_less_precise {
                         errno = next.raw_os_error().unwrap_or(errno);
                     }
                     if is_less_precise {
-                        Arc::make_mut(&mut call.attr)
-                            .set(Field::PRECISE_IP, candidate.attr.value(Field::PRECISE_IP));
+                        Arc::make_mut(&mut call.attr).set(Field::PRECISE_IP, precision);
                     }
                 }
                 Err(_) => {}

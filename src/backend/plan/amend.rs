@@ -30,7 +30,7 @@ impl Plan {
                 && before.value(Field::SAMPLE_TYPE) & !member.attr.value(Field::SAMPLE_TYPE) == 0;
             if !is_readable {
                 let message =
-                    "evc could not read this event with another `read_format`, or less in its `sample_type`";
+                    "evc could not read this event with another `read_format`, or fewer `sample_type` bits";
                 return Err(self.events.point(Error::error(Kind::Unsupported, message), member.event));
             }
         }

@@ -154,14 +154,8 @@ impl Batch {
                 let leader = if index == 0 { None } else { leader_here };
                 let attr =
                     Arc::clone(if leader.is_some() { &member_attrs[index] } else { &leading_attrs[index] });
-                calls.push(Call {
-                    event: member.event,
-                    attr,
-                    thread,
-                    cpu,
-                    cgroup: self.cgroup.clone(),
-                    leader,
-                });
+                let cgroup = self.cgroup.clone();
+                calls.push(Call { event: member.event, attr, thread, cpu, cgroup, leader });
             }
         }
         calls

@@ -12,7 +12,7 @@ use crate::base::sorting;
 
 impl Target {
     /// [`each_cgroup`](Self::each_cgroup) for a comma-separated list, as perf takes it. If the list has any of
-    /// `{}[]()|*+?^$`, each item is a POSIX basic regular expression, matched against the path of every existing
+    /// `{}[]()|*+?^$`, each item is a POSIX basic regular expression, searched for in the path of every existing
     /// cgroup.
     ///
     /// # Errors

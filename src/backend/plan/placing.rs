@@ -191,10 +191,8 @@ fn cgroups(events: &EventList, target: &Target) -> Result<Vec<Option<Arc<Path>>>
     };
     if target.repeats_events {
         let mentions_of_each = events.ir.mentions.len() / given.len();
-        return Ok(given
-            .iter()
-            .flat_map(|cgroup| std::iter::repeat_n(cgroup.clone(), mentions_of_each))
-            .collect());
+        let repeated = given.iter().flat_map(|cgroup| std::iter::repeat_n(cgroup.clone(), mentions_of_each));
+        return Ok(repeated.collect());
     }
     let (mut cgroups, mut written) = (Vec::new(), 0);
     for mentions in events.ir.mentions.chunk_by(|a, b| a.span == b.span) {
@@ -203,11 +201,8 @@ fn cgroups(events: &EventList, target: &Target) -> Result<Vec<Option<Arc<Path>>>
         written += 1;
     }
     if given.len() > written {
-        return Err(Error::error(
-            Kind::Target,
-            format!("there are {} cgroups for {}", given.len(), counted(written, "event")),
-        )
-        .with_help(
+        let message = format!("there are {} cgroups for {}", given.len(), counted(written, "event"));
+        return Err(Error::error(Kind::Target, message).with_help(
             "give one cgroup for all events, or one for each; write an event again to count it in another",
         ));
     }

@@ -51,10 +51,7 @@ impl Sampler {
         }
         for name in sorting::distinct(self.counters.interrupted_cgroups()) {
             let message = format!("the cgroup {} was removed", quote(&name.to_string_lossy()));
-            gaps.push(warning(
-                message,
-                "one that is made again under its name is sampled from when that is noticed",
-            ));
+            gaps.push(warning(message, "if it is re-created, sampling resumes as soon as evc notices"));
         }
         if plan.may_miss_threads {
             let message = "the process starts threads so fast that some may not be sampled";

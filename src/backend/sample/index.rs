@@ -56,13 +56,8 @@ impl Index {
         for (number, call) in counters.plan().calls.iter().enumerate() {
             let id = sys::id(counters.descriptor(number))
                 .map_err(|error| counters.failure("get the id of", number, &error))?;
-            entries.push(IdEntry {
-                id,
-                event: call.event(),
-                ring: 0,
-                cpu: call.cpu.unwrap_or(0),
-                thread: call.thread,
-            });
+            let cpu = call.cpu.unwrap_or(0);
+            entries.push(IdEntry { id, event: call.event(), ring: 0, cpu, thread: call.thread });
         }
         for (ring, calls) in rings.enumerate() {
             for &call in calls {

@@ -46,13 +46,8 @@ impl Ring {
     /// `size` is a power of two, and whole pages.
     pub(super) fn new(event: BorrowedFd<'_>, size: usize, is_overwritten: bool) -> io::Result<Self> {
         let data = sys::page_size()..sys::page_size() + size;
-        Ok(Ring {
-            mapping: Mapping::new(event, 0, data.end, !is_overwritten)?,
-            data,
-            is_overwritten,
-            tail: 0,
-            trace: None,
-        })
+        let mapping = Mapping::new(event, 0, data.end, !is_overwritten)?;
+        Ok(Ring { mapping, data, is_overwritten, tail: 0, trace: None })
     }
 
     /// Maps the AUX area. With `is_sampled`, the kernel overwrites it continuously, and evc does not read it.

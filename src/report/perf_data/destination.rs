@@ -43,7 +43,7 @@ fn old_name(target: &Path) -> io::Result<Option<PathBuf>> {
     let old = with_suffix(target, ".old");
     if fs::symlink_metadata(&old).is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other(format!(
-            "it would be kept as {}, which is no regular file",
+            "it would be kept as {}, which is not a regular file",
             old.display()
         )));
     }

@@ -149,10 +149,7 @@ pub(super) fn write_names(records: &mut Bytes, events: &[FileEvent]) {
     const LONGEST: usize = 4000;
     for event in events {
         let name = &event.name[..event.name.floor_char_boundary(LONGEST)];
-        records.record(
-            kind::EVENT_UPDATE,
-            0,
-            Bytes::new().u64(NAME).u64(event.sample_ids[0]).padded(name, 8),
-        );
+        let body = Bytes::new().u64(NAME).u64(event.sample_ids[0]).padded(name, 8).done();
+        records.record(kind::EVENT_UPDATE, 0, &body);
     }
 }

@@ -122,13 +122,8 @@ impl Existing<'_> {
         // Finding the true end of the kernel's code would mean reading all of kallsyms, so use the next module.
         let end = modules.iter().map(|module| module.start).filter(|&other| other > start).min();
         let length = end.unwrap_or(u64::MAX) - start;
-        self.add_kernel_code(
-            start,
-            length,
-            start,
-            &format!("[kernel.kallsyms]{symbol}"),
-            "/sys/kernel/notes",
-        );
+        let name = format!("[kernel.kallsyms]{symbol}");
+        self.add_kernel_code(start, length, start, &name, "/sys/kernel/notes");
         for Module { name, start, length } in modules {
             let notes = format!("/sys/module/{name}/notes/.note.gnu.build-id");
             self.add_kernel_code(start, length, 0, &format!("[{name}]"), &notes);
@@ -175,12 +170,8 @@ impl Existing<'_> {
         if thread != process {
             let (parent, time) = (process, self.time);
             let mut body = Bytes::new();
-            self.push(
-                kind::FORK,
-                misc::IN_USER,
-                task,
-                body.u32(process).u32(parent).u32(thread).u32(parent).u64(time),
-            );
+            body.u32(process).u32(parent).u32(thread).u32(parent).u64(time);
+            self.push(kind::FORK, misc::IN_USER, task, &mut body);
         }
         self.push(kind::COMM, 0, task, Bytes::new().u32(process).u32(thread).padded(name, 8));
     }

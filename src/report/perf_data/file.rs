@@ -118,8 +118,7 @@ impl DataFile {
         self.data.size
     }
 
-    /// Replaces the description at the next [`append`](Self::append). The new one must have the same events and
-    /// features.
+    /// Takes effect at the next [`append`](Self::append). `description` must have the same events and features.
     pub(super) fn describe(&mut self, description: Description) {
         self.description = description;
     }

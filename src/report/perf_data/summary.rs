@@ -43,13 +43,8 @@ impl Recording {
 impl fmt::Display for Recording {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (megabytes, path) = (self.bytes as f64 / 1e6, self.path.to_string_lossy());
-        write!(
-            f,
-            "{} samples ({megabytes:.3} MB) in {}, {} lost",
-            self.samples,
-            printable(&path),
-            self.lost()
-        )?;
+        let (samples, lost) = (self.samples, self.lost());
+        write!(f, "{samples} samples ({megabytes:.3} MB) in {}, {lost} lost", printable(&path))?;
         let tally = &self.tally;
         let troubles = [
             (tally.lost, "records were dropped by the kernel; use a larger -m or a lower rate"),
@@ -59,9 +54,12 @@ impl fmt::Display for Recording {
                 "times the kernel paused an event for interrupting too often; use a lower rate",
             ),
             (tally.past_limit, "samples past an `nr` term were left out"),
-            (tally.overwritten, "rings of `overwrite` events went round, and gave only their latest samples"),
+            (
+                tally.overwritten,
+                "rings of `overwrite` events wrapped around, and kept only their latest samples",
+            ),
             (tally.unattributed, "records had an unknown id"),
-            (tally.unreadable_bytes, "bytes of the ring buffers were no whole record"),
+            (tally.unreadable_bytes, "bytes of the ring buffers did not form a whole record"),
             (tally.trace_gaps, "gaps are in the hardware trace; use a larger -m"),
             (self.trace_files as u64, "files beside it hold the raw hardware trace"),
         ];

@@ -94,11 +94,8 @@ fn user_registers(machine: &Machine) -> Result<u64> {
         Arch::S390 => (1 << 34) - 1,
         Arch::PowerPc => (1 << 43) - 1,
         _ => {
-            return Err(Error::error(
-                Kind::Unsupported,
-                format!("evc does not know the registers of {}", machine.arch()),
-            )
-            .with_help("use `fp`"));
+            let message = format!("evc does not know the registers of {}", machine.arch());
+            return Err(Error::error(Kind::Unsupported, message).with_help("use `fp`"));
         }
     })
 }

@@ -127,7 +127,7 @@ impl FromStr for BranchFilter {
         let mut bits = 0;
         for word in words.split(',').map(str::trim) {
             let Some(bit) = names().position(|name| name.eq_ignore_ascii_case(word)) else {
-                return Err(Error::error(Kind::Term, format!("{} is no kind of branch", quote(word)))
+                return Err(Error::error(Kind::Term, format!("{} is not a branch type", quote(word)))
                     .suggesting(nearest(word, names()))
                     .with_help(format!("write {}", either(names()))));
             };
