@@ -1,6 +1,6 @@
 //! Error messages for unknown or ambiguous names in a formula.
 
-use super::{Formula, Resolver};
+use super::{FormulaText, Resolver};
 use crate::base::arch::Arch;
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::written::Span;
@@ -28,7 +28,7 @@ fn place_in(name: Span, text: &str, inner: std::ops::Range<usize>) -> Span {
 
 impl Resolver<'_> {
     /// Turns an error about an event's text into one that points at the name at `span` in the formula.
-    pub(super) fn bad_event(&self, source: &Formula<'_>, span: Span, error: &Error) -> Error {
+    pub(super) fn bad_event(&self, source: &FormulaText<'_>, span: Span, error: &Error) -> Error {
         let name = unescape(span.of(source.text));
         if !self.catalog.named(&name).is_empty() && error.kind() == Kind::UnknownEvent {
             let message = format!("the metric {} is only for another core type", quote(&name));
@@ -48,7 +48,7 @@ impl Resolver<'_> {
     }
 
     /// `branch-instructions` is an event, and also a subtraction of two. Only the writer knows which was meant.
-    pub(super) fn refuse_bare_hyphens(&mut self, source: &Formula<'_>, span: Span) -> Result<()> {
+    pub(super) fn refuse_bare_hyphens(&mut self, source: &FormulaText<'_>, span: Span) -> Result<()> {
         let rest = &source.text[span.range().end..];
         if !rest.starts_with('-') {
             return Ok(());

@@ -42,7 +42,7 @@ pub(super) struct Resolution {
 }
 
 /// The formula that is being resolved.
-struct Formula<'a> {
+struct FormulaText<'a> {
     entry: &'a CatalogEntry,
     text: &'a str,
     ast: Ast,
@@ -67,7 +67,7 @@ pub(super) fn is_fatal(error: &Error) -> bool {
     matches!(error.kind(), Kind::Syntax | Kind::Limit)
 }
 
-impl Formula<'_> {
+impl FormulaText<'_> {
     fn point(&self, error: Error, span: Span) -> Error {
         error.at(span).in_expression(&written(self.entry, self.text))
     }
@@ -124,10 +124,10 @@ impl<'a> Resolver<'a> {
     ) -> Result<NodeId> {
         let (ast, root) =
             syntax::parse(text, start).map_err(|error| error.in_expression(&written(entry, text)))?;
-        self.expression(&Formula { entry, text, ast, variant }, root)
+        self.expression(&FormulaText { entry, text, ast, variant }, root)
     }
 
-    fn expression(&mut self, source: &Formula<'_>, id: ExprId) -> Result<NodeId> {
+    fn expression(&mut self, source: &FormulaText<'_>, id: ExprId) -> Result<NodeId> {
         let (expr, span) = source.ast.get(id);
         if self.depth >= DEPTH {
             return Err(source.point(too_deep(), span));
@@ -155,7 +155,12 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn binary(&mut self, source: &Formula<'_>, operator: Operator, operands: [ExprId; 2]) -> Result<NodeId> {
+    fn binary(
+        &mut self,
+        source: &FormulaText<'_>,
+        operator: Operator,
+        operands: [ExprId; 2],
+    ) -> Result<NodeId> {
         let is_logical = matches!(operator, Operator::And | Operator::Or);
         let mut nodes = Vec::with_capacity(2);
         for operand in operands {
@@ -174,7 +179,7 @@ impl<'a> Resolver<'a> {
 
     fn choice(
         &mut self,
-        source: &Formula<'_>,
+        source: &FormulaText<'_>,
         condition: ExprId,
         [then, otherwise]: [ExprId; 2],
     ) -> Result<NodeId> {
@@ -187,7 +192,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Resolves a name as a metric, or else as an event.
-    fn name(&mut self, source: &Formula<'_>, span: Span) -> Result<NodeId> {
+    fn name(&mut self, source: &FormulaText<'_>, span: Span) -> Result<NodeId> {
         if source.entry.is_user_defined() {
             self.refuse_bare_hyphens(source, span)?;
         }
@@ -215,11 +220,11 @@ impl<'a> Resolver<'a> {
         outcome.root
     }
 
-    fn event_text(source: &Formula<'_>, span: Span) -> String {
+    fn event_text(source: &FormulaText<'_>, span: Span) -> String {
         lexer::unescape(span.of(source.text)).replace('?', &source.variant.parameter.to_string())
     }
 
-    fn event(&mut self, source: &Formula<'_>, span: Span, aspect: Aspect) -> Result<NodeId> {
+    fn event(&mut self, source: &FormulaText<'_>, span: Span, aspect: Aspect) -> Result<NodeId> {
         let text = Self::event_text(source, span);
         self.read(&text, source.variant.core, aspect).map_err(|error| self.bad_event(source, span, &error))
     }
@@ -239,7 +244,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// An event with `:R` is a retire latency, which only sampling measures. The vendor's mean is used instead.
-    fn latency(&mut self, source: &Formula<'_>, span: Span, event: &str) -> Result<NodeId> {
+    fn latency(&mut self, source: &FormulaText<'_>, span: Span, event: &str) -> Result<NodeId> {
         let event = event.split_once('/').map_or(event, |(_, inner)| inner);
         let index = self.catalog.find(&MetricRow::latency_name(event), source.variant.core);
         let mean = index.and_then(|index| self.catalog.entries[index].row.formula.parse::<f64>().ok());
@@ -253,7 +258,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn literal(&mut self, source: &Formula<'_>, span: Span) -> Result<NodeId> {
+    fn literal(&mut self, source: &FormulaText<'_>, span: Span) -> Result<NodeId> {
         let name = span.of(source.text)[1..].to_ascii_lowercase();
         let Some(tool) = Tool::named(&name).filter(|tool| !tool.is_time()) else {
             return Err(source.point(hints::unknown_literal(span.of(source.text)), span));
@@ -275,7 +280,7 @@ impl<'a> Resolver<'a> {
         Err(source.point(Error::error(Kind::Unsupported, message), span))
     }
 
-    fn question(&mut self, source: &Formula<'_>, question: Question, span: Span) -> Result<NodeId> {
+    fn question(&mut self, source: &FormulaText<'_>, question: Question, span: Span) -> Result<NodeId> {
         let (text, core) = (Self::event_text(source, span), source.variant.core);
         let answer = match question {
             Question::Units => return self.event(source, span, Aspect::Units),
