@@ -1,8 +1,5 @@
 #!/usr/bin/env python3
-"""Holds the library's public API against a release's, by what rustdoc says of it.
-
-  api.py list RUSTDOC_JSON               prints one line for each thing that a program can rely on
-  api.py check RUSTDOC_JSON LISTING...   fails if a line of a listing no longer holds
+"""list_rust.py RUSTDOC_JSON: prints one line for each thing in the library that a program can rely on.
 
 Types go by their last name, so a module can move. Arguments have no names, so those can change.
 """
@@ -80,7 +77,7 @@ def show(node: Json) -> str:
             return f"*{'mut' if inner['is_mutable'] else 'const'} {show(inner['type'])}"
         case "qualified_path", inner:
             return f"{show(inner['self_type'])}::{inner['name']}"
-    raise ValueError(f"api.py cannot show {node}")
+    raise ValueError(f"list_rust.py cannot show {node}")
 
 
 def generics(node: Json) -> str:
@@ -138,7 +135,7 @@ class Api:
                 yield f"{name}: trait{generics(inner['generics'])}({bounds(inner['bounds'])}) needs {sorted(required)}"
                 yield from self.members(item, name, inner["items"], complete=False)
             case kind, _:
-                raise ValueError(f"api.py does not know what a {kind} promises")
+                raise ValueError(f"list_rust.py does not know what a {kind} promises")
 
     def fields(self, item: Json, name: str, shape: Json) -> Iterator[str]:
         _, inner = tagged(shape)
@@ -148,7 +145,7 @@ class Api:
             yield from self.members(item, name, inner["fields"], complete=not inner["has_stripped_fields"])
 
     def members(self, item: Json, name: str, ids: list[int | None], complete: bool) -> Iterator[str]:
-        """Where a program can name all of them, in a literal or a match, one more is a break too."""
+        """If a struct literal or a match can name every member, then adding a member is a break too."""
         members = self.items(ids)
         for member in members:
             yield from self.promises(member, f"{name}::{member['name']}")
@@ -166,23 +163,7 @@ class Api:
                 yield f"{name}: impl {path(inner['trait'])} for {show(inner['for'])}{''.join(types)}"
 
 
-def check(api: Api, listings: list[str]) -> int:
-    promised = {line for listing in listings for line in Path(listing).read_text().splitlines()}
-    broken = sorted(promised - api.lines)
-    for line in broken:
-        print(f"no longer holds: {line}")
-        for now in sorted(api.lines - promised):
-            if now.startswith(line.partition(": ")[0] + ": "):
-                print(f"            new: {now}")
-    print(f"{len(promised) - len(broken)} of {len(promised)} promises hold, and {len(api.lines - promised)} are new")
-    return bool(broken) or not promised
-
-
 if __name__ == "__main__":
-    match sys.argv[1:]:
-        case ["list", rustdoc]:
-            print(*sorted(Api(Path(rustdoc)).lines), sep="\n")
-        case ["check", rustdoc, *listings]:
-            sys.exit(check(Api(Path(rustdoc)), listings))
-        case _:
-            sys.exit(__doc__)
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    print(*sorted(Api(Path(sys.argv[1])).lines), sep="\n")
