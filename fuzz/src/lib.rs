@@ -1,4 +1,4 @@
-//! What the fuzz targets do with whatever was accepted.
+//! Shared by the fuzz targets: exercises each event list or machine that evc accepted.
 
 use evc::{EventList, Machine, Plan, Sampling, Target};
 
@@ -15,7 +15,7 @@ pub fn exercise(outcome: Result<EventList, evc::Error>) -> Option<EventList> {
     Some(list)
 }
 
-/// Reads all that there is of a machine.
+/// Exercises the queries of a machine.
 pub fn explore(machine: &Machine) {
     for expression in [
         "{cycles,slots,a,b}",

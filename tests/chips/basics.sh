@@ -1,4 +1,4 @@
-# The plainest true counts, and the library's first example. The lab's README has the rates.
+# Basic counts against their true values, and the library's first example. The lab's README has the rates.
 count() { awk -F, -v name="$2" '$3 == name { print $1 }' "$1"; }
 
 big=cpu

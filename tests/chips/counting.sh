@@ -1,4 +1,4 @@
-# Counts against the chip's true rates, and the marks on those that cannot be whole.
+# Counts against the chip's true rates, and the states of incomplete counts.
 
 # field KEY: its value in the first row of `stat -j` on standard input.
 field() { sed -n "s/.*\"$1\" : \"\{0,1\}\([^\",}]*\).*/\1/p" | head -n 1; }
@@ -20,14 +20,14 @@ expect "are exact" '"state" : "exact"' cat log
 
 expect_not "a shell's counts are whole" 'lower bound|set-user-id|>=' evc stat sh -c 'work 0:60; true'
 
-# The kernel forgets the time of an event that is off the PMU when its task ends.
+# The kernel loses the time enabled of an event that is multiplexed out when its task exits.
 evc stat -j --hybrid-merge -e "$(repeated branches 16)" sh -c 'work 2:100; true' >log 2>&1
 for value in $(values <log | sort -n | sed -n '1p; $p'); do
     near "a child's multiplexed branches" "$value" "$branches * $small * $(spent 2)" 10
 done
 expect_not "are estimates" '"exact"' cat log
 evc stat -j --hybrid-merge -e "$(repeated branches 10)" sh -c 'for i in 1 2 3 4 5 6 7 8; do work 1:8; done' >log 2>&1
-# An event that never had a turn says so.
+# An event that was never scheduled is reported as such.
 near "the branches of many short children" "$(values <log | grep -v counted | sort -n | head -n 1)" "$branches * 2 * $(spent 1)" 15
 
 case $CHIP in

@@ -74,7 +74,7 @@ sapphirerapids)
         evc stat -a -o /dev/null -e '{r12e,r22e,r32e,r42e,r52e}:D' \
         evc stat --define 'all=80 + 0 * (r62e + r72e + r82e + r92e + ra2e)' work 0:50
 
-    # Every 3 ms the rates treble or go back. Codes 0x12e and 0x22e rise by 12 and 74 in 1,000 cycles.
+    # Every 3 ms the event rates switch between normal and triple. Codes 0x12e and 0x22e rise by 12 and 74 in 1,000 cycles.
     others=$(for n in 3 4 5 6 7 8 9 a b c d e f; do printf 'r%s2e + ' $n; done)
     evc stat -x, -o phases --define 'ratio=1000 * r12e / r22e' --define "others=$others 0" work 0:3 0:3:300 x50
     near "a ratio from one group, under multiplexing" "$(value ratio phases)" "1000 * 12 / 74" 0.5

@@ -10,20 +10,23 @@ use linux_perf_data::linux_perf_event_reader::{EventRecord, Mmap2FileId, RecordT
 use linux_perf_data::{PerfFileReader, PerfFileRecord};
 use tempfile::TempDir;
 
-use crate::run::{can_count, evc, finish};
+use crate::common::needs::{KERNEL, can_count, can_count_tracepoints, has_strace, skip};
+use crate::run::{STORES, build, build_stores, program};
 
-const EVC: &str = env!("CARGO_BIN_EXE_evc");
 const WRITES: &str = "-e syscalls:sys_enter_write dd if=/dev/zero of=/dev/null status=none";
+/// A breakpoint that `stores` never hits.
+const NO_STORES: &str = "mem:0x10000008:w:u";
 
-/// A folder to record in, unless this system forbids recording.
+/// A folder to record in, which holds only the workload `stores`. `None` means that this system forbids recording.
 fn folder() -> Option<TempDir> {
-    crate::common::open_live("task-clock,syscalls:sys_enter_write", &evc::Target::system())?;
-    tempfile::tempdir().ok()
+    let folder = can_count().then(|| tempfile::tempdir().unwrap())?;
+    build_stores(folder.path());
+    Some(folder)
 }
 
-/// `line` is split at spaces.
+/// `evc record` with the arguments in `line`, which is split at spaces.
 fn command(folder: &TempDir, line: &str) -> Command {
-    let mut command = Command::new(EVC);
+    let mut command = Command::new(program());
     command.arg("record").args(line.split(' ')).current_dir(folder.path());
     command
 }
@@ -38,10 +41,12 @@ fn said(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into_owned()
 }
 
+/// The names of the files in `folder`, apart from `stores`.
 fn listing(folder: &TempDir) -> Vec<String> {
     let entries = fs::read_dir(folder.path()).unwrap();
     let mut names: Vec<String> =
         entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.retain(|name| name != "stores");
     names.sort();
     names
 }
@@ -49,11 +54,11 @@ fn listing(folder: &TempDir) -> Vec<String> {
 #[derive(Default)]
 struct Contents {
     names: Vec<String>,
-    /// Both by the position of their event.
+    /// Keyed by the index of the event, as is `lost`.
     samples: BTreeMap<usize, u64>,
     lost: BTreeMap<usize, u64>,
     times: Vec<u64>,
-    /// By path.
+    /// Keyed by the mapped file's path.
     build_ids: BTreeMap<String, Vec<u8>>,
 }
 
@@ -87,6 +92,9 @@ fn read(path: impl AsRef<Path>) -> Contents {
 
 #[test]
 fn each_sample_is_in_the_file_under_its_event() {
+    if !can_count_tracepoints() {
+        return;
+    }
     let Some(folder) = folder() else { return };
     let summary = record(&folder, &format!("-e syscalls:sys_enter_sync {WRITES} count=50"));
     assert!(summary.contains(": 50 samples") && summary.contains(" 0 lost"), "{summary}");
@@ -99,12 +107,12 @@ fn each_sample_is_in_the_file_under_its_event() {
 #[test]
 fn lost_samples_are_booked_to_their_own_event() {
     let Some(folder) = folder() else { return };
-    // While evc is stopped, the ring of one page must overflow.
-    let script = "kill -STOP $PPID; dd if=/dev/zero of=/dev/null count=5000 status=none; kill -CONT $PPID";
-    let line = "-m 1 -e syscalls:sys_enter_sync,syscalls:sys_enter_write sh -c";
-    let output = command(&folder, line).arg(script).output().unwrap();
+    // While evc is stopped, the one-page ring buffer must overflow.
+    let script = "kill -STOP $PPID; ./stores 5000; kill -CONT $PPID";
+    let line = format!("-m 1 -e {NO_STORES},{STORES} sh -c");
+    let output = command(&folder, &line).arg(script).output().unwrap();
     if said(&output).contains("too old to keep a total") {
-        return crate::common::skip("EVC_REQUIRE_KERNEL", "this kernel does not say whose samples it lost");
+        return skip(KERNEL, "this kernel does not say whose samples it lost");
     }
     let contents = read(folder.path().join("perf.data"));
     assert_eq!(contents.samples.get(&1).unwrap_or(&0) + contents.lost[&1], 5000);
@@ -116,9 +124,7 @@ fn programs_have_their_build_ids_whether_they_start_or_already_run() {
     let Some(folder) = folder() else { return };
     for name in ["started", "running"] {
         let id = format!("-Wl,--build-id=0x{}", "5a".repeat(if name == "started" { 20 } else { 8 }));
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/workloads/spin.c");
-        let built = Command::new("cc").args([source, &id, "-o", name]).current_dir(folder.path()).status();
-        assert!(built.unwrap().success());
+        build(include_str!("../workloads/spin.c"), &folder.path().join(name), &[&id]);
     }
     let id_of = |name: &str| {
         let path = folder.path().canonicalize().unwrap().join(name);
@@ -147,27 +153,16 @@ fn times_come_from_the_chosen_clock() {
 #[test]
 fn the_file_is_readable_after_a_kill_at_any_write() {
     let Some(folder) = folder() else { return };
-    if Command::new("strace")
-        .args(["-o", "/dev/null", "true"])
-        .status()
-        .map_or(true, |status| !status.success())
-    {
-        return crate::common::skip("EVC_REQUIRE_KERNEL", "strace cannot run");
+    if !has_strace() {
+        return;
     }
     let (path, mut counts) = (folder.path().join("perf.data"), Vec::new());
     for write in 1.. {
         let _ = fs::remove_file(&path);
         let mut traced = Command::new("strace");
-        traced.args([
-            "-o",
-            "/dev/null",
-            "-e",
-            &format!("inject=pwrite64:signal=KILL:when={write}"),
-            EVC,
-            "record",
-        ]);
-        let output =
-            traced.args(WRITES.split(' ')).arg("count=50").current_dir(folder.path()).output().unwrap();
+        traced.args(["-o", "/dev/null", "-e", &format!("inject=pwrite64:signal=KILL:when={write}")]);
+        traced.arg(program()).args(["record", "-e", STORES, "./stores", "50"]);
+        let output = traced.current_dir(folder.path()).output().unwrap();
         // Before the first write there is no file yet.
         if write > 1 {
             counts.push(read(&path).samples.values().sum::<u64>());
@@ -187,7 +182,7 @@ fn a_link_stays_a_link() {
     fs::write(at("kept"), "earlier").unwrap();
     for (link, target) in [("to-file", "kept"), ("to-nothing", "made"), ("to-device", "/dev/null")] {
         symlink(target, at(link)).unwrap();
-        record(&folder, &format!("-o {link} {WRITES} count=3"));
+        record(&folder, &format!("-o {link} -e {STORES} ./stores 3"));
         assert_eq!(fs::read_link(at(link)).unwrap(), Path::new(target));
     }
     assert_eq!(listing(&folder), ["kept", "kept.old", "made", "to-device", "to-file", "to-nothing"]);
@@ -200,12 +195,11 @@ fn standard_output_gets_the_recording_and_nothing_else() {
     let Some(folder) = folder() else { return };
     symlink("/proc/self/fd/1", folder.path().join("stdout")).unwrap();
     let out = File::create(folder.path().join("out")).unwrap();
-    let output =
-        command(&folder, "-o stdout -e syscalls:sys_enter_execve seq 1000").stdout(out).output().unwrap();
+    let output = command(&folder, "-o stdout -e faults:u seq 1000").stdout(out).output().unwrap();
     assert!(output.status.success() && said(&output).contains("\n1000\n"), "{output:?}");
     assert_eq!(listing(&folder), ["out", "stdout"]);
     assert!(folder.path().join("stdout").is_symlink());
-    assert_eq!(read(folder.path().join("out")).names[0], "syscalls:sys_enter_execve");
+    assert_eq!(read(folder.path().join("out")).names[0], "faults:u");
 }
 
 #[test]
@@ -232,22 +226,13 @@ fn what_is_no_regular_file_is_never_replaced_or_waited_for() {
 }
 
 #[test]
-fn record_keeps_the_old_file_and_counts_its_samples() {
-    if !can_count() {
-        return;
-    }
-    let folder = tempfile::tempdir().unwrap();
+fn the_old_file_is_kept_and_the_samples_are_counted() {
+    let Some(folder) = folder() else { return };
     fs::write(folder.path().join("perf.data"), "earlier").unwrap();
-    assert_eq!(finish(evc(&["record", "/no/such/program"]).current_dir(folder.path())).status, 127);
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
-    let ran = finish(
-        evc(&format!("record {WRITES} count=50").split(' ').collect::<Vec<_>>()).current_dir(folder.path()),
-    );
-    assert!(
-        ran.status == 0 && ran.err.contains(": 50 samples") && ran.err.contains(" 0 lost"),
-        "{}",
-        ran.err
-    );
+    assert_eq!(command(&folder, "/no/such/program").output().unwrap().status.code(), Some(127));
+    assert_eq!(listing(&folder), ["perf.data"]);
+    let summary = record(&folder, &format!("-e {STORES} ./stores 50"));
+    assert!(summary.contains(": 50 samples") && summary.contains(" 0 lost"), "{summary}");
     assert_eq!(fs::read(folder.path().join("perf.data.old")).unwrap(), b"earlier");
     assert!(fs::read(folder.path().join("perf.data")).unwrap().starts_with(b"PERFILE2"));
 }

@@ -1,6 +1,33 @@
 //! Running the `evc` command.
 
-use std::process::Command;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::common::needs::can_count;
+
+/// The event that counts exactly N for the workload `stores N`, and needs no privileges.
+pub const STORES: &str = "mem:0x10000000:w:u";
+const STORES_SOURCE: &str = include_str!("../workloads/stores.c");
+
+/// The path of `evc`. The variable wins at run time too, so that these tests can run outside the checkout.
+pub fn program() -> PathBuf {
+    std::env::var_os("CARGO_BIN_EXE_evc").map_or(env!("CARGO_BIN_EXE_evc").into(), PathBuf::from)
+}
+
+/// Compiles the C program `source` to `output`.
+pub fn build(source: &str, output: &Path, flags: &[&str]) {
+    let mut compiler = Command::new("cc");
+    compiler.args(["-x", "c", "-", "-o"]).arg(output).args(flags);
+    let mut compiler = compiler.stdin(Stdio::piped()).spawn().unwrap();
+    compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    assert!(compiler.wait().unwrap().success());
+}
+
+/// Puts the workload `stores` into `folder`.
+pub fn build_stores(folder: &Path) {
+    build(STORES_SOURCE, &folder.join("stores"), &[]);
+}
 
 pub struct Ran {
     pub status: i32,
@@ -9,7 +36,7 @@ pub struct Ran {
 }
 
 pub fn evc(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_evc"));
+    let mut command = Command::new(program());
     command.args(arguments).env_remove("EVC_EVENTS_DIR").env_remove("CLICOLOR_FORCE");
     command
 }
@@ -20,16 +47,19 @@ pub fn finish(command: &mut Command) -> Ran {
     Ran { status: output.status.code().unwrap(), out, err }
 }
 
-/// `line` is split at spaces.
+/// Runs `evc` with the arguments in `line`, which is split at spaces.
 pub fn run(line: &str) -> Ran {
     finish(&mut evc(&line.split(' ').collect::<Vec<_>>()))
 }
 
-/// Runs a shell script in an empty folder, with `evc` on the path and a link to it called `perf`.
+/// Runs a shell script in an empty folder, with `evc`, a link to it called `perf`, and `stores` on the path.
 pub fn shell(script: &str) -> Ran {
     let (folder, links) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     for name in ["evc", "perf"] {
-        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_evc"), links.path().join(name)).unwrap();
+        std::os::unix::fs::symlink(program(), links.path().join(name)).unwrap();
+    }
+    if script.contains("stores ") {
+        build_stores(links.path());
     }
     let path = format!("{}:{}", links.path().display(), std::env::var("PATH").unwrap());
     let mut shell = Command::new("sh");
@@ -37,17 +67,14 @@ pub fn shell(script: &str) -> Ran {
     finish(shell.current_dir(folder.path()))
 }
 
-pub fn can_count() -> bool {
-    crate::common::open_live("task-clock,syscalls:sys_enter_write", &evc::Target::system()).is_some()
-}
-
-/// What the script wrote to standard error, if it can be run here. It must succeed.
+/// Runs a script that must succeed, and gives its standard error. `None` means that this system forbids counting.
 pub fn said(script: &str) -> Option<String> {
     let ran = can_count().then(|| shell(script))?;
     assert_eq!(ran.status, 0, "{script}: {}", ran.err);
     Some(ran.err)
 }
 
+/// One column of the output of `stat -x,`, without the warnings.
 pub fn column(csv: &str, index: usize) -> Vec<&str> {
     csv.lines()
         .filter(|line| !line.starts_with('#'))

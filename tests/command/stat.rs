@@ -1,10 +1,13 @@
-//! `evc stat` on the running kernel: its options, the course of a run, and the same under the name `perf`.
+//! `evc stat` on the running kernel: its options, signals and exit statuses, also under the name `perf`.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use crate::run::{can_count, column, evc, finish, run, said, shell};
+use crate::common::needs::{
+    PRIVILEGES, can_count, can_count_system_wide, can_count_tracepoints, has_strace, report_skip, skip,
+};
+use crate::run::{STORES, column, evc, finish, run, said, shell};
 
 const WRITES: &str = "-e syscalls:sys_enter_write";
 
@@ -15,6 +18,9 @@ fn writes(count: u32) -> String {
 
 #[test]
 fn filters_are_for_the_option_before_them() {
+    if !can_count_tracepoints() {
+        return;
+    }
     let script = format!(
         "evc stat -x, {WRITES} --filter 'count == 512' {WRITES} --filter 'fd == 1' --filter 'count == 7' {}",
         writes(9)
@@ -29,10 +35,11 @@ fn filters_are_for_the_option_before_them() {
 
 #[test]
 fn files_and_expressions_mix_in_order_and_errors_name_the_file() {
-    let Some(csv) = said("echo cs >a; echo migrations >b; evc stat -x, -f a -e faults -f b true") else {
+    let Some(csv) = said("echo dummy:u >a; echo task-clock:u >b; evc stat -x, -f a -e faults:u -f b true")
+    else {
         return;
     };
-    assert_eq!(column(&csv, 2), ["cs", "faults", "migrations"]);
+    assert_eq!(column(&csv, 2), ["dummy:u", "faults:u", "task-clock:u"]);
     let ran = shell(r"printf 'cs\nfalts\n' >mine.txt; evc parse -e cs -f mine.txt");
     assert!(ran.err.contains("mine.txt:2:1"), "{}", ran.err);
 }
@@ -40,12 +47,9 @@ fn files_and_expressions_mix_in_order_and_errors_name_the_file() {
 #[test]
 fn control_switches_the_events_before_it_answers() {
     let script = format!(
-        "mkfifo control ack; evc stat -x, -D -1 --control fifo:control,ack {WRITES} --filter 'count == 512' -e duration_time sh -c '
+        "mkfifo control ack; evc stat -x, -D -1 --control fifo:control,ack -e {STORES} -e duration_time sh -c '
             ask() {{ echo $1 >control; head -c 5 ack >>answers; }}
-            {}; sleep 1; ask enable; {}; ask disable; {}'; od -An -c answers | tr -d ' ' >&2",
-        writes(100),
-        writes(20),
-        writes(3)
+            stores 100; sleep 1; ask enable; stores 20; ask disable; stores 3'; od -An -c answers | tr -d ' ' >&2"
     );
     let Some(text) = said(&script) else { return };
     let (csv, answers) = text.trim_end().rsplit_once('\n').unwrap();
@@ -53,30 +57,29 @@ fn control_switches_the_events_before_it_answers() {
     assert!(column(csv, 0)[1].parse::<u64>().unwrap() < 1_000_000_000, "{csv}");
 }
 
+/// A child that is forked during a switch inherits the old state, and only a second ioctl reaches it. A race between a
+/// real fork and the switch could go either way, so this checks the system calls.
 #[test]
-fn control_reaches_a_child_that_is_being_started() {
-    // The shell starts `head` just as evc obeys.
-    let script = format!(
-        "mkfifo control ack; evc stat -x, -D -1 --control fifo:control,ack {WRITES} --filter 'count == 512' sh -c '
-            ask() {{ echo $1 >control; head -c 5 ack >/dev/null; }}
-            for round in $(seq 100); do ask enable; {}; ask disable; {}; done'",
-        writes(1),
-        writes(200)
+fn control_repeats_each_switch_after_a_pause_and_then_answers() {
+    if !can_count() || !has_strace() {
+        return;
+    }
+    let ran = shell(
+        "mkfifo control ack; strace -o calls -e trace=ioctl,write,nanosleep,clock_nanosleep \
+            evc stat -D -1 --control fifo:control,ack -e faults:u sh -c '
+                for order in enable disable; do echo $order >control; head -c 5 ack >/dev/null; done'
+        grep -oE 'IOC_(EN|DIS)ABLE|nanosleep|ack' calls",
     );
-    let is_right = || said(&script).is_none_or(|csv| column(&csv, 0) == ["100"]);
-    // On a busy machine a fork can outlast evc's wait for it, though rarely.
-    assert!(is_right() || is_right());
+    let expected = "IOC_ENABLE nanosleep IOC_ENABLE ack IOC_DISABLE nanosleep IOC_DISABLE ack";
+    assert!(ran.out.replace('\n', " ").starts_with(expected), "{}{}", ran.out, ran.err);
 }
 
 #[test]
 fn a_delay_leaves_the_start_out() {
-    let Some(csv) =
-        said(&format!("evc stat -x, -D 700 {WRITES} sh -c '{}; sleep 1.5; {}'", writes(100), writes(5)))
-    else {
-        return;
-    };
+    let script = format!("evc stat -x, -D 700 -e {STORES} sh -c 'stores 100; sleep 1.5; stores 5'");
+    let Some(csv) = said(&script) else { return };
     assert_eq!(column(&csv, 0), ["5"]);
-    assert_eq!(column(&said("evc stat -x, -D -1 -e cs true").unwrap(), 0), ["<not counted>"]);
+    assert_eq!(column(&said("evc stat -x, -D -1 -e faults:u true").unwrap(), 0), ["<not counted>"]);
 }
 
 #[test]
@@ -92,9 +95,12 @@ fn hooks_run_around_each_run() {
     }
 }
 
-/// With so many events, evc moves to each CPU to read them.
+/// With this many groups evc sets its affinity to each CPU in turn, and `--post` must not inherit that affinity.
 #[test]
 fn every_counter_of_every_cpu_is_read_in_each_interval() {
+    if !can_count_system_wide() {
+        return;
+    }
     let events = ["cpu-clock,{cpu-clock,cpu-clock}"; 5].join(",");
     let post = "grep Cpus_allowed_list /proc/self/status";
     let script = format!(
@@ -108,8 +114,32 @@ fn every_counter_of_every_cpu_is_read_in_each_interval() {
 }
 
 #[test]
+fn evc_moves_to_a_cpu_to_read_it_only_from_eight_groups_on() {
+    if !can_count_system_wide() || !has_strace() {
+        return;
+    }
+    if std::thread::available_parallelism().unwrap().get() < 2 {
+        return report_skip("this process may use only one CPU");
+    }
+    // Counts the calls that pin the calling thread to one CPU. With `--seccomp-bpf`, strace slows no other call.
+    let moves = |groups| {
+        let script = format!(
+            "strace -f --seccomp-bpf -o calls -e trace=sched_setaffinity \
+                evc stat -a -I 10 --interval-count 40 -o /dev/null -e {} && cat calls >&2",
+            "cpu-clock,".repeat(groups)
+        );
+        said(&script).unwrap().matches("sched_setaffinity(0,").count()
+    };
+    assert_eq!(moves(7), 0);
+    assert!(moves(8) > 0);
+}
+
+#[test]
 fn hardware_that_is_missing_costs_no_other_count() {
-    if evc::Machine::live().unwrap().core_pmus().next().is_some() || !can_count() {
+    if evc::Machine::live().unwrap().core_pmus().next().is_some() {
+        return report_skip("this test is for machines without a core PMU");
+    }
+    if !can_count() {
         return;
     }
     let ran = shell("evc stat -x, -e '{cycles,faults},r3c' sh -c 'exit 4'");
@@ -165,8 +195,8 @@ fn ctrl_c_lets_a_command_tidy_up() {
 #[test]
 fn a_reader_that_stops_reading_does_not_outlast_sigterm() {
     let script = format!(
-        "mkfifo pipe; exec 3<>pipe; evc stat -a -I 1 -e {} -o pipe & sleep 1; kill $!; wait $!",
-        "cs,".repeat(50)
+        "mkfifo pipe; exec 3<>pipe; evc stat -p $$ -I 1 -e {} -o pipe & sleep 1; kill $!; wait $!",
+        "faults:u,".repeat(50)
     );
     said(&script);
 }
@@ -174,8 +204,8 @@ fn a_reader_that_stops_reading_does_not_outlast_sigterm() {
 #[test]
 fn a_flag_can_be_taken_back() {
     if can_count() {
-        assert!(shell("perf --no-pager stat --quiet --no-quiet -e cs true").err.contains("cs"));
-        assert_eq!(shell("perf stat --no-quiet --quiet -e cs true").err, "");
+        assert!(shell("perf --no-pager stat --quiet --no-quiet -e faults:u true").err.contains("faults:u"));
+        assert_eq!(shell("perf stat --no-quiet --quiet -e faults:u true").err, "");
     }
 }
 
@@ -198,6 +228,9 @@ fn a_childs_time_is_exact_only_once_it_is_whole() {
 
 #[test]
 fn control_takes_the_name_of_the_only_event() {
+    if !can_count_tracepoints() {
+        return;
+    }
     let script = format!(
         "mkfifo control ack; evc stat -x, -D -1 --control fifo:control,ack {WRITES} --filter 'count == 512' sh -c '
             {}; echo enable syscalls:sys_enter_write >control; head -c 5 ack >/dev/null; {}'",
@@ -238,7 +271,7 @@ fn under_the_name_perf_the_statuses_are_perfs() {
 }
 
 #[test]
-fn stat_gives_back_the_commands_status_and_output() {
+fn gives_back_the_commands_status_and_output() {
     if !can_count() {
         return;
     }
@@ -248,43 +281,38 @@ fn stat_gives_back_the_commands_status_and_output() {
     assert_eq!(shell("kill -KILL $$").status, 137);
     assert_eq!(run("stat /no/such/program").status, 127);
     assert_eq!(run("stat --timeout 50 sleep 100").status, 0);
-    assert_eq!(
-        finish(&mut evc(&[
-            "stat",
-            "-x,",
-            "-i",
-            "-e",
-            "syscalls:sys_enter_write",
-            "sh",
-            "-c",
-            "/bin/echo child; :"
-        ]))
-        .err[..2],
-        *"0,"
-    );
 }
 
 #[test]
-fn stat_raises_its_descriptor_limit_but_not_the_commands() {
+fn children_are_counted_unless_inheritance_is_off() {
+    for (option, expected) in [("", "3"), ("-i", "0")] {
+        // The second command keeps the shell from replacing itself with the first.
+        let Some(csv) = said(&format!("evc stat -x, {option} -e {STORES} sh -c 'stores 3; :'")) else {
+            return;
+        };
+        assert_eq!(column(&csv, 0), [expected]);
+    }
+}
+
+#[test]
+fn raises_its_descriptor_limit_but_not_the_commands() {
     if can_count() {
-        let script = format!(
-            "ulimit -Sn 40; exec {} stat -r 2 -e {} sh -c 'ulimit -Sn'",
-            env!("CARGO_BIN_EXE_evc"),
-            "cs,".repeat(100)
-        );
-        let ran = finish(Command::new("sh").args(["-c", &script]));
+        let script = format!("ulimit -Sn 40; exec evc stat -r 2 -e {} sh -c 'ulimit -Sn'", "cs,".repeat(100));
+        let ran = shell(&script);
         assert_eq!((ran.status, &*ran.out), (0, "40\n40\n"), "{}", ran.err);
     }
 }
 
 #[test]
 fn a_lone_cgroup_is_for_the_events_before_it() {
-    if !can_count() {
+    if !can_count_system_wide() {
         return;
     }
-    let ran = run("stat -x, -a -e cs,migrations -G / -e faults true");
-    if ran.status != 0 {
-        return crate::common::skip("EVC_REQUIRE_KERNEL", ran.err);
+    let mounts = std::fs::read_to_string("/proc/mounts").unwrap();
+    if !mounts.contains(" cgroup2 ") && !mounts.contains("perf_event") {
+        return skip(PRIVILEGES, "no cgroup hierarchy with the perf_event controller is mounted");
     }
+    let ran = run("stat -x, -a -e cs,migrations -G / -e faults true");
+    assert_eq!(ran.status, 0, "{}", ran.err);
     assert_eq!(ran.err.lines().map(|row| row.split(',').nth(3).unwrap()).collect::<Vec<_>>(), ["/", "/", ""]);
 }

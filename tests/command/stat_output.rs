@@ -5,38 +5,35 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::run::{can_count, column, evc, finish, run, said};
-
-const WRITES: &str = "-e syscalls:sys_enter_write dd if=/dev/zero of=/dev/null count=50 status=none";
+use crate::common::needs::can_count;
+use crate::run::{STORES, column, evc, finish, said};
 
 #[test]
-fn stat_has_perfs_columns_and_keys() {
+fn columns_and_keys_are_perfs() {
     if !can_count() {
         return;
     }
-    let cells = |line: &str| run(line).err.trim_end().split(',').map(String::from).collect::<Vec<_>>();
-    let plain = cells(&format!("stat -x, {WRITES}"));
-    assert_eq!([&plain[..3], &plain[4..]].concat(), ["50", "", "syscalls:sys_enter_write", "100.00", "", ""]);
-    assert_eq!(
-        cells(&format!("stat -x, -r 3 {WRITES}"))[..4],
-        ["50", "", "syscalls:sys_enter_write", "0.00%"]
-    );
-    assert!(cells(&format!("stat -x, --per-thread {WRITES}"))[0].starts_with("dd-"));
+    let stat = |options| said(&format!("evc stat {options} -e {STORES} stores 50")).unwrap();
+    let cells = |options| stat(options).trim_end().split(',').map(String::from).collect::<Vec<_>>();
+    let plain = cells("-x,");
+    assert_eq!([&plain[..3], &plain[4..]].concat(), ["50", "", STORES, "100.00", "", ""]);
+    assert_eq!(cells("-x, -r 3")[..4], ["50", "", STORES, "0.00%"]);
+    assert!(cells("-x, --per-thread")[0].starts_with("stores-"));
 
-    let mut row: Value = serde_json::from_str(&run(&format!("stat -j {WRITES}")).err).unwrap();
+    let mut row: Value = serde_json::from_str(&stat("-j")).unwrap();
     assert!(row["event-runtime"].take().as_u64() > Some(0));
     let expected = json!({
-        "counter-value": "50.000000", "unit": "", "event": "syscalls:sys_enter_write", "event-runtime": null,
+        "counter-value": "50.000000", "unit": "", "event": STORES, "event-runtime": null,
         "pcnt-running": 100.0, "state": "exact"
     });
     assert_eq!(row, expected);
 }
 
 #[test]
-fn stat_keeps_names_as_text() {
+fn names_stay_text() {
     if can_count() {
         let name = |format, name| {
-            finish(&mut evc(&["stat", format, "-e", &format!("cs/name='{name}'/"), "true"])).err
+            finish(&mut evc(&["stat", format, "-e", &format!("faults/name='{name}'/u"), "true"])).err
         };
         assert!(name("-x,", "=1,\"a\"").contains(",\"'=1,\"\"a\"\"\","));
         assert!(name("-j", "a\\\u{9b}").contains(r#""a\\\u009b""#));
@@ -45,7 +42,7 @@ fn stat_keeps_names_as_text() {
 }
 
 #[test]
-fn stat_prints_intervals_and_stops_at_ctrl_c() {
+fn intervals_are_printed_until_ctrl_c() {
     if !can_count() {
         return;
     }
@@ -68,7 +65,7 @@ fn stat_prints_intervals_and_stops_at_ctrl_c() {
 
 #[test]
 fn rates_go_by_what_an_event_is() {
-    let Some(csv) = said("evc stat -x, -e faults/name=task-clock/,task-clock/no-inherit/ true") else {
+    let Some(csv) = said("evc stat -x, -e faults/name=task-clock/u,task-clock/no-inherit/u true") else {
         return;
     };
     let labels = column(&csv, 6);
@@ -77,11 +74,11 @@ fn rates_go_by_what_an_event_is() {
 
 #[test]
 fn counts_go_where_they_are_sent() {
-    let script = "evc stat -x:: -e cs -o log true; evc stat -x:: -e faults -o log --append true
-        evc stat -x:: -e migrations --log-fd 7 true 7>>log; evc stat --quiet true; evc stat -x:: -e dummy -o - true; ls >&2; cat log >&2";
+    let script = "evc stat -x:: -e cpu-clock:u -o log true; evc stat -x:: -e faults:u -o log --append true
+        evc stat -x:: -e task-clock:u --log-fd 7 true 7>>log; evc stat --quiet -e faults:u true; evc stat -x:: -e dummy:u -o - true; ls >&2; cat log >&2";
     let Some(text) = said(script) else { return };
     let names: Vec<_> = text.lines().map(|line| line.split("::").nth(2).unwrap_or(line)).collect();
-    assert_eq!(names, ["dummy", "log", "cs", "faults", "migrations"]);
+    assert_eq!(names, ["dummy:u", "log", "cpu-clock:u", "faults:u", "task-clock:u"]);
 }
 
 #[test]
@@ -91,8 +88,8 @@ fn intervals_can_be_counted_and_summed_up() {
     };
     let times: Vec<u64> = column(&csv, 1).iter().map(|time| time.parse().unwrap()).collect();
     assert_eq!((column(&csv, 0)[3], times[..3].iter().sum::<u64>(), times.len()), ("summary", times[3], 4));
-    let csv = said("evc stat -x, --hide-zero-events -e dummy,faults true").unwrap();
-    assert_eq!(column(&csv, 2), ["faults"]);
+    let csv = said("evc stat -x, --hide-zero-events -e dummy:u,faults:u true").unwrap();
+    assert_eq!(column(&csv, 2), ["faults:u"]);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! What the integration tests share.
 #![allow(dead_code, reason = "each test program uses a part")]
 
+pub mod needs;
+
 use std::fmt::Write;
 
-use evc::{Counters, Counts, Error, EventList, Kind, Machine, Part, Plan, Reading};
+use evc::{Counts, EventList, Machine, Part, Reading};
 use serde_json::Value;
 
 pub fn model(name: &str) -> Machine {
@@ -16,7 +18,7 @@ pub fn compile(machine: &str, expression: &str) -> EventList {
 
 pub const DEVICES: &str = "sys/bus/event_source/devices";
 
-/// A model with some files changed. `None` removes all whose paths start so.
+/// A model with some files changed. `None` removes every file whose path has that prefix.
 pub fn altered(name: &str, changes: &[(&str, Option<&str>)]) -> Machine {
     let mut snapshot: Value = serde_json::from_str(&model(name).snapshot().unwrap().0).unwrap();
     let files = snapshot["files"].as_object_mut().unwrap();
@@ -34,7 +36,7 @@ pub fn altered(name: &str, changes: &[(&str, Option<&str>)]) -> Machine {
     Machine::from_snapshot(snapshot.to_string().as_bytes()).unwrap()
 }
 
-/// A model under another CPU's id.
+/// A model with another CPUID string.
 pub fn with_cpuid(name: &str, cpuid: &str) -> Machine {
     let mut snapshot: Value = serde_json::from_str(&model(name).snapshot().unwrap().0).unwrap();
     snapshot["cpuid"] = cpuid.into();
@@ -83,35 +85,6 @@ pub fn opened_groups(list: &EventList) -> Vec<Vec<String>> {
     groups.iter_mut().for_each(|group| group[1..].sort());
     groups.sort();
     groups
-}
-
-/// Says that a test cannot run here. Where `variable` is set, as CI does, that is a failure.
-pub fn skip(variable: &str, reason: impl std::fmt::Display) {
-    assert!(std::env::var_os(variable).is_none(), "{variable} is set, and this test cannot run: {reason}");
-    // Straight to the descriptor, which the test harness does not capture.
-    let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped {test}: {reason}\n").as_bytes())
-        .unwrap();
-}
-
-/// The value, or `None` after a skip if this system forbids what the test needs.
-pub fn permitted<T>(outcome: Result<T, Error>) -> Option<T> {
-    let is_forbidden = |error: &Error| {
-        error.kind() == Kind::Permission
-            || error.raw_os_error() == Some(libc::ENOSYS)
-            || error.message().contains("tracefs")
-    };
-    match outcome {
-        Err(error) if is_forbidden(&error) => {
-            skip("EVC_REQUIRE_KERNEL", error.message());
-            None
-        }
-        outcome => Some(outcome.unwrap()),
-    }
-}
-
-pub fn open_live(expression: &str, target: &evc::Target) -> Option<Counters> {
-    permitted(expression.parse().and_then(|events| Plan::counting(&events, target)?.open()))
 }
 
 pub fn reading(counts: &Counts, name: &str) -> Reading {

@@ -11,7 +11,7 @@ use evc::{Counters, Kind, Plan, State, Target, Workload};
 use serde_json::{Value, json};
 
 use crate::breakpoint::{store, watching};
-use crate::common::{open_live, permitted};
+use crate::common::needs::{KERNEL, can_count_tracepoints, open_live, permitted};
 
 pub fn counts(counters: &mut Counters) -> Vec<u64> {
     counters.read().unwrap().totals().map(|total| total.reading().count().unwrap()).collect()
@@ -63,7 +63,7 @@ fn software_events_agree_with_the_kernels_own_books() {
     let Some(mut counters) = open_live("{faults,task-clock}:u,duration_time", &Target::this_thread()) else {
         return;
     };
-    // The tenth field, behind the name in brackets.
+    // `minflt` is the tenth field of `stat`, and the eighth after `comm`.
     let faults = || {
         std::fs::read_to_string("/proc/thread-self/stat")
             .unwrap()
@@ -87,11 +87,11 @@ fn software_events_agree_with_the_kernels_own_books() {
 
 #[test]
 fn a_tracepoint_counts_each_call() {
-    let Some(mut counters) =
-        open_live("{syscalls:sys_enter_write,syscalls:sys_exit_write}", &Target::this_thread())
-    else {
+    if !can_count_tracepoints() {
         return;
-    };
+    }
+    let mut counters =
+        open_live("{syscalls:sys_enter_write,syscalls:sys_exit_write}", &Target::this_thread()).unwrap();
     let mut sink = std::fs::File::create("/dev/null").unwrap();
     counters.enable().unwrap();
     (0..123).for_each(|_| sink.write_all(b"x").unwrap());
@@ -100,12 +100,13 @@ fn a_tracepoint_counts_each_call() {
 
 #[test]
 fn a_command_is_counted_from_its_exec_with_its_children() {
+    if !can_count_tracepoints() {
+        return;
+    }
     let mut command = Command::new("sh");
     command.args(["-c", "dd if=/dev/zero of=/dev/null count=100 status=none; exit 3"]);
     let mut workload = Workload::new(command).unwrap();
-    let Some(mut counters) = open_live("syscalls:sys_enter_write", &Target::command(workload.id())) else {
-        return;
-    };
+    let mut counters = open_live("syscalls:sys_enter_write", &Target::command(workload.id())).unwrap();
     counters.enable().unwrap();
     assert_eq!(workload.wait().unwrap().code(), Some(3));
     assert_eq!(counts(&mut counters), [100]);
@@ -178,7 +179,7 @@ fn a_group_can_be_opened_on_a_thread_that_keeps_starting_others() {
         outcomes
     });
     for outcome in outcomes {
-        let Some(totals) = permitted(outcome) else { return };
+        let Some(totals) = permitted(KERNEL, outcome) else { return };
         assert_eq!(totals, 4);
     }
 }
@@ -204,7 +205,7 @@ fn an_interval_may_span_a_reset() {
 #[test]
 fn a_target_that_had_ended_has_no_count() {
     let mut child = Command::new("sleep").arg("100").spawn().unwrap();
-    // The first waits for an exec that has been.
+    // The first target waits for `enable_on_exec`, but the exec has already happened.
     let opened = [Target::command(child.id()), Target::threads([child.id()])]
         .map(|target| open_live("faults:u", &target));
     child.kill().unwrap();
@@ -225,7 +226,7 @@ fn descriptors_outlive_their_counters() {
     let Some(counters) = open_live("{faults,cs}:u", &Target::this_thread()) else { return };
     for (call, descriptor) in counters.into_descriptors() {
         let length = std::io::Read::read(&mut std::fs::File::from(descriptor), &mut [0; 64]).unwrap();
-        // The leader has the number of members and the times before the two counts.
+        // A leader's read gives the number of members, the two times and the two counts.
         assert_eq!(length, if call.leader().is_none() { 40 } else { 24 });
     }
 }
@@ -240,7 +241,7 @@ fn a_process_that_has_ended_is_told_by_kind() {
 
 #[test]
 fn counts_serialize() {
-    let Some(mut counters) = crate::common::open_live("task-clock:u", &evc::Target::this_thread()) else {
+    let Some(mut counters) = open_live("task-clock:u", &Target::this_thread()) else {
         return;
     };
     let total = &serde_json::to_value(counters.read().unwrap()).unwrap()["totals"][0];

@@ -1,6 +1,6 @@
 //! Tests of the library on the running kernel. They need no hardware PMU.
 //!
-//! A test that the system forbids says so and skips, or fails if `EVC_REQUIRE_KERNEL` is set.
+//! A test that the system forbids says so and skips, as `common/needs.rs` describes.
 
 #[path = "../common/mod.rs"]
 mod common;

@@ -5,13 +5,13 @@ use std::sync::atomic::AtomicU64;
 use evc::{CallGraph, Plan, Sampler, Sampling, Target};
 
 use crate::breakpoint::{store, watching};
-use crate::common::permitted;
+use crate::common::needs::{KERNEL, permitted};
 use crate::counting::counts;
 
-/// A sampler for this thread with rings of one page, enabled.
+/// An enabled sampler for this thread, with ring buffers of one page.
 fn sampling(expression: &str, options: Sampling) -> Option<Sampler> {
     let plan = Plan::sampling(&expression.parse().unwrap(), &Target::this_thread(), &options).unwrap();
-    let mut sampler = Sampler::with_size(permitted(plan.open())?, 1).unwrap();
+    let mut sampler = Sampler::with_size(permitted(KERNEL, plan.open())?, 1).unwrap();
     sampler.counters().enable().unwrap();
     Some(sampler)
 }
@@ -34,7 +34,7 @@ fn every_sample_arrives_whole_and_with_its_event_as_the_ring_goes_round() {
             let sample = record.sample().unwrap();
             assert_eq!((sample.process(), sample.thread(), sample.period()), (std::process::id(), thread, 1));
             assert_eq!(sample.call_chain().any(|address| address == sample.ip()), record.event() == Some(0));
-            // The kernel's own word for the CPU, behind the header, id, instruction, task, time and address.
+            // The sample's CPU field follows the header, identifier, IP, TID, time and address.
             assert_eq!(record.cpu().to_ne_bytes(), record.bytes()[48..52]);
             assert_eq!(sample.address(), Some(cells[record.event().unwrap()].as_ptr().addr() as u64));
             events.push(record.event().unwrap());
@@ -54,7 +54,7 @@ fn samples_that_find_no_room_are_counted_as_lost() {
     let Some(mut sampler) = sampling(&watching(&cell, ""), Sampling::new()) else { return };
     store(&cell, 50_000);
     sampler.drain(|_| ()).unwrap();
-    // Older kernels tell of a loss only with the next record.
+    // Older kernels report lost samples only with the next record.
     store(&cell, 1);
     sampler.drain(|_| ()).unwrap();
     let tally = sampler.tally().unwrap();

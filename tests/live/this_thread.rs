@@ -3,13 +3,13 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use evc::{Kind, State, Target, ThreadCounters};
+use evc::{Kind, State, ThreadCounters};
 
-use crate::common::{assert_in_order, open_live, reading};
+use crate::common::needs::can_count;
+use crate::common::{assert_in_order, reading};
 
 fn open(expression: &str) -> Option<ThreadCounters> {
-    open_live("faults:u", &Target::this_thread())?;
-    Some(ThreadCounters::open(&expression.parse().unwrap()).unwrap())
+    can_count().then(|| ThreadCounters::open(&expression.parse().unwrap()).unwrap())
 }
 
 #[test]

@@ -5,7 +5,7 @@ use evc::{OpenRequest, Plan, State, Target};
 use crate::common::{altered, model};
 use crate::kernel::{has, plan, reading, refuse, task};
 
-/// Each total's state and count, where `answer` gives each open's count, time enabled and time running.
+/// Each total's state and count, where `answer` gives each descriptor's value, time enabled and time running.
 fn totals(plan: &Plan, answer: impl Fn(&OpenRequest<'_>) -> [u64; 3]) -> Vec<(State, Option<u64>)> {
     let counts = plan.open_with(|request| reading(&answer(request))).unwrap().read().unwrap();
     counts.totals().map(|total| (total.reading().state(), total.reading().count())).collect()
@@ -21,7 +21,7 @@ fn a_state_never_passes_for_zero() {
     assert_eq!(totals(&cycles, |_| [0, 10, 10]), [(State::Exact, Some(0))]);
     assert_eq!(totals(&cycles, |_| [100, 10, 4]), [(State::Estimated, Some(250))]);
     assert_eq!(totals(&cycles, |_| [0, 10, 0]), [(State::NeverScheduled, None)]);
-    // It was never enabled.
+    // The event was never enabled.
     assert_eq!(totals(&cycles, |_| [0, 0, 0]), [(State::NeverScheduled, None)]);
     assert_eq!(
         totals(&cycles, |_| [u64::MAX / 2, 1 << 40, 1 << 39]),
@@ -33,7 +33,7 @@ fn a_state_never_passes_for_zero() {
         counts.totals().map(|total| (total.reading().state(), total.reading().value())).collect::<Vec<_>>(),
         [(State::Unsupported, None)]
     );
-    // A pinned event that found no room reads as the end of a file.
+    // A pinned event that got no counter reads as end-of-file.
     let counts = plan("amdzen4", "cycles:D", &task()).open_with(|_| reading(&[])).unwrap().read().unwrap();
     assert_eq!(counts.totals().next().unwrap().reading().state(), State::NeverScheduled);
 }
@@ -49,7 +49,7 @@ fn time_on_the_other_core_type_is_not_multiplexing() {
         totals(&both, |request| if is_atom(request) { [0, 10, 0] } else { [70, 10, 10] }),
         [(State::Exact, Some(70))]
     );
-    // For a fifth of the time neither ran.
+    // For a fifth of the time, neither core type's event was running.
     assert_eq!(
         totals(&both, |request| if is_atom(request) { [40, 10, 3] } else { [80, 10, 5] }),
         [(State::Estimated, Some(150))]
@@ -58,7 +58,7 @@ fn time_on_the_other_core_type_is_not_multiplexing() {
         totals(&plan("alderlake", "cpu_core/cycles/", &task()), |_| [70, 10, 5]),
         [(State::Partial, Some(70))]
     );
-    // On CPUs, each is its own.
+    // System-wide, each CPU's count is scaled by its own times.
     let on_cpus = plan("alderlake", "cycles", &Target::system().on_cpus("15-16".parse().unwrap()));
     assert_eq!(totals(&on_cpus, |_| [50, 10, 5]), [(State::Estimated, Some(200))]);
     assert_eq!(
@@ -176,7 +176,8 @@ fn time_that_the_kernel_forgot_is_restored() {
 
 #[test]
 fn each_core_type_is_scaled_for_its_own_time() {
-    // Of 1,000 ns, 50 are on each of eight small cores. The event ran for half of that, and all the rest.
+    // Of 1,000 ns, the task spends 50 on each of eight small cores, where the event runs half of the time.
+    // On the big cores the event always runs.
     let answer = |request: &OpenRequest<'_>| match request.cpu() {
         None if is_clock(request) => [0, 1000, 1000],
         Some(_) => [0, 1000, 50],
@@ -192,7 +193,7 @@ fn a_zero_that_cannot_be_true_is_no_count() {
     let (none, exact) = ((State::Unsupported, None), (State::Exact, Some(0)));
     let dead = plan("amdzen4", "cycles,cpu/event=0xc0/,cycles:u,branch-misses", &task());
     assert_eq!(totals(&dead, zero), [none, none, exact, exact]);
-    // The N1 does not claim LD_RETIRED, and does claim L1D_CACHE.
+    // The N1 advertises L1D_CACHE but not LD_RETIRED.
     assert_eq!(totals(&plan("neoverse-n1", "r6,r4", &task()), zero), [none, exact]);
 
     let paranoid = |request: &OpenRequest<'_>| match has(request, "exclude_kernel") {

@@ -1,4 +1,4 @@
-//! What is opened in place of an attr that the kernel refuses, over mock kernels that refuse as real drivers do.
+//! Fallbacks: the attr that evc opens after the kernel refuses the first. The mocks return the errnos of real drivers.
 
 use std::fs::File;
 use std::io;
@@ -27,7 +27,7 @@ fn field(attr: &Attr, name: &str) -> u64 {
     attr.get(name).unwrap()
 }
 
-/// Of the calls for the written events.
+/// Applies `show` to each opened attr, except those of `dummy` events.
 fn opened<T>(counters: &Counters, show: impl Fn(&Attr) -> T) -> Vec<T> {
     let is_dummy = |attr: &Attr| (attr.type_(), attr.config()) == (SOFTWARE, 9);
     counters.plan().calls().iter().map(|call| call.attr()).filter(|attr| !is_dummy(attr)).map(show).collect()
@@ -44,7 +44,7 @@ fn a_member_gives_up_the_precision_that_only_one_counter_has() {
     };
     let counters = open(&sampling(&compile("alderlake", "{cycles,branches}:P")), kernel).unwrap();
     assert_eq!(opened(&counters, Attr::precise_ip), [3, 2]);
-    // What was written out is kept, or refused.
+    // An explicit precision level is never lowered.
     let error = open(&sampling(&compile("alderlake", "{cycles,branches}:ppp")), kernel).unwrap_err();
     assert_eq!(error.kind(), Kind::Counters);
 }
@@ -84,7 +84,7 @@ fn a_pmu_that_cannot_count_guests_counts_the_host() {
     let counters = open(&plan("cycles"), kernel).unwrap();
     assert_eq!(opened(&counters, |attr| (attr.exclude_kernel(), attr.exclude_guest())), [(true, true)]);
     assert!(messages(&counters).contains("only the host is measured"));
-    // Who asks for guests gets no count of the host.
+    // An event that asks for guests does not fall back to counting the host.
     for expression in ["cycles:uG", "cycles:uGH"] {
         assert_eq!(
             opened(&open(&plan(expression), kernel).unwrap(), Attr::config),

@@ -8,7 +8,7 @@ use evc::{Counters, Error, Kind, OpenRequest, Plan, State, Target};
 use crate::common::{compile, fields};
 use crate::kernel::{has, plan, reading, refuse, task};
 
-/// What is open, and what was said of it.
+/// Lists the opened attrs and the notes, or the error.
 fn story(outcome: Result<Counters, Error>) -> String {
     let counters = match outcome {
         Ok(counters) => counters,
@@ -185,7 +185,7 @@ fn descriptors_are_closed_when_an_open_fails_half_way() {
         Kind::Resources
     );
     drop(writer);
-    // This would wait for ever if any copy of the other end were still open.
+    // This read would block if any copy of the write end were still open.
     assert_eq!(reader.read(&mut [0]).unwrap(), 0);
 }
 

@@ -1,6 +1,6 @@
-//! Counting on a hardware PMU. Without one these tests skip, or fail if `EVC_REQUIRE_PMU` is set.
+//! Counting on a hardware PMU.
 //!
-//! They need a C compiler, or `spin` built from `workloads/spin.c` on the path.
+//! These tests need a C compiler, or `spin` built from `workloads/spin.c` on the path.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,12 +8,11 @@ use std::sync::{MutexGuard, PoisonError};
 
 use evc::{Counters, Counts, Kind, Machine, Plan, State, Target, Verdict, Workload};
 
-use crate::common::{permitted, skip};
+use crate::common::needs::{KERNEL, PMU, permitted, skip};
 
 const ROUNDS: u64 = 50_000_000;
-const NEEDED: &str = "EVC_REQUIRE_PMU";
 
-/// The PMU, which one test has at a time.
+/// The machine, the workload, and the lock that gives this test the PMU to itself.
 struct Bench {
     machine: Machine,
     spin: PathBuf,
@@ -24,10 +23,11 @@ fn bench() -> Option<Bench> {
     let _turn = crate::TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let machine = Machine::live().unwrap();
     if machine.core_pmus().count() == 0 {
-        skip(NEEDED, "this machine exposes no core PMU");
+        skip(PMU, "this machine exposes no core PMU");
         return None;
     }
     permitted(
+        KERNEL,
         Plan::counting(&machine.compile("instructions:u").unwrap(), &Target::this_thread()).unwrap().open(),
     )?;
     let mut spin = PathBuf::from("spin");
@@ -40,7 +40,7 @@ fn bench() -> Option<Bench> {
             .status()
             .is_ok_and(|status| status.success())
         {
-            skip(NEEDED, "the workload cannot be built");
+            skip(PMU, "the workload cannot be built");
             return None;
         }
     }
@@ -62,7 +62,7 @@ impl Bench {
         (counters, counts)
     }
 
-    /// The state of a group on this thread after some work, or the refusal to open it.
+    /// The state of a group on this thread after some work, or the error from opening it.
     fn outcome(&self, expression: &str) -> Result<(State, Counts), evc::Error> {
         let mut counters =
             Plan::counting(&self.machine.compile(expression).unwrap(), &Target::this_thread())?.open()?;
@@ -99,8 +99,9 @@ fn instructions_are_within_half_a_percent_of_perf() {
         .arg(&bench.spin)
         .arg(ROUNDS.to_string())
         .output();
-    let Some(perf) = perf.ok().filter(|perf| perf.status.success()) else {
-        return skip(NEEDED, "perf is not installed");
+    let perf = match perf {
+        Ok(perf) if perf.status.success() => perf,
+        failure => return skip(PMU, format!("perf cannot run: {failure:?}")),
     };
     let theirs = String::from_utf8(perf.stderr)
         .unwrap()
@@ -127,7 +128,7 @@ fn a_weak_group_that_is_too_large_breaks_up() {
     let (counters, counts) = bench.count(&format!("{{{}}}:uW", many("instructions", 24)), 4 * ROUNDS);
     assert!(counters.notes().iter().any(|note| note.kind() == Kind::Fallback));
     assert!(counts.totals().all(|total| total.reading().state() == State::Estimated), "{counts}");
-    // On Arm, a group that is one too large would open and never run.
+    // On Arm, a group with one member too many would open and never run.
     for size in 1..=9 {
         assert_ne!(
             bench.outcome(&format!("{{{}}}:uW", many("instructions", size))).unwrap().0,
@@ -145,7 +146,7 @@ fn a_group_that_opens_and_never_runs_has_no_count() {
     let starved = counts.totals().last().unwrap().reading();
     assert_eq!((starved.state(), starved.count()), (State::NeverScheduled, None));
     assert!(!counts.notes().is_empty());
-    // The last pinned events found no room either, which after a command's end the kernel no longer says.
+    // The last pinned events get no counter either, and the kernel stops reporting that once the command exits.
     let (_, counts) = bench.count(&many("instructions:uD", 24), ROUNDS);
     assert_eq!(counts.totals().last().unwrap().reading().count(), None);
 }
@@ -156,7 +157,7 @@ fn the_model_the_probe_and_the_run_agree_for_every_group_size() {
     if bench.machine.core_pmus().count() > 1
         || bench.machine.compile("instructions").unwrap().check().verdict() == Verdict::Unknown
     {
-        return skip(NEEDED, "this CPU is hybrid, or evc has no facts about it");
+        return skip(PMU, "this CPU is hybrid, or evc has no facts about it");
     }
     for (size, leader) in (1..=9).flat_map(|size| [(size, "instructions"), (size, "cycles")]) {
         let expression = format!("{{{leader},{}}}:u", many("instructions", size - 1));

@@ -1,31 +1,27 @@
-//! Counters that a thread reads for itself. Tests of hardware events skip without a PMU, or fail if `EVC_REQUIRE_PMU`
-//! is set. With `EVC_REQUIRE_FAST`, the kernel is known to allow reads without a system call.
+//! `ThreadCounters` with hardware events, which a thread reads from user space without a system call.
+//!
+//! Set `EVC_REQUIRE_FAST` where the kernel is known to allow such reads, and a fallback to `read(2)` is a failure.
 
 use std::hint::black_box;
-use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::process::Command;
 use std::sync::{MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use evc::{Counts, Machine, Plan, State, Target, ThreadCounters};
+use evc::{Counts, Machine, State, ThreadCounters};
 
-use crate::common::{assert_in_order, permitted, reading, skip};
+use crate::common::needs::{PMU, can_count, skip};
+use crate::common::{assert_in_order, reading};
 
 const PAIR: &str = "{cycles,instructions}:u";
 
-/// The counters, and the PMU to themselves.
+/// Opens the counters, and keeps other tests off the PMU until the guard is dropped.
 fn open(expression: &str) -> Option<(ThreadCounters, MutexGuard<'static, ()>)> {
-    let turn = crate::TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    permitted(Plan::counting(&"faults:u".parse().unwrap(), &Target::this_thread()).unwrap().open())?;
-    Some((ThreadCounters::open(&expression.parse().unwrap()).unwrap(), turn))
-}
-
-fn open_hardware(expression: &str) -> Option<(ThreadCounters, MutexGuard<'static, ()>)> {
     if Machine::live().unwrap().core_pmus().count() == 0 {
-        skip("EVC_REQUIRE_PMU", "this machine exposes no core PMU");
+        skip(PMU, "this machine exposes no core PMU");
         return None;
     }
-    open(expression)
+    let turn = crate::TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    can_count().then(|| (ThreadCounters::open(&expression.parse().unwrap()).unwrap(), turn))
 }
 
 fn must_be_fast() -> bool {
@@ -43,28 +39,28 @@ fn own_id() -> String {
 }
 
 fn move_to(thread: &str, cpu: u32) {
-    Command::new("taskset").args(["-pc", &cpu.to_string(), thread]).stdout(Stdio::null()).status().unwrap();
+    let moved = Command::new("taskset").args(["-pc", &cpu.to_string(), thread]).output().unwrap();
+    assert!(moved.status.success(), "{moved:?}");
 }
 
 fn cpus() -> Vec<u32> {
     Machine::live().unwrap().online_cpus().unwrap().iter().collect()
 }
 
-/// Holds fast reads against the kernel's on both sides, while another thread moves this one from CPU to CPU. Gives
-/// the last counts.
-fn hold_against_kernel(counters: &mut ThreadCounters) -> Counts {
-    let (thread, is_over) = (own_id(), AtomicBool::new(false));
+/// Checks that each fast read lies between the `read(2)` before it and the one after it, while another thread
+/// migrates this one between CPUs. Returns the final counts.
+fn compare_with_system_calls(counters: &mut ThreadCounters) -> Counts {
+    let thread = own_id();
     let [mut before, mut between, mut after] = [(); 3].map(|()| counters.read().unwrap());
     let (mut reads, mut fast_reads) = (0, 0);
     std::thread::scope(|scope| {
-        scope.spawn(|| {
+        let mover = scope.spawn(|| {
             for cpu in cpus().into_iter().cycle().step_by(3).take(8) {
                 move_to(&thread, cpu);
                 std::thread::sleep(Duration::from_millis(3));
             }
-            is_over.store(true, Ordering::Relaxed);
         });
-        while !is_over.load(Ordering::Relaxed) {
+        while !mover.is_finished() {
             counters.read_from_kernel(&mut before).unwrap();
             spin(reads % 7 * 500);
             if reads % 5 == 0 {
@@ -84,27 +80,27 @@ fn hold_against_kernel(counters: &mut ThreadCounters) -> Counts {
 
 #[test]
 fn a_fast_read_lies_between_two_of_the_kernel() {
-    let Some((mut counters, _turn)) = open_hardware(PAIR) else { return };
-    let counts = hold_against_kernel(&mut counters);
+    let Some((mut counters, _turn)) = open(PAIR) else { return };
+    let counts = compare_with_system_calls(&mut counters);
     if must_be_fast() {
         assert_eq!(reading(&counts, "cycles").state(), State::Exact, "{counts}");
     }
 }
 
 #[test]
-fn so_it_does_while_groups_take_turns() {
-    let Some((mut counters, _turn)) = open_hardware("{instructions,instructions,instructions}:u") else {
+fn fast_reads_stay_in_order_under_multiplexing() {
+    let Some((mut counters, _turn)) = open("{instructions,instructions,instructions}:u") else {
         return;
     };
-    // These fill every counter, and then some.
+    // These groups need more counters than the PMU has, which forces multiplexing.
     let rivals = ["{instructions,instructions,instructions}:u"; 4].join(",");
     let mut rivals = ThreadCounters::open(&rivals.parse().unwrap()).unwrap();
-    let counts = hold_against_kernel(&mut counters);
+    let counts = compare_with_system_calls(&mut counters);
     assert_eq!(reading(&counts, "instructions").state(), State::Estimated, "{counts}");
 
     drop(counters);
     std::thread::sleep(Duration::from_millis(1));
-    // Of a moment, some groups have all and the others nothing.
+    // Over a very short interval, a group is scheduled either throughout or not at all.
     let mut states = |_| {
         let ((), counts) = rivals.measure(|| spin(100)).unwrap();
         counts.totals().map(|total| total.reading().state()).collect::<Vec<_>>()
@@ -115,7 +111,7 @@ fn so_it_does_while_groups_take_turns() {
 
 #[test]
 fn time_asleep_is_not_time_enabled() {
-    let Some((mut counters, _turn)) = open_hardware(PAIR) else { return };
+    let Some((mut counters, _turn)) = open(PAIR) else { return };
     let ((), counts) = counters.measure(|| std::thread::sleep(Duration::from_millis(200))).unwrap();
     assert!(counts.elapsed() >= Duration::from_millis(199));
     assert!(reading(&counts, "cycles").time_enabled() < 100_000_000, "{:?}", reading(&counts, "cycles"));
@@ -123,7 +119,7 @@ fn time_asleep_is_not_time_enabled() {
 
 #[test]
 fn the_time_elapsed_is_the_clocks() {
-    let Some((mut counters, _turn)) = open_hardware(PAIR) else { return };
+    let Some((mut counters, _turn)) = open(PAIR) else { return };
     // A little work, and a sleep so short that the time enabled hardly shows it.
     for work in [|| spin(1000), || std::thread::sleep(Duration::from_micros(200))] {
         let (outer, start) = (Instant::now(), counters.read().unwrap());
@@ -137,7 +133,7 @@ fn the_time_elapsed_is_the_clocks() {
 
 #[test]
 fn a_closure_is_measured_without_the_reads() {
-    let Some((mut counters, _turn)) = open_hardware("instructions:u") else { return };
+    let Some((mut counters, _turn)) = open("instructions:u") else { return };
     let mut least = |rounds| {
         let mut once = |_| reading(&counters.measure(|| spin(rounds)).unwrap().1, "instructions:u").count();
         (0..5).filter_map(&mut once).min().unwrap()
@@ -151,7 +147,9 @@ fn a_closure_is_measured_without_the_reads() {
 #[test]
 fn an_event_of_one_core_type_counts_only_there() {
     let machine = Machine::live().unwrap();
-    let [own, other] = machine.core_pmus().collect::<Vec<_>>()[..] else { return };
+    let [own, other] = machine.core_pmus().collect::<Vec<_>>()[..] else {
+        return skip(PMU, "this CPU is not hybrid");
+    };
     let name = format!("{own}/cycles/u");
     let Some((mut counters, _turn)) = open(&format!("{name},instructions:u")) else { return };
     let cpu_of =
@@ -170,7 +168,9 @@ fn an_event_of_one_core_type_counts_only_there() {
 
 #[test]
 fn topdown_metrics_come_from_the_kernel() {
-    let Ok(events) = Machine::live().unwrap().compile("{slots,topdown-retiring}:u") else { return };
+    let Ok(events) = Machine::live().unwrap().compile("{slots,topdown-retiring}:u") else {
+        return skip(PMU, "this CPU has no topdown events");
+    };
     let Some((mut counters, _turn)) = open(events.expression()) else { return };
     move_to(
         &own_id(),

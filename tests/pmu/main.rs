@@ -8,5 +8,5 @@ mod common;
 mod counting;
 mod fast_reads;
 
-/// One test at a time has the PMU.
+/// Each test holds this lock, so that no other test competes for the counters.
 static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());

@@ -1,6 +1,6 @@
 //! Golden files for the grammar, lowering, regrouping and the compiler's diagnostics.
 //!
-//! The attrs in them are those that perf 7.3 opens on the same models, but for `docs/differences.md`.
+//! The attrs in them are those that perf 7.3 opens on the same models, except as `docs/differences.md` lists.
 
 use evc::{Kind, Machine};
 use serde_json::json;
@@ -339,7 +339,7 @@ fn files_are_read_as_drivers_write_them() {
     assert_eq!(list.groups().map(|group| group.len()).collect::<Vec<_>>(), [2]);
 }
 
-/// The driver knows these events by their low 16 bits, and reads a metric rightly only without any others.
+/// The driver identifies topdown events by the low 16 bits of `config`, and misreads a metric that has other bits set.
 #[test]
 fn topdown_events_are_known_as_the_driver_knows_them() {
     let configs = |expression| {

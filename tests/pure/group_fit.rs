@@ -5,7 +5,7 @@ use evc::{Machine, Verdict};
 
 use crate::common::{altered, compile, model, with_cpuid};
 
-/// Writes `x*3` out as `x,x,x`.
+/// Expands `x*3` to `x,x,x`.
 fn written_out(expression: &str) -> String {
     let pieces = expression.split_inclusive([' ', '{', '}']).map(|piece| {
         let (event, end) = piece.split_at(piece.trim_end_matches([' ', '{', '}']).len());
@@ -215,7 +215,7 @@ fn a_weak_group_can_run_only_if_the_kernel_refuses_it() {
     let can_run =
         |expression| compile("cascadelakex", &written_out(expression)).check().groups()[0].can_run();
     assert!(can_run("{branches*5}:W"));
-    // The kernel tries a new group on an empty PMU, so it opens this one, which then waits for ever.
+    // The kernel validates a group against an empty PMU, so this group opens but is never scheduled.
     assert!(!can_run("{cycles branches*4}:W"));
 }
 

@@ -34,7 +34,7 @@ fn a_layer_uses_only_earlier_ones_and_nothing_through_the_root() {
                 let is_allowed =
                     layers[..=position].iter().any(|earlier| path.split([':', ';']).next() == Some(earlier));
                 let opens_nothing = ["machine", "compile", "query"].contains(layer);
-                let is_system_call = path.starts_with("sys") && !path.starts_with("sys::parallel");
+                let is_system_call = path.starts_with("sys");
                 assert!(
                     is_allowed && !(opens_nothing && is_system_call),
                     "{} uses crate::{path}",

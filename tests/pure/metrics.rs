@@ -46,7 +46,7 @@ fn show(outcome: Result<MetricList, Error>) -> String {
     text
 }
 
-/// Definitions have `;` between them.
+/// Metric definitions are separated by `;`.
 fn explain(machine: &str, cases: &[&str]) -> String {
     let machine = model(machine);
     let one = |case: &&str| {

@@ -117,7 +117,7 @@ fn a_member_gets_the_leader_on_its_own_cpu() {
     let absent =
         sampling("alderlake", "{intel_pt/cpu=17,name=a/,cpu_atom/cycles,name=b/}", &on("16-18"), options());
     assert_eq!(places(&absent), ["b@16", "a@17", "b@17 < a@17", "b@18"]);
-    // The kernel refuses trace data in the samples of an event that no tracer leads.
+    // The kernel refuses AUX sampling for an event whose leader is not an AUX event.
     assert_eq!(
         absent.calls().iter().map(|call| call.attr().get("aux_sample_size").unwrap()).collect::<Vec<_>>(),
         [0, 0, 4096, 0]
@@ -238,6 +238,6 @@ fn a_member_that_takes_no_samples_has_no_precision() {
     };
     assert_eq!(precisions("{cycles,instructions}:SP", "0"), [3, 0]);
     assert_eq!(precisions("{slots,cycles,branches}:Spp", "0"), [0, 2, 0]);
-    // On CPU 1 the member stands alone, and samples.
+    // On CPU 1 the member has no leader, so it takes its own samples.
     assert_eq!(precisions("{cpu_core/cycles,cpu=0/,cpu_core/branches/}:Sp", "0-1"), [1, 0, 1]);
 }

@@ -1,4 +1,4 @@
-//! What must hold for every expression, tried on seeded random ones.
+//! Properties that every expression must have, tested on seeded random expressions.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -7,7 +7,7 @@ use evc::{CpuSet, Event, EventList, Plan, Sampling, Target, Verdict};
 use crate::common::{fields, opened_groups, outline};
 use crate::random::{Expressions, machines, mixture};
 
-/// Calls `test` with each of some random lists that compile, on every machine.
+/// Generates random expressions for every machine, and calls `test` with each one that compiles.
 fn for_random_lists(seed: u64, mut test: impl FnMut(&EventList, &mut fastrand::Rng)) {
     for (model, machine) in machines() {
         let mut expressions = Expressions::new(machine, seed);

@@ -1,4 +1,4 @@
-//! Random expressions from what a model has.
+//! Generates random expressions from a machine's events.
 
 use evc::Machine;
 use fastrand::Rng;
@@ -26,14 +26,14 @@ const OTHERS: [&str; 9] = [
     "r8000",
 ];
 
-/// What can stand before a term list, and terms of every sort. Most pairs of them make no sense.
+/// PMU and event names that can precede a term list, and terms of every kind. Most combinations are invalid.
 const HEADS: &str = "tracepoint software breakpoint tool uprobe kprobe msr cpu cpu_core cpu_* * intel_pt power default_core \
     sched:sched_switch mem:0x10 r8000 0:1 2:1 cycles slots duration_time task-clock LLC-loads";
 const TERMS: &str = "sched:sched_switch config=1 config1=1 config2=0 event=0 event=cycles umask=0x80 cycles slots r400 cs \
     duration_time topdown-retiring legacy-hardware-config=1 legacy-cache-config=0 retprobe offset=4 symbol=main \
     path='/bin/sh' cpu=1 name=x percore period=0 aux-output ratio-to-prev=2";
 
-/// The built-in models, and the machines that real drivers made.
+/// The built-in models, and the snapshots of booted guests.
 pub fn machines() -> Vec<(String, Machine)> {
     let mut all: Vec<_> =
         Machine::models().map(|name| (name.to_owned(), Machine::model(name).unwrap())).collect();
@@ -53,7 +53,7 @@ pub fn mixture(dice: &mut Rng) -> String {
 
 pub struct Expressions {
     pub machine: Machine,
-    /// Names and `pmu/name/` forms, by where they come from.
+    /// Names and `pmu/name/` forms, grouped by their source.
     names: Vec<Vec<String>>,
     pub dice: Rng,
 }

@@ -129,7 +129,7 @@ fn a_long_list_is_planned_or_refused_whole() {
     let list = compile("alderlake", &("cpu_atom/cycles/,".repeat(100_000) + "cpu_core/cycles/"));
     let on_one = evc::Plan::counting(&list, &evc::Target::system().on_cpus("0".parse().unwrap()));
     assert_eq!(on_one.unwrap().calls().len(), 1);
-    // 24 CPUs for each is past 2,097,152.
+    // With 24 CPUs for each event, the plan exceeds the limit of 2,097,152 calls.
     let everywhere =
         evc::Plan::counting(&compile("alderlake", &"cs,".repeat(87_382)), &evc::Target::system());
     assert_eq!(everywhere.unwrap_err().kind(), Kind::Limit);

@@ -267,18 +267,17 @@ fn every_listed_event_compiles_on_as_many_units_as_it_says() {
     }
 }
 
-/// A bare name takes a shorter way through the compiler than one with terms.
 #[test]
 fn a_vendors_name_means_the_same_with_and_without_an_empty_term_list() {
     for model in Machine::models() {
         let machine = Machine::model(model).unwrap();
         let meaning = |text: &str| {
-            let list = machine.compile(text).ok()?;
+            let list = machine.compile(text).unwrap();
             let plan = evc::Plan::sampling(&list, &evc::Target::system(), &evc::Sampling::default()).ok();
             let sampled = plan.and_then(|plan| Some(plan.calls().first()?.attr().clone()));
             let facts =
                 |event: evc::Event<'_>| (event.pmu().to_owned(), event.attr().cloned(), event.scale());
-            Some((list.events().map(facts).collect::<Vec<_>>(), sampled))
+            (list.events().map(facts).collect::<Vec<_>>(), sampled)
         };
         for event in machine.list("vendor").unwrap().events().iter().filter(|event| event.unit_count() == 1) {
             assert_eq!(meaning(event.name()), meaning(&format!("{}//", event.name())), "{model}");
@@ -318,10 +317,10 @@ fn decoding_gives_terms_names_and_stray_bits() {
         (miss.expression(), miss.names()),
         ("cpu/event=0xd1,umask=0x20/", &["mem_load_retired.l3_miss".to_owned()][..])
     );
-    // AMD's event number goes on in bits 32-35, and bit 22 enables the counter.
+    // AMD's event number continues in bits 32-35, and bit 22 enables the counter.
     let split = only("amdzen4", "4:0x1004000c2");
     assert_eq!((split.terms().collect::<Vec<_>>(), split.uncovered()[0]), (vec![("event", 0x1c2)], 1 << 22));
-    // Three fields share config1, and the event says which it is.
+    // Three fields share config1, and the event code selects the field.
     assert_eq!(only("cascadelakex", "cpu 0x1cd 0x33").expression(), "cpu/event=0xcd,umask=0x1,ldlat=0x33/");
     assert!(
         only("cascadelakex", "r30000c0").variants().contains(&"cpu/inst_retired.any_p,cmask=0x3/".to_owned())

@@ -1,4 +1,4 @@
-// Calls every function of evc.h, well and badly. Its argument is the path of machines/alderlake.json.
+// Calls every function of evc.h, with valid and invalid arguments. Its argument is the path of machines/alderlake.json.
 #define _GNU_SOURCE
 #include <assert.h>
 #include <errno.h>
@@ -67,7 +67,7 @@ static void events_outlive_their_machine(const char *snapshot)
 	evc_events_free(events);
 }
 
-// The sanitizer sees a byte too many.
+// AddressSanitizer catches a write past the end of the attr.
 static void attrs_of_any_size(const evc_machine *machine)
 {
 	evc_events *events;

@@ -98,7 +98,7 @@ def test_cpus_alone_are_all_that_runs_there():
         with evc.count("cpu-clock", cpus=[cpu]) as counts:
             time.sleep(0.05)
     except evc.Error as error:
-        if error.kind != "permission":
+        if error.kind != "permission" or "EVC_REQUIRE_PRIVILEGES" in os.environ:
             raise
         pytest.skip(str(error))
     assert counts["cpu-clock"].value >= 49

@@ -7,7 +7,7 @@ use evc::{EventList, Machine};
 static MACHINES: LazyLock<Vec<Machine>> =
     LazyLock::new(|| Machine::models().map(|name| Machine::model(name).unwrap()).chain(booted()).collect());
 
-/// The machines that real drivers made.
+/// Snapshots of booted guests.
 fn booted() -> impl Iterator<Item = Machine> {
     let entries = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/lab/machines")).unwrap();
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();

@@ -27,7 +27,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     for group in list.events().check().groups().iter().filter(|group| group.verdict() == Verdict::DoesNotFit)
     {
-        // One event may be beyond the hardware, but no group of evc's making.
+        // A single event may not fit the PMU, but every group that evc forms must fit.
         let events = group.events().map(|index| list.events().event(index));
         let is_plain = |event: evc::Event<'_>| !event.modifiers().contains(['D', 'e', 'X', 'p', 'P']);
         assert!(group.events().len() <= 2 || !events.into_iter().all(is_plain), "{}", group.reason());

@@ -1,6 +1,6 @@
 #![no_main]
 
-/// Each line of the input takes the place of one of these, in turn. An empty one leaves it.
+/// Each line of the input replaces one of these sysfs files, in order. An empty line keeps the file.
 const FILES: [(&str, &str); 22] = [
     ("cpu/format/x", "config:0-7,32-35"),
     ("cpu/format/event", "config:0-15"),

@@ -1,7 +1,7 @@
-# Counts that cannot be whole are marked, and counting goes on where it can.
+# Incomplete counts are marked as partial, and counting resumes where it can.
 writes='dd if=/dev/zero of=/dev/null count=1000 status=none'
 online=/sys/devices/system/cpu/cpu3/online
-# Only the writes of dd are of 512 bytes, but others are few.
+# Other tasks may write a few times too.
 about='10[0-4][0-9]'
 
 count='evc stat -j -e syscalls:sys_enter_write'
@@ -29,7 +29,7 @@ paranoid 2
 expect "what happens only in the kernel has no count in user space" \
     '<not counted>,,context-switches:u.*<not counted>,,cpu-migrations:u.*paranoid=1' as_user 'evc stat -x, sleep 0.01'
 
-# The kernel takes a plain user's events off a set-user-id program, however briefly that runs.
+# The kernel detaches a plain user's events at the exec of a set-user-id program, however briefly it runs.
 cp "$(command -v spin)" hidden
 chmod 4755 hidden
 expect "a set-user-id command" '"partial".*set-user-id' as_user 'evc stat -j -i -e task-clock:u ./hidden 1000'

@@ -1,4 +1,4 @@
-# Probes in the kernel. `calls N` makes 3 N calls of close, and its start makes a few.
+# Kprobes. `calls N` makes 3 N calls of close, and start-up makes a few.
 probe=kprobe/symbol=__x64_sys_close
 expect "calls in threads and children" '^30[01][0-9],' evc stat -x, -e "$probe/" sh -c 'calls 1000 && true'
 expect "returns" '^30[01][0-9],' evc stat -x, -e "$probe,retprobe/" calls 1000

@@ -1,4 +1,4 @@
-# `evc record` without a PMU, as a plain user, and on CPUs that come and go.
+# `evc record` without a PMU, as a plain user, and on CPUs that go offline and online.
 expect "a clock for cycles" 'cannot sample cycles.* [1-9][0-9]* samples' evc record -e cycles:u spin 50000000
 expect "under the clock's name" '^task-clock:u ' perf evlist
 expect "unless strict" 'error.*no core PMU' evc record --strict -e cycles true
@@ -20,7 +20,7 @@ expect "one that a shell starts" '`secret` and the programs .* not sampled.*stat
     as_user 'evc record --strict -e cpu-clock:u -o a.data sh -c "./secret; spin"; echo status $?'
 expect_not "other programs" 'not sampled' as_user 'evc record -o a.data sh -c "spin; spin | spin; exec spin"'
 
-# These need two rings on each CPU.
+# These need two ring buffers on each CPU.
 expect "default rings shrink" 'only 256 KiB.* [1-9][0-9]* samples' \
     as_user 'ulimit -l 64; evc record -o b.data -e cpu-clock/overwrite/u spin 50000000'
 expect "a size that was asked for does not" 'cannot lock 512 KiB' \

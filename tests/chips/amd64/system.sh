@@ -9,7 +9,7 @@ expect "sums by socket" "S0,4,[0-9]{1,2},.* S1,4,$about," $count -a --per-socket
 mkdir /sys/fs/cgroup/busy /sys/fs/cgroup/idle
 expect "cgroups" '^1000,,syscalls:sys_enter_write,busy,.* 0,,syscalls:sys_enter_write,idle,' \
     $count -e syscalls:sys_enter_write -G busy,idle sh -c "echo 0 >/sys/fs/cgroup/busy/cgroup.procs; exec $writes"
-# A clock that never shares a counter counts just its own time running.
+# cpu-clock is never multiplexed, so its count equals its time running.
 mkdir /sys/fs/cgroup/fresh
 sh -c "echo 0 >/sys/fs/cgroup/fresh/cgroup.procs
     exec taskset -c 1 evc stat -x, -o fresh.csv -C 1 -e cpu-clock -G fresh sh -c 'sleep 0.1; spin 100000000'"
@@ -18,7 +18,7 @@ near "the time of a cgroup that is running when it is enabled" \
 
 evc record -o two.data -a -e 'cpu-clock/cpu=0-1,name=low/,cpu-clock/cpu=5-7,name=high/' taskset -c 6 spin 300000000
 expect "the hot function on other CPUs" 'spin .*\[006\].* high: .* hot\+0x' perf script -i two.data
-# Of each id, the CPU that the index gives, by its event; the side-band event is on all.
+# Prints the CPU of each entry of the id index, event by event. The side-band event is on every CPU.
 indexed() {
     perf report -D -i two.data 2>/dev/null | awk '/ id: .* idx: / { cpus = cpus " " $7 } END { print cpus }'
 }
@@ -53,7 +53,7 @@ cp /bin/spin /tmp/unreadable
 chmod 711 /tmp/unreadable
 expect "a program that the kernel hides" '>=.*only part of its task' at_level 2 'evc stat -e task-clock:u /tmp/unreadable 300000000'
 
-# The agent sees a cgroup come, counts in it, and lets it go.
+# The agent example notices a new cgroup, counts in it, and closes its events when the cgroup is removed.
 fleet=/sys/fs/cgroup/fleet
 mkdir $fleet
 printf 'syscalls:sys_enter_write  # writes\nno_such_event\n' >agent.events

@@ -1,4 +1,4 @@
-# Probes count every call, harm no command, and leave nothing behind.
+# Uprobes count every call, do not disturb the command, and are removed afterwards.
 program=$(command -v calls)
 probe="uprobe/path='$program',symbol=counted"
 defined() { cat /sys/kernel/tracing/[uk]probe_events | grep -c evc/; }

@@ -28,7 +28,7 @@ like_perf '-x;' --quiet -e faults true
 like_perf '-x;' -a --timeout 100 -e cpu-clock
 like_perf --rep=2 --field=';' --ev faults true
 
-# The task is busy, since of an idle one evc says 0, and perf `<not counted>`.
+# The task is busy, since for an idle task evc prints 0 and perf `<not counted>`.
 spin 1000000000000 &
 busy=$!
 for format in --big-num '-x;' -j; do
@@ -37,7 +37,7 @@ done
 like_perf -t $busy -e task-clock sleep 0.1
 kill $busy
 
-# Statuses. perf loses that of a command which ends before it waits.
+# Exit statuses. The commands sleep, since perf loses the status of a command that exits before perf waits.
 like_perf '-x;' -e faults sh -c 'sleep 0.2; exit 7'
 like_perf '-x;' -e faults -r 2 sh -c 'sleep 0.2; exit 7'
 like_perf '-x;' -e faults sh -c 'sleep 0.2; kill -9 $$'
@@ -52,7 +52,7 @@ for options in --bogus '-r x' '-r -1' '-e bogus' '-M bogus' '-x, -j' '-x, -B' '-
 done
 
 # counted PROGRAM: seven writes while counting is on, and seven on either side. It prints the acknowledgements too.
-# Each order waits until its reader has started, since perf misses a child that is being started.
+# Each control command is sent after `dd` has started, since perf misses a child that is forked during a switch.
 counted() {
     rm -f control ack
     mkfifo control ack

@@ -1,4 +1,4 @@
-# What the scripts for real kernels share. It is put in front of each, and makes it fail if a check did.
+# Helpers that are prepended to each script. The script fails if any of its checks fails.
 failures=0
 trap 'status=$?; [ $finished ] || fail "the script ended early, with status $status"; exit $((failures > 0))' EXIT
 
@@ -54,13 +54,13 @@ stand_in() {
     stand-in/perf "$@"
 }
 
-# shape: counts, with their values and padding taken out. Places such as S0-D1 or CPU3, and the decimals of a value, stay.
+# shape: counts, with their values and padding taken out. Aggregation ids such as S0-D1 or CPU3, and the decimals of a value, stay.
 shape() {
     sed -E -e '/^# started on/s/on .*//' -e 's/(^|[ ;"(])[-+]?[0-9]+/\1N/g' -e ':again' -e 's/(N\.0*)[1-9]/\10/' -e 't again' \
         -e 's/ +/ /g' -e 's/^ | $//g' -e 's/ #+$//'
 }
 
-# like_perf ARGUMENT...: `perf stat` and its stand-in write counts of one shape, and exit alike.
+# like_perf ARGUMENT...: `perf stat` and evc under that name print the same shape and exit with the same status.
 like_perf() {
     local program
     for program in perf stand_in; do

@@ -1,4 +1,4 @@
-# Runs each script of a guest in a folder of its own, and undoes what one may leave to the next.
+# Runs each script of a guest in a folder of its own, and then restores the paranoid level and the online CPUs.
 mkdir -p /etc
 echo 'user:x:1000:1000::/tmp:/bin/sh' >/etc/passwd
 chmod 1777 /tmp
