@@ -148,10 +148,7 @@ impl Machine {
             )
             .with_help(format!("its core PMUs are: {}", words::all(self.core_pmus())))
         })?;
-        Ok(Machine::new(
-            Arc::clone(self.platform()),
-            MachineOptions { core_type: Some(core.to_owned()), ..self.0.options.clone() },
-        ))
+        Ok(self.with_options(|options| options.core_type = Some(core.to_owned())))
     }
 
     /// A copy of this machine on which generic hardware events and raw codes compile even without a core PMU, as in
@@ -159,10 +156,7 @@ impl Machine {
     /// clock.
     #[must_use]
     pub fn assuming_core_pmu(&self) -> Machine {
-        Machine::new(
-            Arc::clone(self.platform()),
-            MachineOptions { assumes_core_pmu: true, ..self.0.options.clone() },
-        )
+        self.with_options(|options| options.assumes_core_pmu = true)
     }
 
     /// A copy of this machine on which bare names and wildcards expand only to the PMUs that match `name`, as with
@@ -170,10 +164,13 @@ impl Machine {
     #[must_use]
     #[doc(hidden)]
     pub fn with_pmu_filter(&self, name: &str) -> Machine {
-        Machine::new(
-            Arc::clone(self.platform()),
-            MachineOptions { pmu_filter: Some(name.into()), ..self.0.options.clone() },
-        )
+        self.with_options(|options| options.pmu_filter = Some(name.into()))
+    }
+
+    fn with_options(&self, change: impl FnOnce(&mut MachineOptions)) -> Machine {
+        let mut options = self.0.options.clone();
+        change(&mut options);
+        Machine::new(Arc::clone(self.platform()), options)
     }
 
     pub(crate) fn pmu_filter(&self) -> Option<&str> {

@@ -121,13 +121,8 @@ impl Pmu {
                 None => (Role::Other, None),
             },
         };
-        Ok(Pmu::new(
-            platform,
-            name,
-            kind,
-            role,
-            cpus.map_or_else(|| online.clone(), |cpus| cpus.intersection(online)),
-        ))
+        let cpus = cpus.map_or_else(|| online.clone(), |cpus| cpus.intersection(online));
+        Ok(Pmu::new(platform, name, kind, role, cpus))
     }
 
     pub(crate) fn probes(&self) -> Option<Probes> {
@@ -219,11 +214,8 @@ impl Pmu {
         let terms = source.require(&path(""), "a list of terms", |text| {
             (!text.is_empty()).then(|| text.replace(' ', ""))
         })?;
-        let read_scale = || {
-            source.require(&path(".scale"), "a number", |text| {
-                text.parse().ok().filter(|scale: &f64| scale.is_finite())
-            })
-        };
+        let finite = |text: &str| text.parse().ok().filter(|scale: &f64| scale.is_finite());
+        let read_scale = || source.require(&path(".scale"), "a number", finite);
         let read_unit = || source.require(&path(".unit"), "a unit", |text| Some(text.to_owned()));
         let measure = Measure {
             scale: if has(".scale") { read_scale()? } else { 1.0 },

@@ -76,13 +76,10 @@ impl Machine {
         let tree = StoredFiles { text: model.text.into(), bounds: model.bounds.into() };
         let platform =
             Platform::new(FileSource::Stored(tree), Some(model.arch.into()), model.cpuid.map(Into::into));
+        let description = model.description.into();
         Ok(Machine::new(
             platform,
-            MachineOptions {
-                is_model: true,
-                description: model.description.into(),
-                ..MachineOptions::default()
-            },
+            MachineOptions { is_model: true, description, ..MachineOptions::default() },
         ))
     }
 
@@ -118,16 +115,10 @@ impl Machine {
             .map(|(path, content)| (path.trim_start_matches('/').to_owned(), content));
         let tree = StoredFiles::new(&files.collect());
         let cpuid = snapshot.cpuid.map(|id| id.trim().to_owned()).filter(|id| !id.is_empty());
-        let platform =
-            Platform::new(FileSource::Stored(tree), Some(snapshot.arch.trim().to_ascii_lowercase()), cpuid);
-        Ok(Machine::new(
-            platform,
-            MachineOptions {
-                is_model: snapshot.model,
-                description: snapshot.description,
-                ..MachineOptions::default()
-            },
-        ))
+        let arch = Some(snapshot.arch.trim().to_ascii_lowercase());
+        let Snapshot { model: is_model, description, .. } = snapshot;
+        let options = MachineOptions { is_model, description, ..MachineOptions::default() };
+        Ok(Machine::new(Platform::new(FileSource::Stored(tree), arch, cpuid), options))
     }
 
     /// The machine as versioned JSON: its PMUs, topology, tracepoint ids and perf settings, and nothing that identifies

@@ -113,10 +113,7 @@ pub(crate) fn is_word(name: &str) -> bool {
 
 /// Every event that `pmu` has by name.
 fn named_events(pmu: &Pmu) -> Vec<Named<'_>> {
-    let mut names = pmu.event_names();
-    sorting::sort(&mut names);
-    names.dedup();
-    names.into_iter().filter_map(|name| pmu.event(name).ok()?).collect()
+    sorting::distinct(pmu.event_names()).into_iter().filter_map(|name| pmu.event(name).ok()?).collect()
 }
 
 fn on_pmu(pmu: &Pmu, words: [u64; 5]) -> Decoded {
@@ -140,12 +137,8 @@ fn on_pmu(pmu: &Pmu, words: [u64; 5]) -> Decoded {
     let hint = &exact.first().map(|named| named.wording.terms()).or_else(longest).unwrap_or_default();
     let values = FieldValues::new(pmu, words, hint);
     let variant = |(named, extra): &(Named<'_>, Option<[u64; 5]>)| {
-        Some(format!(
-            "{}/{},{}/",
-            pmu.name,
-            named.wording.name(),
-            FieldValues::new(pmu, (*extra)?, hint).terms().join(",")
-        ))
+        let terms = FieldValues::new(pmu, (*extra)?, hint).terms().join(",");
+        Some(format!("{}/{},{terms}/", pmu.name, named.wording.name()))
     };
     Decoded {
         pmu: pmu.name.clone(),
@@ -243,13 +236,8 @@ impl Machine {
                 by_number(pmu, type_, config_words, generic_names(type_, config))
             }
             kind::TRACEPOINT => {
-                let found = self.tracepoint_with_id(config)?;
-                by_number(
-                    "tracepoint",
-                    type_,
-                    config_words,
-                    found.map(|(system, name)| format!("{system}:{name}")).into_iter().collect(),
-                )
+                let name = self.tracepoint_with_id(config)?.map(|(system, name)| format!("{system}:{name}"));
+                by_number("tracepoint", type_, config_words, Vec::from_iter(name))
             }
             kind::BREAKPOINT => {
                 let name = format!("mem:{:#x}/{}", config_words[1], config_words[2]);

@@ -1,7 +1,6 @@
 //! A table's events in one list for each PMU family, with their names and terms unpacked. `list` and `decode` read
 //! these.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use super::Entry;
@@ -21,7 +20,7 @@ pub(crate) struct UnitEvents {
 struct UnpackedText {
     text: String,
     /// The offset at which each piece starts, and then the end of the text.
-    bounds: Vec<u32>,
+    bounds: Vec<usize>,
 }
 
 impl UnitEvents {
@@ -58,8 +57,11 @@ impl UnitEvents {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Spelled<'_>> {
-        self.unpacked.get_or_init(|| self.unpack());
-        (0..self.positions.len()).map(|index| Spelled { list: self, index })
+        let UnpackedText { text, bounds } = self.unpacked.get_or_init(|| self.unpack());
+        let piece = |number: usize| &text[bounds[number]..bounds[number + 1]];
+        let event =
+            move |at| Spelled { name: piece(2 * at), terms: piece(2 * at + 1), entry: self.entry(at) };
+        (0..self.positions.len()).map(event)
     }
 
     fn unpack(&self) -> UnpackedText {
@@ -67,42 +69,24 @@ impl UnitEvents {
         for index in 0..self.positions.len() {
             let wording = self.entry(index).wording();
             wording.push_name(&mut text);
-            bounds.push(text.len() as u32);
+            bounds.push(text.len());
             wording.stored_terms().push_to(&mut text);
-            bounds.push(text.len() as u32);
+            bounds.push(text.len());
         }
         UnpackedText { text, bounds }
-    }
-
-    fn piece(&self, number: usize) -> &str {
-        let Some(UnpackedText { text, bounds }) = self.unpacked.get() else { return "" };
-        &text[bounds[number] as usize..bounds[number + 1] as usize]
     }
 }
 
 /// One event of a [`UnitEvents`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Spelled<'a> {
-    list: &'a UnitEvents,
-    index: usize,
+    name: &'a str,
+    pub terms: &'a str,
+    pub entry: Entry<'a>,
 }
 
 impl<'a> Spelled<'a> {
     pub(crate) fn name(self) -> &'a str {
-        self.list.piece(2 * self.index)
-    }
-
-    pub(crate) fn terms(self) -> &'a str {
-        self.list.piece(2 * self.index + 1)
-    }
-
-    pub(crate) fn entry(self) -> Entry<'a> {
-        self.list.entry(self.index)
-    }
-}
-
-impl fmt::Debug for Spelled<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/", self.name(), self.terms())
+        self.name
     }
 }

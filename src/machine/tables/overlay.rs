@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::metric_row::MetricRow;
 use super::packed::Packed;
 use super::row::EventRow;
 use super::upstream::{self, Definitions, FileError, KnownEvents};
@@ -10,12 +9,8 @@ use super::{cpuid, table_arch};
 use crate::base::diagnostic::{Error, Kind};
 use crate::base::sorting;
 
-/// The events and metrics that an events directory has for one CPU id.
-pub(crate) struct Overlay {
-    /// Sorted by name.
-    pub events: Vec<EventRow<String>>,
-    pub metrics: Vec<MetricRow>,
-}
+/// The events and metrics that an events directory has for one CPU id. The events are sorted by name.
+pub(crate) type Overlay = Definitions;
 
 impl Overlay {
     /// Rows with a `compat` do not count: they belong to system PMUs, and are loaded for any CPU.
@@ -28,13 +23,11 @@ impl Overlay {
 /// Loads the events and metrics for `cpuid`. `root` is perf's `pmu-events/arch`, one architecture's folder in it,
 /// Intel's `perfmon` repository, or a plain folder of JSON files.
 pub(crate) fn load(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Overlay, Error> {
-    read(root, table_arch(arch), cpuid)
-        .map(|Definitions { events, metrics, .. }| Overlay { events, metrics })
-        .map_err(|FileError { path, line, reason }| {
-            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-            Error::error(Kind::File, format!("{}{line}: {reason}", path.display()))
-                .with_help("an events directory holds JSON files as perf, Intel or Arm publishes them")
-        })
+    read(root, table_arch(arch), cpuid).map_err(|FileError { path, line, reason }| {
+        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        Error::error(Kind::File, format!("{}{line}: {reason}", path.display()))
+            .with_help("an events directory holds JSON files as perf, Intel or Arm publishes them")
+    })
 }
 
 fn embedded_events(table: Option<&str>) -> Vec<EventRow<String>> {

@@ -67,20 +67,7 @@ impl<'a> EventRow<&'a str> {
     }
 
     pub(crate) fn owned(&self) -> EventRow<String> {
-        EventRow {
-            name: self.name.into(),
-            pmu: self.pmu.into(),
-            terms: self.terms.into(),
-            period: self.period,
-            counters: self.counters.into(),
-            scale: self.scale.into(),
-            unit: self.unit.into(),
-            per_package: self.per_package,
-            deprecated: self.deprecated,
-            topic: self.topic.into(),
-            compat: self.compat.into(),
-            description: self.description.into(),
-        }
+        self.map(|&text| text.to_owned())
     }
 
     pub(crate) fn validate(&self) -> Result<(), String> {
@@ -108,19 +95,25 @@ impl<'a> EventRow<&'a str> {
 
 impl EventRow<String> {
     pub(crate) fn borrowed(&self) -> EventRow<&str> {
+        self.map(String::as_str)
+    }
+}
+
+impl<S> EventRow<S> {
+    fn map<'a, T>(&'a self, convert: impl Fn(&'a S) -> T) -> EventRow<T> {
         EventRow {
-            name: &self.name,
-            pmu: &self.pmu,
-            terms: &self.terms,
+            name: convert(&self.name),
+            pmu: convert(&self.pmu),
+            terms: convert(&self.terms),
             period: self.period,
-            counters: &self.counters,
-            scale: &self.scale,
-            unit: &self.unit,
+            counters: convert(&self.counters),
+            scale: convert(&self.scale),
+            unit: convert(&self.unit),
             per_package: self.per_package,
             deprecated: self.deprecated,
-            topic: &self.topic,
-            compat: &self.compat,
-            description: &self.description,
+            topic: convert(&self.topic),
+            compat: convert(&self.compat),
+            description: convert(&self.description),
         }
     }
 }

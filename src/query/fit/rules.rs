@@ -77,14 +77,13 @@ fn counters(list: &str) -> Option<CounterSet> {
     let bit = |text: &str| text.parse::<u32>().ok().filter(|&bit| bit < FIXED);
     list.split(',').try_fold(0, |set, item| {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
-        Some(
-            set | match (item, item.strip_prefix('f')) {
-                ("any", _) => GENERAL,
-                ("none", _) => 0,
-                (_, Some(fixed)) => 1 << (FIXED + bit(fixed)?),
-                _ => (bit(first)?..=bit(last)?).fold(0, |set, bit| set | 1 << bit),
-            },
-        )
+        let members = match (item, item.strip_prefix('f')) {
+            ("any", _) => GENERAL,
+            ("none", _) => 0,
+            (_, Some(fixed)) => 1 << (FIXED + bit(fixed)?),
+            _ => (bit(first)?..=bit(last)?).fold(0, |set, bit| set | 1 << bit),
+        };
+        Some(set | members)
     })
 }
 
@@ -170,11 +169,8 @@ fn parse(file: &'static str, text: &'static str) -> Option<DriverRules> {
     for words in lines(text).skip(1) {
         match words[..] {
             ["like", name] => {
-                parent = parse(
-                    file,
-                    sections(file)
-                        .find(|other| other.strip_prefix(name).is_some_and(|rest| rest.starts_with(']')))?,
-                )?
+                let heading = format!("{name}]");
+                parent = parse(file, sections(file).find(|other| other.starts_with(&heading))?)?
             }
             ["use", _, _] => {}
             _ => section.read(&words)?,

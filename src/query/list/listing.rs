@@ -38,7 +38,7 @@ impl Source {
 pub struct Listed<'a> {
     pub(super) source: Source,
     pub(super) pmu: &'a str,
-    pub(super) units: u32,
+    pub(super) units: usize,
     /// A vendor event is borrowed from its table, because a machine has thousands.
     pub(super) vendor_event: Option<Spelled<'a>>,
     pub(super) own: Option<Box<OwnedDetails>>,
@@ -62,7 +62,7 @@ impl OwnedDetails {
 
 impl Listed<'_> {
     fn row(&self) -> EventRow<&str> {
-        self.vendor_event.map(|event| event.entry().details()).unwrap_or_default()
+        self.vendor_event.map(|event| event.entry.details()).unwrap_or_default()
     }
 
     /// The event's name.
@@ -95,13 +95,13 @@ impl Listed<'_> {
 
     /// How many units of the PMU have the event.
     pub fn unit_count(&self) -> usize {
-        self.units as usize
+        self.units
     }
 
     /// The event's encoding: terms such as `event=0xd1,umask=0x20`, or `type:config` for a generic event or a
     /// tracepoint.
     pub fn encoding(&self) -> &str {
-        self.own.as_ref().map_or_else(|| self.vendor_event.map_or("", Spelled::terms), |own| &own.terms)
+        self.own.as_ref().map_or_else(|| self.vendor_event.map_or("", |event| event.terms), |own| &own.terms)
     }
 
     /// The factor that converts the event's count to its [`unit`](Self::unit).

@@ -101,32 +101,22 @@ struct Lister<'a, 'w> {
 
 impl<'a> Lister<'a, '_> {
     fn run(mut self, job: Job<'a, '_>) -> Listing<'a> {
-        let (outcome, missing) = match job {
-            Job::ToolEvents => return self.of_tool_events(),
-            Job::Family(devices) => return self.of_family(devices),
-            Job::Tracepoints(system) => (self.add_tracepoints(system), "some tracepoints"),
-            Job::NoTracepoints(error) => (Err(error.clone()), "tracepoints"),
-        };
-        if let Err(error) = outcome {
-            self.warn(error.with_help(format!("{missing} are missing from the list")));
+        match job {
+            Job::ToolEvents => self.add_tools(),
+            Job::Family(devices) => {
+                for units in self.units(devices).chunk_by(|unit, _| unit.pmu.role != Role::Core) {
+                    self.add_pmu(units);
+                }
+            }
+            Job::Tracepoints(system) => {
+                if let Err(error) = self.add_tracepoints(system) {
+                    self.warn(error.with_help("some tracepoints are missing from the list"));
+                }
+            }
+            Job::NoTracepoints(error) => {
+                self.warn(error.clone().with_help("tracepoints are missing from the list"))
+            }
         }
-        self.listing
-    }
-
-    fn of_family(mut self, devices: &'a [Device]) -> Listing<'a> {
-        for units in self.units(devices).chunk_by(|unit, _| unit.pmu.role != Role::Core) {
-            self.add_pmu(units);
-        }
-        self.listing
-    }
-
-    fn of_tool_events(mut self) -> Listing<'a> {
-        if let Some(problem) = self.machine.platform().unserved_cpu() {
-            self.warn(
-                Error::error(Kind::File, problem).with_help("check its `mapfile.csv` and its architecture"),
-            );
-        }
-        self.add_tools();
         self.listing
     }
 
@@ -134,14 +124,9 @@ impl<'a> Lister<'a, '_> {
         self.listing.notes.push(error.with_severity(Severity::Warning));
     }
 
-    fn push(&mut self, source: Source, pmu: &'a str, details: OwnedDetails) {
-        self.listing.events.push(Listed {
-            source,
-            pmu,
-            units: 1,
-            vendor_event: None,
-            own: Some(Box::new(details)),
-        });
+    fn push(&mut self, source: Source, pmu: &'a str, units: usize, details: OwnedDetails) {
+        let own = Some(Box::new(details));
+        self.listing.events.push(Listed { source, pmu, units, vendor_event: None, own });
     }
 
     fn units(&mut self, devices: &'a [Device]) -> Vec<Unit<'a>> {
@@ -201,10 +186,12 @@ impl<'a> Lister<'a, '_> {
             if is_wanted && matches!(pmu.event(&name.to_ascii_lowercase()), Ok(None)) {
                 let encoding = format!("{}:{:#x}", generic.kind, generic.config | extension);
                 let (scale, unit) = if generic.is_clock() { (1e-6, "msec") } else { (1.0, "") };
+                let details = OwnedDetails::new(name, encoding);
                 self.push(
                     source,
                     &pmu.name,
-                    OwnedDetails { aliases, scale, unit: unit.into(), ..OwnedDetails::new(name, encoding) },
+                    1,
+                    OwnedDetails { aliases, scale, unit: unit.into(), ..details },
                 );
             }
         }
@@ -234,7 +221,7 @@ impl<'a> Lister<'a, '_> {
     fn add_entries(&mut self, list: &'a UnitEvents, shown: &str, owners: &[Unit<'a>]) {
         let (pmu, owners_name) = (owners[0].pmu, name_of(owners));
         for event in list.iter() {
-            let (name, entry) = (event.name(), event.entry());
+            let (name, entry) = (event.name(), event.entry);
             if !self.wanted.has_event(Source::Vendor, shown, name, entry.details().topic) {
                 continue;
             }
@@ -242,14 +229,8 @@ impl<'a> Lister<'a, '_> {
             // The table has events for fields that this kernel lacks. They cannot be counted here.
             let Some(named) = named.ok().filter(|named| can_define(pmu, named)) else { continue };
             let own = if named.measure.is_some() { Some(Box::new(details_of(&named))) } else { None };
-            let (source, units) = (Source::Vendor, owners.len() as u32);
-            self.listing.events.push(Listed {
-                source,
-                pmu: owners_name,
-                units,
-                vendor_event: Some(event),
-                own,
-            });
+            let (source, units, vendor_event) = (Source::Vendor, owners.len(), Some(event));
+            self.listing.events.push(Listed { source, pmu: owners_name, units, vendor_event, own });
         }
     }
 
@@ -264,13 +245,9 @@ impl<'a> Lister<'a, '_> {
         for (name, owners) in owners_by_event {
             let pmu = owners[0].pmu;
             match pmu.alias(name).and_then(|named| named.map(|named| usable(pmu, named)).transpose()) {
-                Ok(Some(named)) => self.listing.events.push(Listed {
-                    source: Source::Sysfs,
-                    pmu: name_of(&owners),
-                    units: owners.len() as u32,
-                    vendor_event: None,
-                    own: Some(Box::new(details_of(&named))),
-                }),
+                Ok(Some(named)) => {
+                    self.push(Source::Sysfs, name_of(&owners), owners.len(), details_of(&named))
+                }
                 Ok(None) => {}
                 Err(error) => self.warn(error),
             }
@@ -278,14 +255,14 @@ impl<'a> Lister<'a, '_> {
     }
 
     fn add_tools(&mut self) {
+        if let Some(problem) = self.machine.platform().unserved_cpu() {
+            let help = "check its `mapfile.csv` and its architecture";
+            self.warn(Error::error(Kind::File, problem).with_help(help));
+        }
         for tool in Tool::all(self.machine.architecture()) {
             if self.wanted.has_event(Source::Tool, TOOL, tool.name(), "") {
-                let unit = if tool.is_time() { "ns" } else { "" };
-                self.push(
-                    Source::Tool,
-                    TOOL,
-                    OwnedDetails { unit: unit.into(), ..OwnedDetails::new(tool.name(), "") },
-                );
+                let unit = if tool.is_time() { "ns" } else { "" }.into();
+                self.push(Source::Tool, TOOL, 1, OwnedDetails { unit, ..OwnedDetails::new(tool.name(), "") });
             }
         }
     }
@@ -298,7 +275,8 @@ impl<'a> Lister<'a, '_> {
             }
             match self.machine.tracepoint_id(system, &name) {
                 Ok(Some(id)) => {
-                    self.push(Source::Tracepoint, "tracepoint", OwnedDetails::new(full, format!("2:{id:#x}")))
+                    let encoding = format!("2:{id:#x}");
+                    self.push(Source::Tracepoint, "tracepoint", 1, OwnedDetails::new(full, encoding))
                 }
                 Ok(None) => {}
                 Err(error) if error.kind() == Kind::Permission => return Err(error),

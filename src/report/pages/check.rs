@@ -17,7 +17,7 @@ use crate::report::json::JsonWriter;
 use crate::report::schema::events::{MachineShape, MetricShape};
 use crate::report::table;
 
-/// The result of checking some events on one machine, for [`Page::checks`](crate::Page::checks).
+/// The result of checking some events on one machine, for [`Page::checks`](super::page::Page::checks).
 pub struct Checked {
     name: String,
     machine: Machine,

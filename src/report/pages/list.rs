@@ -123,16 +123,10 @@ impl<'a> Catalogue<'a> {
             writeln!(out)?;
         }
         for pmu in self.pmus() {
-            writeln!(
-                out,
-                "PMU {}{} on CPUs {}",
-                printable(pmu.name()),
-                units(pmu.units().len()),
-                pmu.cpus()
-            )?;
-            let rows: Vec<_> =
-                pmu.fields().map(|(name, bits)| [Cow::from(format!("  {name}")), bits.into()]).collect();
-            table::write(out, rows.into_iter())?;
+            let (name, units) = (printable(pmu.name()), units(pmu.units().len()));
+            writeln!(out, "PMU {name}{units} on CPUs {}", pmu.cpus())?;
+            let rows = pmu.fields().map(|(name, bits)| [Cow::from(format!("  {name}")), bits.into()]);
+            table::write(out, Vec::from_iter(rows).into_iter())?;
         }
         Ok(())
     }

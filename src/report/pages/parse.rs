@@ -43,14 +43,15 @@ pub(super) fn write_text(
 fn remarks(event: Event<'_>) -> Vec<String> {
     let mut remarks = Vec::new();
     for letter in event.modifiers().chars() {
-        let words = [
-            ('W', "weak"),
-            ('P', "most-precise"),
-            ('S', "sample-read"),
-            ('b', "bpf"),
-            ('R', "retire-latency"),
-        ];
-        remarks.extend(words.iter().find(|(own, _)| *own == letter).map(|(_, word)| (*word).to_owned()));
+        let word = match letter {
+            'W' => "weak",
+            'P' => "most-precise",
+            'S' => "sample-read",
+            'b' => "bpf",
+            'R' => "retire-latency",
+            _ => continue,
+        };
+        remarks.push(word.to_owned());
     }
     for (name, value) in event.terms().filter(|(name, _)| !["period", "freq"].contains(name)) {
         remarks.push(value.map_or_else(|| name.to_owned(), |value| format!("{name}={value}")));
@@ -105,12 +106,8 @@ fn write_attrs(out: &mut dyn Write, list: &EventList) -> io::Result<()> {
                 _ if event.index() == group.start => "leads",
                 _ => "member of",
             };
-            let heading = format!(
-                "{}: {role} group {number}, PMU {}, CPUs {}",
-                event.name(),
-                event.pmu(),
-                event.cpus()
-            );
+            let (name, pmu, cpus) = (event.name(), event.pmu(), event.cpus());
+            let heading = format!("{name}: {role} group {number}, PMU {pmu}, CPUs {cpus}");
             writeln!(out, "{}", printable(&heading))?;
             match event.attr() {
                 Some(attr) => write_attr(out, attr)?,
