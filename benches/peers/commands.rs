@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use nix::sys::resource::{UsageWho, getrusage};
 
+use crate::floors;
 use crate::timing::{
     EVC, HERE, MODEL, SCRATCH, compare, cpu_time, evc, median, numbers, on_model, perf, processes,
 };
@@ -18,14 +19,15 @@ pub fn parse() {
     let mut parent = Command::new(env::current_exe().unwrap());
     let kibibytes = numbers(parent.arg("memory-of").arg(EVC).args(by_model)).unwrap()[0];
     println!(
-        "evc parse: {model:.2} ms ({:.2}x /bin/true), from sysfs {sysfs:.2} ms ({:.2}x), {:.1} MiB",
+        "evc parse: {model:.2} ms ({:.2}x as long as /bin/true), from sysfs {sysfs:.2} ms ({:.2}x){}, {:.1} MiB",
         model / nothing,
         sysfs / nothing,
+        floors::at_most(sysfs / nothing, floors::PARSE_OVER_TRUE),
         kibibytes / 1024.0
     );
 }
 
-/// In a fresh process: prints the KiB that a command takes at most.
+/// In a fresh process: prints a command's peak resident size in KiB.
 pub fn memory_of(program: &str, arguments: &[&str]) {
     Command::new(program).args(arguments).stdout(Stdio::null()).status().unwrap();
     println!("{}", getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss());
@@ -33,14 +35,14 @@ pub fn memory_of(program: &str, arguments: &[&str]) {
 
 pub fn stat() {
     let arguments = ["stat", "-e", "task-clock", "true"];
-    compare("evc stat", processes(300, [evc(&arguments), perf(&arguments)]));
+    compare("evc stat", processes(300, [evc(&arguments), perf(&arguments)]), Some(floors::STAT));
 }
 
 pub fn list() {
     let commands = [evc(&["list", "--machine", MODEL]), on_model(evc(&["list"])), on_model(perf(&["list"]))];
     let [model, sysfs, theirs] = processes(51, commands);
-    compare("evc list --machine", [model, theirs]);
-    compare("evc list from sysfs", [sysfs, theirs]);
+    compare("evc list --machine", [model, theirs], Some(floors::LIST));
+    compare("evc list from sysfs", [sysfs, theirs], Some(floors::LIST));
 }
 
 pub fn topdown() {
@@ -53,10 +55,10 @@ pub fn topdown() {
     let arguments = ["stat", "-a", "-M", "TopdownL3", "true"];
     let mut commands = [evc(&arguments), perf(&arguments)].map(on_model);
     commands.iter_mut().for_each(|command| _ = command.env("LD_PRELOAD", &kernel));
-    compare("stat -a -M TopdownL3 over the fake kernel", processes(21, commands));
+    compare("stat -a -M TopdownL3 over the fake kernel", processes(21, commands), Some(floors::TOPDOWN));
 }
 
-/// Empty cgroups, which are removed again.
+/// Empty cgroups, which are removed on drop.
 struct Cgroups(Vec<PathBuf>);
 
 impl Drop for Cgroups {
@@ -75,7 +77,7 @@ pub fn cgroups() {
         return println!("200 cgroups: skipped, since this user cannot make them");
     }
     let arguments = ["stat", "-a", "-e", "sched:sched_switch", "--for-each-cgroup", &names.join(","), "true"];
-    compare("a tracepoint on 200 cgroups", processes(11, [evc(&arguments), perf(&arguments)]));
+    compare("a tracepoint on 200 cgroups", processes(11, [evc(&arguments), perf(&arguments)]), None);
 }
 
 pub fn intervals() {
@@ -84,7 +86,7 @@ pub fn intervals() {
     let turns: Vec<[Option<f64>; 2]> =
         (0..5).map(|_| [evc(&arguments), perf(&arguments)].map(cpu_time)).collect();
     let times = [0, 1].map(|who| turns.iter().map(|turn| turn[who]).collect::<Option<_>>().map(median));
-    compare("CPU time of stat -a -I 10 with 20 events, for 2 s", times);
+    compare("CPU time of stat -a -I 10 with 20 events, for 2 s", times, None);
 }
 
 pub fn split() {

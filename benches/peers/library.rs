@@ -6,16 +6,17 @@ use std::{env, fs};
 
 use evc::{Machine, MetricRequest, Plan, Target};
 
+use crate::floors;
 use crate::timing::{HERE, MODEL, SCRATCH, against, best, median, numbers, on_model, peer, with};
 
-/// What each is, in perf's spelling and in libpfm4's.
+/// Each row has a label, an event in perf's spelling, and that event in libpfm4's spelling.
 const STRINGS: [[&str; 3]; 3] = [
     ["generic name", "cycles", "cycles"],
     ["vendor name", "mem_load_retired.l3_miss", "MEM_LOAD_RETIRED:L3_MISS"],
     ["term list", "cpu/event=0xd1,umask=0x20,cmask=1/u", "MEM_LOAD_RETIRED:L3_MISS:c=1:u"],
 ];
 
-/// What is repeated to make a long expression, and how many events that is.
+/// Each row has a label, a piece that is repeated to make a long expression, and the piece's number of events.
 const LISTS: [(&str, &str, usize); 3] = [
     ("a list", "cycles,instructions,", 2),
     ("groups", "{cycles,instructions},", 2),
@@ -41,7 +42,7 @@ pub fn strings() {
         let mut evc = with(Command::new(env::current_exe().unwrap()), &["compile", ours]);
         let mut perf =
             with(on_model(peer("EVC_BENCH_PYTHON", "python3")), &[&format!("{HERE}/parse_events.py"), ours]);
-        // They take turns, because a shared machine has slow spells that outlast one measurement.
+        // The programs alternate, because a shared machine has slow spells that outlast one measurement.
         let turns: Vec<[Option<f64>; 3]> = (0..15)
             .map(|_| {
                 let [evc, perf] =
@@ -54,8 +55,8 @@ pub fn strings() {
         let evc = evc.unwrap();
         println!(
             "string to attr, {what}: evc {evc:.3} us, {}, {}",
-            against(evc, "libpfm4", pfm, "us"),
-            against(evc, "perf", perf, "us")
+            against(evc, "libpfm4", pfm, "us", Some(floors::OVER_LIBPFM4)),
+            against(evc, "perf", perf, "us", None)
         );
     }
 }

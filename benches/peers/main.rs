@@ -2,6 +2,7 @@
 //! runs only those parts. `docs/speed.md` has the method and the figures.
 
 mod commands;
+mod floors;
 mod library;
 mod timing;
 mod weight;

@@ -9,6 +9,8 @@ use evc::Machine;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
+use crate::floors;
+
 pub const MODEL: &str = "sapphirerapids";
 pub const EVC: &str = env!("CARGO_BIN_EXE_evc");
 pub const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers");
@@ -29,7 +31,7 @@ pub fn best(rounds: usize, calls: usize, mut work: impl FnMut()) -> f64 {
     (0..rounds).map(round).fold(f64::INFINITY, f64::min)
 }
 
-/// The command that a variable gives, or else `default`.
+/// The command in an environment variable, or else `default`.
 pub fn peer(variable: &str, default: &str) -> Command {
     let words = env::var(variable).unwrap_or(default.into());
     let mut command = Command::new(words.split(' ').next().unwrap());
@@ -57,7 +59,7 @@ pub fn numbers(command: &mut Command) -> Option<Vec<f64>> {
     String::from_utf8(output.stdout).ok()?.split_whitespace().map(|word| word.parse().ok()).collect()
 }
 
-/// The median milliseconds of each command. They take turns, so that all meet the same noise.
+/// The median milliseconds of each command. The commands alternate, so that noise affects them equally.
 pub fn processes<const N: usize>(runs: usize, mut commands: [Command; N]) -> [Option<f64>; N] {
     let mut times = [(); N].map(|()| Some(Vec::new()));
     for _ in 0..runs {
@@ -86,10 +88,12 @@ pub fn cpu_time(mut command: Command) -> Option<f64> {
     status.success().then(|| so_far() - before)
 }
 
-pub fn against(ours: f64, peer: &str, theirs: Option<f64>, unit: &str) -> String {
-    theirs.map_or(format!("{peer} skipped"), |theirs| {
-        format!("{peer} {theirs:.2} {unit} ({:.1}x)", theirs / ours)
-    })
+/// Words the peer's time and evc's speed-up, and judges the speed-up if it has a floor.
+pub fn against(ours: f64, peer: &str, theirs: Option<f64>, unit: &str, floor: Option<f64>) -> String {
+    let Some(theirs) = theirs else { return format!("{peer} skipped") };
+    let speed_up = theirs / ours;
+    let verdict = floor.map_or(String::new(), |floor| floors::at_least(speed_up, floor));
+    format!("{peer} {theirs:.2} {unit} (evc is {speed_up:.1}x as fast){verdict}")
 }
 
 pub fn write_model() {
@@ -111,9 +115,11 @@ pub fn perf(arguments: &[&str]) -> Command {
 }
 
 /// Prints how evc's time compares with perf's.
-pub fn compare(what: &str, times: [Option<f64>; 2]) {
+pub fn compare(what: &str, times: [Option<f64>; 2], floor: Option<f64>) {
     match times {
-        [Some(ours), theirs] => println!("{what}: {ours:.2} ms, {}", against(ours, "perf", theirs, "ms")),
+        [Some(ours), theirs] => {
+            println!("{what}: {ours:.2} ms, {}", against(ours, "perf", theirs, "ms", floor))
+        }
         _ => println!("{what}: skipped, since it fails here"),
     }
 }

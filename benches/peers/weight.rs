@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::floors;
 use crate::timing::{SCRATCH, cpu_time};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -58,7 +59,11 @@ pub fn size() {
     let mut build = dependent.cargo("build --release --quiet");
     assert!(build.env("CARGO_PROFILE_RELEASE_STRIP", "symbols").status().unwrap().success());
     let size = |name| fs::metadata(dependent.0.join("target/release").join(name)).unwrap().len() as f64;
-    println!("added to a stripped program that counts: {:.2} MB", (size("region") - size("bare")) / 1e6);
+    let added = (size("region") - size("bare")) / 1e6;
+    println!(
+        "added to a stripped program that counts: {added:.2} MB{}",
+        floors::at_most(added, floors::ADDED_MB)
+    );
 }
 
 pub fn build() {

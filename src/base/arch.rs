@@ -12,7 +12,7 @@ pub(crate) enum Arch {
 }
 
 impl Arch {
-    /// `name` is as `uname -m` or Rust has it.
+    /// Parses a name from `uname -m` or from `std::env::consts::ARCH`.
     pub(crate) fn named(name: &str) -> Arch {
         let prefixes = [
             ("x86_64", Arch::X86_64),

@@ -18,7 +18,7 @@ use crate::base::limits;
 /// ```
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct CpuSet {
-    /// Inclusive, sorted, and neither touching nor overlapping.
+    /// The ranges are inclusive and sorted, and neither touch nor overlap.
     ranges: Arc<[(u32, u32)]>,
 }
 

@@ -1,4 +1,4 @@
-//! The event names that need no PMU's own list: hardware, cache and software events, and the tool's own.
+//! The event names that are built in, and not listed by a PMU: hardware, cache, software and tool events.
 
 use crate::base::arch::Arch;
 use crate::base::attr::abi::kind;
@@ -50,7 +50,7 @@ const OPERATIONS: &[&[&str]] = &[
 
 const RESULTS: &[&[&str]] = &[&["refs", "reference", "ops", "access"], &["misses", "miss"]];
 
-/// For each cache, a bit for each operation that it has.
+/// For each cache, a bitmask of the operations that it supports.
 const CACHE_OPERATIONS: [u8; 7] = [0b111, 0b101, 0b111, 0b111, 0b001, 0b001, 0b111];
 
 /// An event that the kernel encodes the same way on every machine.
@@ -64,7 +64,7 @@ fn position(table: &[&[&str]], name: &str) -> Option<u64> {
     table.iter().position(|spellings| spellings.contains(&name)).map(|index| index as u64)
 }
 
-/// Each way that `text` starts with a whole word of `table`: the word's number, and what follows its hyphen.
+/// Finds each word of `table` that `text` starts with. Yields the word's row, and the text after the next hyphen.
 fn prefixes<'a>(table: &'static [&[&str]], text: &'a str) -> impl Iterator<Item = (u64, Option<&'a str>)> {
     (0..).zip(table).flat_map(move |(number, spellings)| {
         spellings.iter().filter_map(move |word| {
@@ -101,19 +101,19 @@ impl Generic {
         Generic { config: self.config | 1 << 16, ..self }
     }
 
-    /// `name` is in lower case, here and in `on_core`.
+    /// The software event called `name`, which must be in lower case.
     pub(crate) fn software(name: &str) -> Option<Self> {
         position(SOFTWARE, name).map(|config| Generic { kind: kind::SOFTWARE, config })
     }
 
-    /// A hardware or cache event.
+    /// The hardware or cache event called `name`, which must be in lower case.
     pub(crate) fn on_core(name: &str) -> Option<Self> {
         position(HARDWARE, name)
             .map(|config| Generic { kind: kind::HARDWARE, config })
             .or_else(|| Self::cache(name))
     }
 
-    /// `cache[-operation][-result]`
+    /// Parses `cache[-operation][-result]`.
     fn cache(name: &str) -> Option<Self> {
         let result = |rest: Option<&str>| rest.map_or(Some(0), |word| position(RESULTS, word));
         prefixes(CACHES, name).find_map(|(cache, rest)| {
@@ -177,7 +177,7 @@ impl Generic {
     }
 }
 
-/// A figure that evc supplies itself, without opening an event.
+/// A tool event, such as `duration_time`. evc supplies its value, and opens nothing for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tool {
     Duration,
@@ -227,7 +227,7 @@ impl Tool {
         Self::ALL[self as usize].0
     }
 
-    /// Whether a machine of the architecture that `arch` gives has it.
+    /// Whether this tool event exists on an architecture. `arch` is called only if the answer depends on it.
     pub(crate) fn exists_on(self, arch: impl FnOnce() -> Arch) -> bool {
         self != Tool::Slots || arch() == Arch::Arm64
     }

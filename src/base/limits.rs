@@ -4,16 +4,16 @@ use super::diagnostic::{Error, Kind};
 
 pub(crate) const EXPRESSION_BYTES: usize = 8 << 20;
 pub(crate) const NAME_BYTES: usize = 4 << 10;
-/// Events after expansion to PMUs and tracepoints.
+/// The number of events, after expansion to PMUs and tracepoints.
 pub(crate) const EVENTS: usize = 1_000_000;
 pub(crate) const TERMS_PER_EVENT: usize = 256;
 /// Pattern bytes times names tried, summed over one expression's globs.
 pub(crate) const GLOB_WORK: usize = 200_000_000;
-/// Times that a PMU is left out of an expansion for its terms. They draw on `GLOB_WORK`.
+/// How often a PMU may refuse an event's terms in one expression. Each refusal is charged to `GLOB_WORK`.
 pub(crate) const REFUSALS: usize = 20_000;
-/// CPU numbers are below this. The kernel's largest `NR_CPUS` is half of it.
+/// CPU numbers are below this. The kernel's largest `NR_CPUS` is half this limit.
 pub(crate) const CPUS: u32 = 16_384;
-/// Calls of `perf_event_open` in one plan. Linux's default ceiling on descriptors is half of it.
+/// Calls of `perf_event_open` in one plan. Linux's default ceiling on descriptors is half this limit.
 pub(crate) const OPENS: usize = 2 << 20;
 
 pub(crate) fn too_many_events() -> Error {

@@ -1,4 +1,4 @@
-//! Text in from files that people save, and out to terminals.
+//! Decodes text files, and escapes text for terminals.
 
 use std::borrow::Cow;
 use std::io::{self, Read};
@@ -7,7 +7,7 @@ use std::path::Path;
 /// The size past which a snapshot, an event table or any other file is refused.
 pub(crate) const FILE_BYTES: u64 = 64 << 20;
 
-/// All of `reader` as text: UTF-8, or UTF-16 behind a byte-order mark.
+/// Reads all of `reader` as UTF-8, or as UTF-16 if it starts with a byte-order mark.
 pub(crate) fn decode(reader: impl Read) -> io::Result<String> {
     let mut bytes = Vec::with_capacity(512);
     reader.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;

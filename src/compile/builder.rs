@@ -1,4 +1,4 @@
-//! Makes an event list out of the events of others, in new groups, without printing and parsing them.
+//! Builds an event list from the events of other lists, in new groups, without printing and parsing them again.
 
 use super::events::{Event, EventList};
 use super::id::{EventId, GroupId, MentionId};
@@ -14,7 +14,7 @@ use crate::machine::Machine;
 pub(crate) struct Builder {
     machine: Machine,
     ir: Ir,
-    /// The texts of the lists that were drawn on, and where each will start in the new one.
+    /// The text of each list that an event came from, and the offset of that text in the new list's text.
     texts: Vec<(Written, u32)>,
 }
 
@@ -29,8 +29,8 @@ impl Builder {
         GroupId::at(self.ir.groups.len() - 1)
     }
 
-    /// Adds one event that gets a total of its own. `expansions` are its forms on one or more PMUs, all from one
-    /// mention. The result counts the calls of this function, from 0.
+    /// Adds one mention, which gets a total of its own. `expansions` are that mention's events, one for each PMU.
+    /// Returns an index into the ids that [`finish`](Self::finish) returns.
     pub(crate) fn add<'a>(
         &mut self,
         expansions: impl IntoIterator<Item = Event<'a>>,
@@ -57,7 +57,7 @@ impl Builder {
         mention.index()
     }
 
-    /// Lets the members of `group` so far break up if the kernel has no room for them.
+    /// Sets `:W` on the members that `group` has so far, so that it breaks up if the kernel refuses it.
     pub(crate) fn make_weak(&mut self, group: GroupId) {
         let Ir { events, mentions, .. } = &mut self.ir;
         let members = events.iter_mut().rev();
@@ -106,8 +106,8 @@ impl Builder {
         Written::in_pieces(&texts.join(","), pieces)
     }
 
-    /// Regroups as for an expression, which may add a `slots`. So with the list comes the mention that each call of
-    /// [`add`](Self::add) has become.
+    /// Regroups the events, and returns the list with the mention id of each call of [`add`](Self::add). The ids are
+    /// needed because regrouping may add a `slots`, which shifts later mentions.
     pub(crate) fn finish(mut self) -> Result<(EventList, Vec<MentionId>)> {
         if self.ir.events.len() > limits::EVENTS {
             return Err(limits::too_many_events());

@@ -1,4 +1,4 @@
-//! What kind of event an encoding is, whatever it was called. Later stages ask this, and compare no numbers.
+//! Classifies an event by its encoding, whatever name was written. Later stages test the class, never a config.
 
 use crate::base::attr::abi::{self, kind};
 use crate::base::generic::{Generic, Tool};
@@ -6,7 +6,7 @@ use crate::machine::pmu::{Pmu, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
-    /// A number that evc supplies itself, such as `duration_time`. Nothing is opened for it.
+    /// A tool event, such as `duration_time`. evc supplies its value, and opens nothing for it.
     Figure(Tool),
     /// `task-clock` or `cpu-clock`, which count nanoseconds.
     Clock,
@@ -19,13 +19,13 @@ pub(crate) enum Class {
 
     /// Any other event that needs no hardware counter.
     Software,
-    /// It writes a hardware trace.
+    /// An event that writes a hardware trace, such as `intel_pt//`.
     Tracer,
     /// A hardware or cache event in the kernel's encoding, which the driver translates.
     Generic,
     /// Intel's count of issue slots, which leads the topdown metrics.
     Slots,
-    /// One of Intel's eight shares of `slots`.
+    /// One of Intel's eight topdown metric events, each of which counts a share of `slots`.
     TopdownMetric(u8),
     /// The event that must lead load-latency sampling on some Intel cores, and takes no samples itself.
     LoadLatencyHelper,
@@ -58,12 +58,12 @@ impl Class {
         }
     }
 
-    /// Intel's driver knows its special events by their event and umask, as long as they have no filter.
+    /// Intel's driver recognises its special events by event code and umask, provided that no filter bit is set.
     fn of_core(pmu: &Pmu, words: &[u64; 5]) -> Class {
         /// `edge`, `pc`, `any`, `inv`, `cmask`, `in_tx` and `in_tx_cp`.
         const FILTERS: u64 = 0x3_ffac_0000;
         let [config, config1, ..] = *words;
-        let (class, sign) = match config & (FILTERS | 0xffff) {
+        let (class, required_alias) = match config & (FILTERS | 0xffff) {
             Class::SLOTS_CONFIG => (Class::Slots, "slots"),
             code if code & !0x700 == 0x8000 && config1 == 0 => {
                 (Class::TopdownMetric((code >> 8 & 7) as u8), "slots")
@@ -71,11 +71,11 @@ impl Class {
             0x8203 => (Class::LoadLatencyHelper, "mem-loads-aux"),
             _ => return Class::Hardware,
         };
-        if pmu.has_alias(sign) { class } else { Class::Hardware }
+        if pmu.has_alias(required_alias) { class } else { Class::Hardware }
     }
 
-    /// The only `config` under which the kernel reads it rightly, if it is a topdown metric. With any other bit set,
-    /// even one that means nothing, the driver gives the count of `slots` in its place.
+    /// For a topdown metric, the only `config` that the kernel reads correctly. With any other bit set, even a
+    /// meaningless one, the driver returns the count of `slots` instead.
     pub(crate) fn exact_config(self) -> Option<u64> {
         match self {
             Class::TopdownMetric(metric) => Some(0x8000 | u64::from(metric) << 8),

@@ -1,4 +1,4 @@
-//! Lists made from a whole other list: at other privilege levels, or several times over.
+//! Derives one event list from another, by changing its privilege levels or by repeating it.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ impl EventList {
         self.at_level(false)
     }
 
-    /// The same, for the kernel and not user space.
+    /// The same events under the same names, counting the kernel and not user space whatever their modifiers say.
     #[must_use]
     pub fn in_kernel(self) -> EventList {
         self.at_level(true)
@@ -34,7 +34,7 @@ impl EventList {
         let excluded = if is_kernel { Field::EXCLUDE_KERNEL } else { Field::EXCLUDE_USER };
         if let Some(other) = self.ir.events.iter().position(|event| event.attr.has(excluded)) {
             let level = if is_kernel { "the kernel" } else { "user space" };
-            let message = format!("this counts {level}, against its modifiers, as all events are to");
+            let message = format!("this event's modifiers are overridden: all events count in {level}");
             let warning = self.point(Diagnostic::warning(Kind::Modifier, message), EventId::at(other));
             self.notes.push(warning);
         }
@@ -47,7 +47,7 @@ impl EventList {
         self
     }
 
-    /// The whole list, `times` times. Of `n` mentions, mention `m` is a copy of mention `m % n`.
+    /// Repeats the list `times` times. If it has `n` mentions, mention `m` of the result copies mention `m % n`.
     pub(crate) fn repeated(&self, times: usize) -> Result<EventList> {
         let Ir { events, mentions, .. } = &*self.ir;
         if events.len().saturating_mul(times) > limits::EVENTS {

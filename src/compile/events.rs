@@ -18,7 +18,7 @@ use crate::base::sorting;
 use crate::machine::Machine;
 use crate::machine::pmu::Role;
 
-/// A compiled expression: resolved events in the order in which they open, each behind its leader.
+/// A compiled expression: resolved events in the order in which they open, each after its leader.
 ///
 /// Parsing a string compiles it for [`Machine::live`], so that a list can be a command-line argument.
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl EventList {
         &self.text
     }
 
-    /// The machine that it was compiled for.
+    /// The machine that the list was compiled for.
     pub fn machine(&self) -> &Machine {
         &self.machine
     }
@@ -58,10 +58,10 @@ impl EventList {
         (0..self.ir.events.len()).map(|index| self.view(EventId::at(index)))
     }
 
-    /// The event at `index`, as other parts of the crate's API give it.
+    /// The event at position `index`. The rest of the API refers to events by this position.
     ///
     /// # Panics
-    /// If there are not that many.
+    /// If `index` is out of range.
     pub fn event(&self, index: usize) -> Event<'_> {
         assert!(index < self.ir.events.len(), "no event {index} in a list of {}", self.ir.events.len());
         self.view(EventId::at(index))
@@ -71,8 +71,8 @@ impl EventList {
         Event { list: self, id }
     }
 
-    /// The positions of the events of each group, when counting on CPUs. The first leads. An event that stands
-    /// alone is a group of one.
+    /// The positions of the events of each group, when counting on CPUs. The first event is the leader. An
+    /// ungrouped event is a group of one.
     pub fn groups(&self) -> impl Iterator<Item = Range<usize>> {
         let groups = self.ir.events.chunk_by(|a, b| a.leader == b.leader);
         groups.map(|members| members[0].leader.index()..members[0].leader.index() + members.len())
@@ -95,17 +95,17 @@ impl EventList {
         self.groups().map(|group| group.map(EventId::at).collect())
     }
 
-    /// The members of each family, which is a group before it is split by CPU sets.
+    /// The members of each whole group: a group before it is split by CPU sets.
     pub(crate) fn whole_groups(&self) -> impl Iterator<Item = Vec<EventId>> {
         self.ir.events.chunk_by(|a, b| a.whole_group_leader == b.whole_group_leader).map(|members| {
             let positions = (members[0].whole_group_leader.index()..).take(members.len());
-            let mut family: Vec<EventId> = positions.map(EventId::at).collect();
-            sorting::sort_by_key(&mut family, |&member| self[member].rank);
-            family
+            let mut group: Vec<EventId> = positions.map(EventId::at).collect();
+            sorting::sort_by_key(&mut group, |&member| self[member].rank);
+            group
         })
     }
 
-    /// `diagnostic`, pointing at where the event `id` was written.
+    /// Points `diagnostic` at the text of event `id`.
     pub(crate) fn point(&self, diagnostic: Diagnostic, id: EventId) -> Diagnostic {
         diagnostic.at(self.ir.span_of(id)).in_expression(&self.text)
     }
@@ -145,13 +145,13 @@ impl<'a> Event<'a> {
         self.list.ir.mention_of(self.resolved())
     }
 
-    /// Its position in the list.
+    /// The event's position in its list.
     pub fn index(self) -> usize {
         self.id.index()
     }
 
-    /// The name that perf reports it by: its `name` term, or what was written. That is put inside its PMU's name
-    /// where it could be one of several: `cpu_core/cycles/`.
+    /// The name that perf would print: the `name` term, or else the text as written. The name includes the PMU if the
+    /// text could mean several PMUs, as in `cpu_core/cycles/`.
     pub fn name(self) -> String {
         self.list.ir.name(self.resolved(), &self.list.text, || self.list.machine.is_hybrid())
     }
@@ -160,7 +160,7 @@ impl<'a> Event<'a> {
         self.list.ir.name_on(pmu, self.resolved(), &self.list.text)
     }
 
-    /// The generic event that it is, in the kernel's encoding or in its PMU's own, whatever it is called.
+    /// The generic event that this event is equivalent to, judged by its encoding and not by its name.
     pub(crate) fn generic(self) -> Option<Generic> {
         let Resolved { attr, pmu, class, .. } = self.resolved();
         if *class != Class::Hardware {
@@ -175,31 +175,31 @@ impl<'a> Event<'a> {
             .find(has_same_bits)
     }
 
-    /// What the expression says of it. A [`Plan`](crate::Plan) adds what counting or sampling needs besides.
-    /// `None` for a figure such as `duration_time`, for which nothing is opened.
+    /// The attr as the expression specifies it. A [`Plan`](crate::Plan) adds what counting or sampling needs.
+    /// `None` for a tool event such as `duration_time`, for which nothing is opened.
     pub fn attr(self) -> Option<&'a Attr> {
         self.class().is_opened().then_some(&self.resolved().attr)
     }
 
-    /// Its PMU's name. Unlike the type number, that is the same after a reboot.
+    /// The name of the event's PMU. Unlike the PMU's type number, the name survives a reboot.
     pub fn pmu(self) -> &'a str {
         &self.resolved().pmu.name
     }
 
-    /// Whether it counts for a package or a device, and so cannot follow a task.
+    /// Whether the event counts for a package or a device, and so cannot follow a task.
     pub fn is_uncore(self) -> bool {
         self.resolved().pmu.role == Role::Uncore
     }
 
-    /// Whether it writes a hardware trace, as `intel_pt` and `arm_spe` do.
+    /// Whether the event writes a hardware trace, as `intel_pt` and `arm_spe` do.
     pub fn is_trace(self) -> bool {
         self.class() == Class::Tracer
     }
 
-    /// Its system and name, if it is a tracepoint.
+    /// The tracepoint's system and name, or `None` if the event is not a tracepoint.
     ///
     /// # Errors
-    /// If it was given by its id, and tracefs cannot be searched.
+    /// If the tracepoint was given by its id, and tracefs cannot be searched.
     pub fn tracepoint(self) -> Result<Option<(String, String)>> {
         match (&self.mention().form, self.attr()) {
             (Form::Tracepoint(name), _) => {
@@ -212,43 +212,43 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// Where it opens when the whole system is counted.
+    /// The CPUs on which the event opens when counting system-wide.
     pub fn cpus(self) -> &'a CpuSet {
         self.resolved().cpus()
     }
 
-    /// The position of its leader when counting on CPUs: its own if it leads or stands alone.
+    /// The position of the event's leader when counting on CPUs. A leader or an ungrouped event is its own leader.
     pub fn leader(self) -> usize {
         self.resolved().leader.index()
     }
 
-    /// The name written before its group's brace.
+    /// The name of the event's group: `main` in `main{cycles,instructions}`.
     pub fn group_name(self) -> Option<&'a str> {
         Some(self.list.ir.groups[self.mention().group?.index()].name?.of(&self.list.text))
     }
 
-    /// Which written event it came from, counting from 0 in the order written. The expansions of one name share
-    /// this. Each match of a tracepoint glob has its own, and so has an added `slots`.
+    /// The index of the written event that this event came from. The expansions of one name to several PMUs share an
+    /// index. Each match of a tracepoint glob has its own index, and so has an added `slots`.
     pub fn written_index(self) -> usize {
         self.resolved().mention.index()
     }
 
-    /// Which of the strings or files that were compiled together it came from, counting from 0.
+    /// The index of the input (a string or a file) that the event came from, when several were compiled together.
     pub fn input(self) -> usize {
         self.list.text.piece_at(self.mention().span)
     }
 
-    /// The name of that written event: its `name` term, or its text.
+    /// The name of the written event that this event came from: its `name` term, or its text.
     pub fn written_name(self) -> String {
         self.list.ir.written_name(self.resolved(), &self.list.text)
     }
 
-    /// Where that is in the expression. For an added `slots`, where the metric is that needed it.
+    /// The event's byte range in the expression. An added `slots` has the range of the metric that needed it.
     pub fn span(self) -> Range<usize> {
         Span::range(self.mention().span)
     }
 
-    /// Whether evc added it: a `slots` for topdown metrics, or a sampling plan's side-band event.
+    /// Whether evc added the event: a `slots` for topdown metrics, or a sampling plan's side-band event.
     pub fn is_added(self) -> bool {
         matches!(self.mention().form, Form::Added(_))
     }
@@ -257,30 +257,30 @@ impl<'a> Event<'a> {
         matches!(self.mention().form, Form::Added(Added::SideBand))
     }
 
-    /// The [filter](crate::Input::filtered) that it is to be given once it is open.
+    /// The [filter](crate::Input::filtered) to set on the event once it is open.
     pub fn filter(self) -> Option<&'a str> {
         self.resolved().settings.as_ref()?.filter.as_deref()
     }
 
-    /// Its modifiers with its group's, such as `uW`.
+    /// The event's modifiers combined with its group's, such as `uW`.
     pub fn modifiers(self) -> String {
         self.resolved().modifiers.to_string()
     }
 
-    /// Its built-in terms as written, but for `name`, `cpu` and the config words. A driver's term is all name,
-    /// from its `@`.
+    /// The event's built-in terms as written, except `name`, `cpu` and the config words. A driver term such as
+    /// `@sink=x` comes whole as a name, with no value.
     pub fn terms(self) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
         let kept = self.resolved().settings.iter().flat_map(|settings| &settings.kept);
         kept.map(|(name, value)| (name.as_str(), value.as_deref()))
     }
 
-    /// What to multiply its count by to get [`unit`](Self::unit)s.
+    /// The factor that converts the event's raw count to its [`unit`](Self::unit).
     pub fn scale(self) -> f64 {
         let plain = if self.class() == Class::Clock { 1e-6 } else { 1.0 };
         self.resolved().measure.as_ref().map_or(plain, |measure| measure.scale)
     }
 
-    /// The unit of its scaled count, such as `MiB`. Empty for a plain number.
+    /// The unit of the scaled count, such as `MiB`. Empty for a plain number.
     pub fn unit(self) -> &'a str {
         match &self.resolved().measure {
             Some(measure) => &measure.unit,
@@ -290,12 +290,12 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// Whether all CPUs of a package give the same count, which is then to be taken once.
+    /// Whether all CPUs of a package report the same count, so that a total must include only one of them.
     pub fn is_per_package(self) -> bool {
         self.resolved().measure.as_ref().is_some_and(|measure| measure.per_package)
     }
 
-    /// Whether it reads a level, such as a temperature, and not a running total.
+    /// Whether the event reads a level, such as a temperature, and not a running total.
     pub fn is_snapshot(self) -> bool {
         self.resolved().measure.as_ref().is_some_and(|measure| measure.snapshot)
     }

@@ -7,7 +7,7 @@ macro_rules! position {
         pub(crate) struct $name(u32);
 
         impl $name {
-            /// `index` fits, because longer lists are refused.
+            /// `index` fits in 32 bits, because longer lists are refused.
             pub(crate) fn at(index: usize) -> Self {
                 $name(index as u32)
             }

@@ -1,4 +1,4 @@
-//! The ways in which users hand over events: strings and files, strictly or leniently.
+//! The compiler's entry points, which take strings and event files.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -24,10 +24,10 @@ pub struct Input {
 }
 
 impl Input {
-    /// An event file: one or more items a line, and `#` before a comment. Diagnostics call it `name`.
+    /// Reads an event file: one or more events a line, and `#` before a comment. Diagnostics call the file `name`.
     ///
     /// # Errors
-    /// If it cannot be read.
+    /// If the file cannot be read.
     pub fn file(name: &str, content: impl Read) -> Result<Input> {
         let text = text::decode(content).map_err(|error| {
             Error::error(Kind::File, format!("cannot read the event file {name}: {error}")).caused_by(&error)
@@ -48,8 +48,8 @@ impl Input {
         Input { is_pfm: true, ..Input::from(text) }
     }
 
-    /// The same events, which count only when the kernel finds `filter` true, such as `fd == 1` for a tracepoint. Several
-    /// filters must all be true. Only tracepoints, probes and hardware tracers take one.
+    /// Adds a kernel filter, such as `fd == 1`, to every event of this input. Several filters are ANDed. Only
+    /// tracepoints, probes and hardware tracers take a filter.
     #[must_use]
     pub fn filtered(mut self, filter: &str) -> Input {
         self.filter = Some(
@@ -65,8 +65,8 @@ impl<S: AsRef<str>> From<S> for Input {
     }
 }
 
-/// The inputs as one text, with a comma between each and the next, and a tree that has only their filters and spellings so far.
-/// No input at all is like an empty one.
+/// Joins the inputs with commas. The returned `Ast` has no events yet: it holds the filters, and marks the inputs in
+/// libpfm4's spelling. An empty list of inputs is treated as one empty input.
 fn join(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<(Written, Ast)> {
     let (mut text, mut pieces, mut ast) = (String::new(), Vec::new(), Ast::default());
     for Input { text: own, file, filter, is_pfm } in inputs.into_iter().map(Into::into) {
@@ -101,7 +101,7 @@ fn parse_piece(text: &str, piece: &Piece, ast: &mut Ast) -> Result<()> {
         Some(_) => syntax::parse_lines(text, piece.span.range(), ast),
         None => syntax::parse(text, piece.span.range(), ast),
     };
-    // An empty input among others is told by its place.
+    // The error for an empty input has no span. Among several inputs it needs one, to show which input is empty.
     outcome
         .map_err(|error| if text.len() > piece.span.range().len() { error.or_at(piece.span) } else { error })
 }
@@ -121,7 +121,7 @@ impl Machine {
     /// Compiles an expression such as `{cycles,instructions}:u,faults`.
     ///
     /// # Errors
-    /// At the first thing that is wrong, or that this machine lacks.
+    /// If the expression is malformed, or names something that this machine lacks. Only the first error is returned.
     pub fn compile(&self, expression: &str) -> Result<EventList> {
         refuse_if_long(expression.len())?;
         let (text, mut ast) = (Written::from(expression), Ast::default());
@@ -141,10 +141,10 @@ impl Machine {
         self.compile_inputs(expressions)
     }
 
-    /// Compiles an event file: one or more items a line, and `#` before a comment.
+    /// Compiles an event file: one or more events a line, and `#` before a comment.
     ///
     /// # Errors
-    /// If it cannot be read, and as for [`compile`](Self::compile).
+    /// If the file cannot be read, and as for [`compile`](Self::compile).
     pub fn compile_file(&self, file: impl Read) -> Result<EventList> {
         self.compile_inputs([Input::file("events", file)?])
     }
@@ -166,14 +166,14 @@ impl Machine {
         let (text, mut ast) = self.parse_all(inputs)?;
         if let Some(inner) = ast.groups.first() {
             let error = Error::error(Kind::Syntax, "groups cannot be nested").at(inner.span);
-            return Err(error.with_help("these events are to be one group already").in_expression(&text));
+            return Err(error.with_help("all these events already form one group").in_expression(&text));
         }
         ast.push_group(0, None, 0, text.len() as u32, None);
         self.finish(text, &ast, OnError::Stop)
     }
 
-    /// Compiles what can be compiled, and gives an error for each event that cannot: for one configuration that
-    /// serves many machines. A group keeps its other members. A syntax error costs all of its input.
+    /// Compiles the events that this machine has, and returns an error for each of the others. Use it when one
+    /// configuration serves many machines. A group keeps its other members, but a syntax error drops its whole input.
     ///
     /// The list is `None` if no event is left. [`Error::input`] says which input an error is about.
     pub fn compile_leniently(
@@ -206,14 +206,14 @@ impl Machine {
         Ok((text, ast))
     }
 
-    /// `error` with its text, and a hint if the event that it is about is right in libpfm4's spelling.
+    /// Attaches the expression to `error`, and adds a hint if the failing event is valid in libpfm4's spelling.
     #[cold]
     fn explained(&self, error: Error, text: &Written) -> Error {
-        let event = error
-            .span()
-            .filter(|_| error.kind() != Kind::Limit)
-            .map_or("", |span| event_around(text, span.start));
-        // Without these marks it is more likely a slip, such as `cycles:U`.
+        let event = match error.span() {
+            Some(span) if error.kind() != Kind::Limit => event_around(text, span.start),
+            _ => "",
+        };
+        // Text without `_` or `::` is more likely a typo, such as `cycles:U`.
         let is_pfm = (event.contains('_') || event.contains("::")) && self.has_pfm_event(event);
         let hint = "`--pfm-events` takes it as it is, in libpfm4's spelling (`Input::pfm` in the library)";
         if is_pfm { error.with_help(hint) } else { error }.in_expression(text)
@@ -225,7 +225,7 @@ impl Machine {
             && lower::lower(self, event, &ast, &mut ir, &mut notes, OnError::Stop).is_ok()
     }
 
-    /// The stages behind parsing.
+    /// Runs the stages after parsing: lowering and regrouping.
     fn finish(&self, text: Written, ast: &Ast, on_error: OnError<'_>) -> Result<EventList> {
         // It is made where it will stay, since to move it would take a tenth of the time.
         let (mut shared, mut notes) = (Arc::<Ir>::default(), Notes::default());

@@ -16,7 +16,7 @@ use crate::compile::syntax::modifiers::{Modifier, Modifiers};
 use crate::machine::named::{ListedCounters, Measure};
 use crate::machine::pmu::{Pmu, Role};
 
-/// A single event, which is the usual case, needs no allocation besides this one.
+/// The lists hold one element inline, so that compiling a single event allocates only the `Ir` itself.
 #[derive(Clone, Default)]
 pub(crate) struct Ir {
     pub events: SmallVec<[Resolved; 1]>,
@@ -30,43 +30,43 @@ pub(crate) struct WrittenGroup {
     pub name: Option<Span>,
 }
 
-/// One event as the user thinks of it, which gets one total. Each match of a tracepoint glob is one.
+/// One event as the user wrote it, which gets one total. Each match of a tracepoint glob is a mention of its own.
 #[derive(Clone, Debug)]
 pub(crate) struct Mention {
     pub span: Span,
     pub form: Form,
     /// The term list with its slashes.
     pub slashes: Option<Span>,
-    /// Its own, without its group's.
+    /// The modifiers written on the event itself, without its group's.
     pub modifiers: Span,
     pub group: Option<GroupId>,
-    /// How many events it became.
+    /// How many events the mention expanded to, one for each PMU.
     pub parts: u32,
 }
 
-/// Where a mention comes from, and how it names its event.
+/// How a mention names its event.
 #[derive(Clone, Debug)]
 pub(crate) enum Form {
-    /// By this name, with no PMU.
+    /// An event's name with no PMU, such as `cycles`.
     Event(Span),
-    /// By a term list, for the PMUs that this name stands for.
+    /// A PMU's name or glob with a term list: the span is `cpu` in `cpu/event=0x3c/`.
     Pmu(Span),
-    /// By a raw code, numbers or an address.
+    /// A raw code, `type:config` or a breakpoint.
     Code,
     Tracepoint(Box<str>),
-    /// In libpfm4's spelling, which `-e` does not take.
+    /// A name in libpfm4's spelling, which `-e` does not take.
     Pfm {
         names_pmu: bool,
     },
-    /// Not at all: evc added it.
+    /// An event that evc added, and the user did not write.
     Added(Added),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Added {
-    /// To lead the topdown metric at the mention's span.
+    /// A `slots` event, to lead the topdown metric at the mention's span.
     Slots,
-    /// To report forks, names and mappings while sampling.
+    /// A dummy event, to report forks, command names and mappings while sampling.
     SideBand,
 }
 
@@ -97,7 +97,7 @@ pub enum CallGraph {
     Lbr,
 }
 
-/// Where a probe is. Its offset is the attr's `config2`.
+/// The location of a kprobe or uprobe. The offset is not here, but in the attr's `config2`.
 #[derive(Clone, Debug)]
 pub(crate) struct Site {
     /// A program's path, or a function of the kernel. It is empty if the offset is an address in the kernel.
@@ -105,7 +105,7 @@ pub(crate) struct Site {
     pub is_return: bool,
 }
 
-/// What an event's built-in terms say, apart from its config words. Shared by its expansions.
+/// The values of an event's built-in terms, except the config words. A mention's expansions share one `Settings`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub name: Option<String>,
@@ -127,9 +127,9 @@ pub(crate) struct Settings {
     pub aux_sample_size: Option<u32>,
     pub ratio_to_previous: Option<f64>,
     pub site: Option<Site>,
-    /// What was given beside the text, for the kernel to apply.
+    /// The kernel filter from `--filter` or `Input::filtered`.
     pub filter: Option<String>,
-    /// These terms as written, but for `name` and `cpu`. A driver's is all name.
+    /// The built-in terms as written, except `name` and `cpu`. A driver term is kept whole as a name.
     pub kept: Vec<(String, Option<String>)>,
 }
 
@@ -138,25 +138,25 @@ pub(crate) struct Settings {
 pub(crate) struct Resolved {
     pub attr: Attr,
     pub pmu: Arc<Pmu>,
-    /// Where a `cpu` term puts it, in place of the PMU's CPUs.
+    /// The CPUs that a `cpu` term selects. They replace the PMU's CPUs.
     pub own_cpus: Option<CpuSet>,
     pub settings: Option<Arc<Settings>>,
     pub measure: Option<Arc<Measure>>,
     pub class: Class,
-    /// With its group's. After regrouping, all of a family agree on `D`, `e` and `W`.
+    /// The event's modifiers combined with its group's. After regrouping, a whole group agrees on `D`, `e` and `W`.
     pub modifiers: Modifiers,
     /// The vendor's sampling period, or 0.
     pub default_period: u32,
     pub counters: ListedCounters,
-    /// Whether only a task's time on its CPUs is asked about, as by one core type's metric. Time elsewhere is then no
-    /// gap in its count.
+    /// Whether the count should cover only the time that a task spends on this event's CPUs, as for one core type's
+    /// metric. Time on other CPUs then does not make the count inexact.
     pub is_for_own_cpus: bool,
     pub mention: MentionId,
-    /// Its leader when counting on CPUs.
+    /// The leader when counting on CPUs, where members with other CPU sets leave the group.
     pub leader: EventId,
-    /// Its leader otherwise. A family is a group before it is split by CPU sets.
+    /// The leader of the whole group: the group before it is split by CPU sets.
     pub whole_group_leader: EventId,
-    /// Its place in its family.
+    /// The event's position in its whole group.
     pub rank: u32,
 }
 
@@ -177,7 +177,7 @@ impl Resolved {
         self.settings.as_deref()?.site.as_ref()
     }
 
-    /// Takes it out of any group, as the event `id` of a list.
+    /// Makes this an ungrouped event at position `id` of a list.
     pub(crate) fn stand_alone(&mut self, id: EventId, mention: MentionId) {
         (self.mention, self.leader, self.whole_group_leader, self.rank) = (mention, id, id, 0);
         self.set_own_leading(true);
@@ -189,7 +189,7 @@ impl Resolved {
         self.attr = attr;
     }
 
-    /// Only a leader may be pinned or exclusive, and it is so for its whole group.
+    /// Only a leader may be pinned or exclusive, and the kernel applies those bits to all its members.
     pub(crate) fn set_leading(&self, attr: &mut Attr, leads: bool) {
         attr.set(Field::PINNED, leads && self.has(Modifier::Pinned));
         attr.set(Field::EXCLUSIVE, leads && self.has(Modifier::Exclusive));
@@ -225,12 +225,12 @@ impl Ir {
         &self.mentions[event.mention.index()]
     }
 
-    /// Where the event `id` was written.
+    /// The span at which event `id` was written.
     pub(crate) fn span_of(&self, id: EventId) -> Span {
         self.mention_of(&self[id]).span
     }
 
-    /// The name of `event` and all other expansions of its mention.
+    /// The name that `event` shares with the other expansions of its mention.
     pub(crate) fn written_name(&self, event: &Resolved, text: &str) -> String {
         let mention = self.mention_of(event);
         event.setting(|settings| settings.name.clone()).unwrap_or_else(|| match &mention.form {
@@ -247,7 +247,7 @@ impl Ir {
         })
     }
 
-    /// The name of `event` alone: it says the PMU where that is not plain.
+    /// The name of this one expansion. It includes the PMU if the written name could mean several PMUs.
     pub(crate) fn name(&self, event: &Resolved, text: &str, is_hybrid: impl FnOnce() -> bool) -> String {
         let mention = self.mention_of(event);
         let is_one_of_many = mention.parts > 1 || event.pmu.role == Role::Core && is_hybrid();
@@ -258,17 +258,17 @@ impl Ir {
         }
     }
 
-    /// The name of `event` inside that of `pmu`, unless it has a name of its own.
+    /// The name of `event` in the form `pmu/event/`, unless a `name` term overrides it.
     pub(crate) fn name_on(&self, pmu: &str, event: &Resolved, text: &str) -> String {
         let mention = self.mention_of(event);
         let is_named = event.settings.as_ref().is_some_and(|settings| settings.name.is_some());
-        match self.with_pmu(pmu, event, text).filter(|_| !is_named) {
-            Some(body) => body + &compact(mention.modifiers.of(text)).replace(':', ""),
-            None => self.written_name(event, text),
+        match self.with_pmu(pmu, event, text) {
+            Some(body) if !is_named => body + &compact(mention.modifiers.of(text)).replace(':', ""),
+            _ => self.written_name(event, text),
         }
     }
 
-    /// `event` as written, but for `pmu` and without modifiers. `None` if it could only have had that PMU.
+    /// Rewrites `event` to name `pmu`, without modifiers. Returns `None` if the written text already fixes the PMU.
     pub(crate) fn with_pmu(&self, pmu: &str, event: &Resolved, text: &str) -> Option<String> {
         let mention = self.mention_of(event);
         let terms = mention.slashes.map_or("", |span| span.of(text).trim_matches('/').trim());

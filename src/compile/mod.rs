@@ -1,6 +1,6 @@
-//! Text to an event list: `syntax` → `lower` → `ir` → `regroup` → `events`.
+//! Compiles text to an event list: `syntax` → `lower` → `ir` → `regroup` → `events`.
 //!
-//! Files are read only through the machine, and nothing is opened.
+//! Files are read only through the machine, and no event is opened.
 
 pub(crate) mod builder;
 pub(crate) mod class;

@@ -55,11 +55,11 @@ pub(crate) mod branch {
     pub(crate) const NO_FLAGS: u64 = 1 << 14;
     pub(crate) const NO_CYCLES: u64 = 1 << 15;
     pub(crate) const HW_INDEX: u64 = 1 << 17;
-    /// As the `branch_type` term spells them.
+    /// The bits' names in the `branch_type` term, from bit 0 up.
     pub(crate) const NAMES: &str = "u k hv any any_call any_ret ind_call abort_tx in_tx no_tx cond stack ind_jmp \
         call no_flags no_cycles save_type hw_index priv counter";
 
-    /// `bits`, and any kind of branch if they only name privilege levels.
+    /// Adds `ANY` if `bits` names only privilege levels, and no kind of branch.
     pub(crate) fn with_default_kind(bits: u64) -> u64 {
         if bits & !PRIVILEGES == 0 { bits | ANY } else { bits }
     }

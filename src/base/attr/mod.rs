@@ -9,11 +9,11 @@ use crate::base::diagnostic::{Error, Kind};
 use crate::base::generic::Generic;
 
 const SIZE: usize = 144;
-/// Where the word of one-bit fields is.
+/// The byte offset of the word that holds the bit-fields.
 const FLAGS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum FieldLayout {
     Bytes { offset: usize, len: usize },
     Bits { first: u32, len: u32 },
 }
@@ -22,18 +22,18 @@ enum Place {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Field {
     pub name: &'static str,
-    place: Place,
+    layout: FieldLayout,
 }
 
 macro_rules! fields {
-    ($($constant:ident $name:literal $place:ident $at:literal $len:literal,)*) => {
+    ($($constant:ident $name:literal $layout:ident $at:literal $len:literal,)*) => {
         impl Field {
-            $(pub(crate) const $constant: Field = Field { name: $name, place: fields!(@$place $at $len) };)*
+            $(pub(crate) const $constant: Field = Field { name: $name, layout: fields!(@$layout $at $len) };)*
             const ALL: &[Field] = &[$(Field::$constant),*];
         }
     };
-    (@bytes $at:literal $len:literal) => { Place::Bytes { offset: $at, len: $len } };
-    (@bits $at:literal $len:literal) => { Place::Bits { first: $at, len: $len } };
+    (@bytes $at:literal $len:literal) => { FieldLayout::Bytes { offset: $at, len: $len } };
+    (@bits $at:literal $len:literal) => { FieldLayout::Bits { first: $at, len: $len } };
 }
 
 fields! {
@@ -124,7 +124,7 @@ const fn shift(first: u32, len: u32) -> u32 {
     if cfg!(target_endian = "big") { 64 - first - len } else { first }
 }
 
-/// Where the low `len` bytes of a native `u64` are.
+/// The positions of the low `len` bytes in a native-endian `u64`.
 const fn low_bytes(len: usize) -> std::ops::Range<usize> {
     if cfg!(target_endian = "big") { 8 - len..8 } else { 0..len }
 }
@@ -159,9 +159,9 @@ impl Attr {
     }
 
     pub(crate) fn value(&self, field: Field) -> u64 {
-        match field.place {
-            Place::Bytes { offset, len } => self.load(offset, len),
-            Place::Bits { first, len } => self.load(FLAGS, 8) >> shift(first, len) & ((1 << len) - 1),
+        match field.layout {
+            FieldLayout::Bytes { offset, len } => self.load(offset, len),
+            FieldLayout::Bits { first, len } => self.load(FLAGS, 8) >> shift(first, len) & ((1 << len) - 1),
         }
     }
 
@@ -170,9 +170,9 @@ impl Attr {
     }
 
     pub(crate) fn set(&mut self, field: Field, value: impl Into<u64>) {
-        match field.place {
-            Place::Bytes { offset, len } => self.store(offset, len, value.into()),
-            Place::Bits { first, len } => {
+        match field.layout {
+            FieldLayout::Bytes { offset, len } => self.store(offset, len, value.into()),
+            FieldLayout::Bits { first, len } => {
                 let mask = ((1 << len) - 1) << shift(first, len);
                 self.store(FLAGS, 8, self.load(FLAGS, 8) & !mask | value.into() << shift(first, len) & mask);
             }
@@ -190,7 +190,7 @@ impl Attr {
     /// The first field that is set and lies past the first `size` bytes.
     pub(crate) fn field_past(&self, size: usize) -> Option<Field> {
         let is_past =
-            |field: &Field| matches!(field.place, Place::Bytes { offset, len } if offset + len > size);
+            |field: &Field| matches!(field.layout, FieldLayout::Bytes { offset, len } if offset + len > size);
         Field::ALL.iter().copied().filter(is_past).find(|&field| self.has(field))
     }
 
@@ -274,11 +274,11 @@ impl Attr {
         self.shown().map(|field| (field.name, self.value(field)))
     }
 
-    /// How many bits the field of this name has.
+    /// The width in bits of the field with this name, or 0 if there is no such field.
     pub(crate) fn width(field: &str) -> usize {
-        Field::ALL.iter().find(|known| known.name == field).map_or(0, |known| match known.place {
-            Place::Bytes { len, .. } => 8 * len,
-            Place::Bits { len, .. } => len as usize,
+        Field::ALL.iter().find(|known| known.name == field).map_or(0, |known| match known.layout {
+            FieldLayout::Bytes { len, .. } => 8 * len,
+            FieldLayout::Bits { len, .. } => len as usize,
         })
     }
 
@@ -294,7 +294,7 @@ impl Attr {
         &self.0
     }
 
-    /// Fills `target`, the bytes of a `perf_event_attr` of any version, and sets its `size` to their number.
+    /// Fills `target`, the bytes of a `perf_event_attr` of any version, and sets `size` to `target.len()`.
     ///
     /// # Errors
     /// If `target` is too short for a field that is set.
@@ -343,8 +343,8 @@ impl fmt::Display for Attr {
                 _ => field.name,
             };
             write!(f, "{}{name:<22} ", if index == 0 { "" } else { "\n" })?;
-            match field.place {
-                Place::Bytes { len: 8, .. } if field != Field::PERIOD => {
+            match field.layout {
+                FieldLayout::Bytes { len: 8, .. } if field != Field::PERIOD => {
                     write!(f, "{:#x}", self.value(field))?
                 }
                 _ => write!(f, "{}", self.value(field))?,

@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(crate) use written::Span;
 use written::Written;
 
-/// Notes kept for one expression. One more says that the rest were left out.
+/// The most notes that one expression keeps. A final warning then says that the rest were left out.
 const MOST_NOTES: usize = 10_000;
 
 /// How much a [`Diagnostic`] matters.
@@ -69,7 +69,7 @@ pub enum Kind {
     Unsupported,
     /// The process is out of descriptors or locked memory, or a PMU is busy.
     Resources,
-    /// Something weaker than what was asked for was opened.
+    /// The kernel refused an event, and evc opened a weaker one, such as its `:u` form.
     Fallback,
     /// Events compete for counters.
     Counters,
@@ -108,9 +108,9 @@ impl Kind {
     }
 }
 
-/// An error, a warning or a note: its cause, its place in the expression, and what to do.
+/// An error, a warning or a note: its cause, its span in the expression, and what to do.
 ///
-/// `Display` gives all of it, with an excerpt of the expression, on several lines. [`message`](Self::message)
+/// `Display` prints these on several lines, with an excerpt of the expression. [`message`](Self::message)
 /// is one line. Neither holds raw control characters.
 #[derive(Clone)]
 pub struct Diagnostic(Arc<Parts>);
@@ -125,7 +125,7 @@ struct Parts {
     severity: Severity,
     kind: Kind,
     message: String,
-    /// The first is the place of the cause.
+    /// The first span points at the cause.
     spans: Vec<Span>,
     help: Vec<String>,
     suggestions: Vec<String>,
@@ -176,7 +176,7 @@ impl Diagnostic {
         self
     }
 
-    /// Gives a place to a diagnostic that was made where none was known.
+    /// Adds `span` only if the diagnostic has no span yet.
     pub(crate) fn or_at(self, span: Span) -> Self {
         if self.0.spans.is_empty() { self.at(span) } else { self }
     }
@@ -224,7 +224,7 @@ impl Diagnostic {
         self.0.severity
     }
 
-    /// What it is about.
+    /// The category of the problem, for programs to match on.
     pub fn kind(&self) -> Kind {
         self.0.kind
     }
@@ -234,22 +234,22 @@ impl Diagnostic {
         &self.0.message
     }
 
-    /// The bytes of the expression that it is about.
+    /// The byte range of the cause in the expression.
     pub fn span(&self) -> Option<Range<usize>> {
         self.spans().next()
     }
 
-    /// [`span`](Self::span), and then the other places concerned, such as events that compete for a counter.
+    /// [`span`](Self::span), followed by any related spans, such as events that compete for a counter.
     pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         self.0.spans.iter().map(|span| span.range())
     }
 
-    /// Which of the strings or files that were compiled together it is about, counting from 0.
+    /// The index of the input (a string or a file) that holds the cause, when several were compiled together.
     pub fn input(&self) -> Option<usize> {
         Some(self.0.expression.as_ref()?.piece_at(*self.0.spans.first()?))
     }
 
-    /// What to do about it, one line each.
+    /// Advice on fixing the problem, one line each.
     pub fn help(&self) -> impl Iterator<Item = &str> {
         self.0.help.iter().map(String::as_str)
     }
@@ -259,12 +259,12 @@ impl Diagnostic {
         self.0.suggestions.iter().map(String::as_str)
     }
 
-    /// The `errno` behind it, if a system call failed.
+    /// The `errno`, if a system call failed.
     pub fn raw_os_error(&self) -> Option<i32> {
         self.0.os_error
     }
 
-    /// All of it in one line, as for a log: with what it points at in place of an excerpt.
+    /// The whole diagnostic on one line, for a log. It quotes the text under the spans, and has no excerpt.
     #[doc(hidden)]
     pub fn to_line(&self) -> String {
         let mut line = format!("{}: {}", self.0.severity.as_str(), self.0.message);
@@ -278,7 +278,7 @@ impl Diagnostic {
         self.0.help.iter().fold(line, |line, help| line + ". help: " + help)
     }
 
-    /// What `Display` gives, with ANSI colours.
+    /// The text that `Display` prints, with ANSI colours.
     pub fn to_ansi(&self) -> String {
         render::render(&self.0, true)
     }
@@ -290,7 +290,7 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// The same as `Display`, so that `unwrap` and a `main` that returns an error explain it too.
+/// `Debug` prints what `Display` does, so that `unwrap` and an error returned from `main` are readable too.
 impl fmt::Debug for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
@@ -335,7 +335,7 @@ impl Notes {
         }
     }
 
-    /// Adds `note`, or only its place if a recent one says the same.
+    /// Adds `note`. If a recent note has the same message, adds the spans to that note instead.
     pub(crate) fn merge(&mut self, note: Diagnostic) {
         match self.0.iter_mut().rev().take(16).find(|old| old.0.message == note.0.message) {
             Some(old) if old.0.spans.len() < 64 => {

@@ -1,4 +1,4 @@
-//! Draws a diagnostic with an excerpt of the expression, whose size does not depend on the expression's.
+//! Draws a diagnostic with an excerpt of the expression. The excerpt stays short however long the expression is.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -39,7 +39,7 @@ pub(super) fn render(parts: &Parts, colour: bool) -> String {
     }
 }
 
-/// The part of an expression around some spans, which knows its place in the whole.
+/// The part of an expression around some spans. Its line and column numbers are those of the whole expression.
 struct Excerpt<'n> {
     file: SimpleFile<Cow<'n, str>, String>,
     lines_before: usize,
@@ -54,10 +54,10 @@ impl<'n> Excerpt<'n> {
     fn of(text: &'n Written, spans: &[Span]) -> (Self, Vec<Range<usize>>) {
         const NO_FILE: &str = "events";
         let has_files = text.pieces().iter().any(|piece| piece.file.is_some());
-        let Some(&first) = spans.first().filter(|_| has_files) else {
+        if !has_files || spans.is_empty() {
             return Self::new(NO_FILE, text, spans);
-        };
-        let piece = &text.pieces()[text.piece_at(first)];
+        }
+        let piece = &text.pieces()[text.piece_at(spans[0])];
         let Span { start, end } = piece.span;
         let inside = spans.iter().filter(|span| (start..=end).contains(&span.start));
         let spans: Vec<Span> =
@@ -65,7 +65,7 @@ impl<'n> Excerpt<'n> {
         Self::new(piece.file.as_deref().unwrap_or(NO_FILE), piece.span.of(text), &spans)
     }
 
-    /// The excerpt, and where the spans that it shows lie in it.
+    /// Returns the excerpt, and the byte ranges in it of the spans that it shows.
     fn new(name: &'n str, text: &str, spans: &[Span]) -> (Self, Vec<Range<usize>>) {
         let first = spans.iter().map(|span| span.range().start).min().unwrap_or(0);
         let last = spans.iter().map(|span| span.range().end).max().unwrap_or(0);
@@ -81,7 +81,7 @@ impl<'n> Excerpt<'n> {
             match c {
                 '\n' => shown.push(c),
                 '\t' | '\r' => shown.push(' '),
-                // As many bytes as it had, so that the spans still hold.
+                // One `?` for each byte keeps the spans' offsets right.
                 _ if is_unprintable(c) => shown.extend(std::iter::repeat_n('?', c.len_utf8())),
                 _ => shown.push(c),
             }

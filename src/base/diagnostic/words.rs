@@ -43,7 +43,7 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Up to three of `candidates` that `typed` could be a slip for, all equally near.
+/// Up to three `candidates` that `typed` could be a typo for, all at the smallest edit distance.
 pub(crate) fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Vec<String> {
     let mut search =
         Search { typed: typed.to_ascii_lowercase(), limit: (typed.len() / 3).clamp(1, 4), best: Vec::new() };
@@ -58,7 +58,7 @@ pub(crate) fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<
 
 struct Search {
     typed: String,
-    /// The edit distance of `best`, or the largest that will do.
+    /// The edit distance of `best`, or the largest acceptable distance while `best` is empty.
     limit: usize,
     best: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! What the user wrote, and places in it.
+//! The text that the user wrote, and spans of it.
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    /// Offsets fit, because longer expressions are refused before they are read.
+    /// Offsets fit in 32 bits, because longer expressions are refused before they are read.
     pub(crate) fn new(start: usize, end: usize) -> Self {
         Span { start: start as u32, end: end as u32 }
     }
@@ -28,7 +28,7 @@ impl Span {
         Span { start: self.start, end: last.end }
     }
 
-    /// The same place, once `offset` bytes have been put before its text.
+    /// This span after `offset` bytes have been inserted before it.
     pub(crate) fn shifted(self, offset: u32) -> Span {
         Span { start: self.start + offset, end: self.end + offset }
     }
@@ -38,11 +38,11 @@ impl Span {
 #[derive(Clone, Debug)]
 pub(crate) struct Piece {
     pub span: Span,
-    /// The name of its file.
+    /// The file's name, or `None` for a string.
     pub file: Option<Arc<str>>,
 }
 
-/// The text that spans point into: all of the user's strings and files, one behind the other.
+/// The text that spans point into: all of the user's strings and files, joined by commas.
 #[derive(Clone, Debug)]
 pub(crate) struct Written {
     text: Arc<str>,
@@ -59,12 +59,12 @@ impl Written {
         self.pieces.as_deref().unwrap_or_default()
     }
 
-    /// The position of the piece in which `span` starts.
+    /// The index of the piece in which `span` starts.
     pub(crate) fn piece_at(&self, span: Span) -> usize {
         self.pieces().partition_point(|piece| piece.span.start <= span.start).saturating_sub(1)
     }
 
-    /// Whether the two are the same text, and not merely equal.
+    /// Whether the two share one allocation. Equal texts from separate inputs do not.
     pub(crate) fn is(&self, other: &Written) -> bool {
         Arc::ptr_eq(&self.text, &other.text)
     }

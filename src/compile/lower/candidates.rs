@@ -1,4 +1,4 @@
-//! The PMUs on which a written event is to be tried.
+//! Finds the PMUs that a written event may expand to.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::machine::tables::row::ANY_CORE;
 use crate::machine::{BuiltIn, Device, Machine};
 
 impl<'a> Lowering<'a> {
-    /// The PMUs that `name` stands for before a term list.
+    /// The PMUs that `name` matches in `name/terms/`.
     pub(super) fn devices_called(&mut self, name: &str, span: Span) -> Result<SmallVec<[&'a Device; 2]>> {
         let machine = self.machine;
         let devices = machine.devices()?;
@@ -61,12 +61,12 @@ pub(super) fn for_candidates<'a>(
         return try_on(machine.built_in(BuiltIn::Tool)?);
     }
     if machine.cores().len() == 0 {
-        // This says why, if sysfs cannot be read.
+        // The cause may be an unreadable sysfs, and this call returns that error.
         machine.devices()?;
     }
     for device in machine.chosen_cores() {
         match machine.load(device) {
-            // A core type whose CPUs are all offline counts nothing, and is not to split any group.
+            // A core type whose CPUs are all offline counts nothing, and must not split any group.
             Ok(pmu) if pmu.cpus.is_empty() && machine.is_hybrid() => {}
             Ok(pmu) => try_on(pmu)?,
             Err(error) if machine.may_have_event(device, name) => return Err(error),
@@ -86,7 +86,7 @@ pub(super) fn for_candidates<'a>(
         }
         false
     });
-    // To list every PMU's events costs system calls.
+    // Listing every PMU's `events/` costs system calls, so skip it for a dotted name from the vendor's table.
     if !(name.is_dotted && is_vendors) {
         others.extend(machine.alias_owners(name.text));
     }

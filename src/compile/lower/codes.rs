@@ -17,7 +17,7 @@ use crate::machine::names::is_glob;
 use crate::machine::pmu::{Pmu, Role};
 
 impl<'a> Lowering<'a> {
-    /// `words` for `kind`, under the request's config terms. No other term can be read without a PMU's name.
+    /// Encodes a fixed type and config words. `config` terms override `words`; format fields need a PMU, and fail.
     fn fixed(&self, request: &Request<'_>, kind: u32, mut words: [u64; 5], what: &str) -> Result<Encoded> {
         if let Some(term) = request.terms.own.first() {
             return Err(explain::term_without_pmu(term.name.of(self.text), what).at(term.name));
@@ -60,7 +60,7 @@ impl<'a> Lowering<'a> {
         self.push_only(request, Form::Code, pmu, encoded)
     }
 
-    /// A generic event on a machine without a core PMU, for the kernel to refuse.
+    /// Adds a generic event on a machine without a core PMU. The kernel will refuse it when it is opened.
     pub(super) fn without_core(&mut self, request: &Request<'_>, name: Span, generic: Generic) -> Result<()> {
         let encoded =
             self.fixed(request, generic.kind, [generic.config, 0, 0, 0, 0], "an event without a PMU")?;
@@ -142,7 +142,7 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// The names in tracefs, at its top or in `system`, that the pattern at `span` matches.
+    /// The tracepoints of `system` that match the pattern at `span`, or the matching systems if `system` is `None`.
     fn tracing_matches(&mut self, system: Option<&str>, span: Span) -> Result<Vec<String>> {
         let pattern = span.of(self.text);
         if !is_glob(pattern) {

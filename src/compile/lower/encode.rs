@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::names::{Base, Definition, Layer, base, define, lower_case, own_spelling, raw_code};
+use super::names::{Base, EventBits, Layer, base, define, lower_case, own_spelling, raw_code};
 use super::terms::{Terms, number_at, too_large};
 use super::{Lowering, explain};
 use crate::base::attr::abi::kind;
@@ -28,8 +28,8 @@ pub(crate) struct Encoded {
 }
 
 impl Encoded {
-    /// `event` as it stands, with no term written beside it.
-    pub(super) fn of_definition(pmu: &Pmu, event: Named<'_>, definition: &Definition<'_>) -> Self {
+    /// Encodes a named event that has no written terms.
+    pub(super) fn of_definition(pmu: &Pmu, event: Named<'_>, definition: &EventBits<'_>) -> Self {
         Encoded {
             kind: pmu.kind,
             words: definition.bits.values,
@@ -50,28 +50,25 @@ fn intel_pt_default(pmu: &Pmu) -> Result<u64> {
     let period =
         |allowed: u64| (allowed & 0xf).checked_ilog2().unwrap_or(allowed.trailing_zeros() % 64).into();
     let mut fields = vec![("tsc", 1), ("pt", 1), ("branch", 1)];
-    let mtc_periods = capability("mtc_periods").filter(|_| capability("mtc") == Some(1));
-    if let Some(allowed) = mtc_periods {
+    if let (Some(1), Some(allowed)) = (capability("mtc"), capability("mtc_periods")) {
         fields.extend([("mtc", 1), ("mtc_period", period(allowed))]);
-    }
-    if let Some(allowed) =
-        capability("psb_periods").filter(|_| capability("psb_cyc") == Some(1) && mtc_periods.is_some())
-    {
-        fields.push(("psb_period", period(allowed)));
+        if let (Some(1), Some(allowed)) = (capability("psb_cyc"), capability("psb_periods")) {
+            fields.push(("psb_period", period(allowed)));
+        }
     }
     let place = |(name, value)| Ok(pmu.field(name)?.and_then(|bits| bits.place(value)).unwrap_or(0));
     fields.into_iter().map(place).try_fold(0, |config, bits: Result<u64>| Ok(config | bits?))
 }
 
 /// The state of one event's encoding, as its terms are read.
-struct Draft<'p> {
+struct PartialEncoding<'p> {
     base: Option<(Base<'p>, Span)>,
     words: [Option<u64>; 5],
     written: Layer,
 }
 
 impl<'a> Lowering<'a> {
-    /// `base` is the event named outside the term list, if one was.
+    /// Encodes `terms` for `pmu`. `base` is the event named before the term list: `cycles` in `cycles/period=9/`.
     pub(super) fn encode<'p>(
         &mut self,
         pmu: &'p Pmu,
@@ -79,12 +76,12 @@ impl<'a> Lowering<'a> {
         terms: &Terms,
         span: Span,
     ) -> Result<Encoded> {
-        let mut draft = Draft { base, words: terms.words, written: Layer::default() };
+        let mut draft = PartialEncoding { base, words: terms.words, written: Layer::default() };
         if let (None, Some(generic)) = (&draft.base, terms.generic) {
             if pmu.role != Role::Core {
                 return Err(Error::error(
                     Kind::Term,
-                    format!("only a core PMU has generic events, and `{}` is none", pmu.name),
+                    format!("only a core PMU has generic events, and `{}` is not one", pmu.name),
                 ));
             }
             draft.base = Some((Base::Generic(generic), span));
@@ -97,7 +94,7 @@ impl<'a> Lowering<'a> {
                 _ => self.read_own_term(pmu, term, &terms.own[..index], &mut draft)?,
             }
         }
-        let Draft { base, words, written } = draft;
+        let PartialEncoding { base, words, written } = draft;
 
         let mut encoded =
             Encoded { kind: pmu.kind, words: words.map(|word| word.unwrap_or(0)), ..Encoded::default() };
@@ -111,7 +108,7 @@ impl<'a> Lowering<'a> {
         }
         match base {
             None if pmu.name == TOOL => {
-                return Err(Error::error(Kind::Term, "name a figure, such as `duration_time`"));
+                return Err(Error::error(Kind::Term, "name a tool event, such as `duration_time`"));
             }
             None => {}
             Some((Base::Tool(tool), _)) => encoded.tool = Some(tool),
@@ -158,7 +155,7 @@ impl<'a> Lowering<'a> {
         pmu: &'p Pmu,
         term: Term,
         earlier: &[Term],
-        draft: &mut Draft<'p>,
+        draft: &mut PartialEncoding<'p>,
     ) -> Result<()> {
         let text = self.text;
         let name = term.name.of(text);
@@ -179,14 +176,14 @@ impl<'a> Lowering<'a> {
                 return Err(Error::error(Kind::Term, message).at(event_span).at(*first).with_help(help));
             }
             (Some(base), None) => draft.base = Some((base, event_span)),
-            (None, _) => match raw_code(event_name, event_span).filter(|_| term.value.is_none()) {
-                Some(code) => self.set_word(draft.words[0].replace(code?), term),
-                None if event_span != term.name
+            (None, _) => match raw_code(event_name, event_span) {
+                Some(code) if term.value.is_none() => self.set_word(draft.words[0].replace(code?), term),
+                _ if event_span != term.name
                     && event_name.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'x') =>
                 {
                     number_at(text, event_span)?;
                 }
-                None => {
+                _ => {
                     return Err(explain::unknown_term(self.machine, pmu, event_name, false).at(event_span));
                 }
             },
@@ -195,12 +192,12 @@ impl<'a> Lowering<'a> {
     }
 
     fn base_in_terms<'p>(&self, pmu: &'p Pmu, lower: Cow<'_, str>, name: &str) -> Result<Option<Base<'p>>> {
-        match name.split_once(':').filter(|_| pmu.kind == kind::TRACEPOINT) {
-            Some((system, name)) => {
+        match name.split_once(':') {
+            Some((system, name)) if pmu.kind == kind::TRACEPOINT => {
                 let id = self.machine.tracepoint_id(system, name)?;
                 Ok(id.map(Base::Tracepoint))
             }
-            None => base(pmu, Name::from(&*lower)),
+            _ => base(pmu, Name::from(&*lower)),
         }
     }
 
@@ -250,7 +247,7 @@ pub(super) fn config_of_tracepoint() -> Error {
 fn require_parameters(
     pmu: &Pmu,
     event: &Named<'_>,
-    definition: &Definition<'_>,
+    definition: &EventBits<'_>,
     written: &Layer,
 ) -> Result<()> {
     let missing =

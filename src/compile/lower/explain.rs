@@ -59,8 +59,8 @@ fn nearest_events(machine: &Machine, name: &str) -> Vec<String> {
     if near.is_empty() { relatives(&name.to_ascii_lowercase(), &known) } else { near }
 }
 
-/// The names of `name`'s event with other unit masks. Vendors shorten and lengthen those from one CPU to the next,
-/// so any that `name`'s own starts with, or that start with it, are preferred.
+/// Suggests the same event with other unit masks. Vendors shorten and lengthen a mask's name from one CPU to the
+/// next, so a mask is preferred if it is a prefix or an extension of the written one.
 fn relatives<'a>(name: &str, known: &[&'a str]) -> Vec<String> {
     let (event, mask) = name.split_once('.').unwrap_or((name, ""));
     let mask_of = |known: &'a str| known.strip_prefix(event)?.strip_prefix('.');
@@ -76,20 +76,17 @@ fn relatives<'a>(name: &str, known: &[&'a str]) -> Vec<String> {
 
 pub(super) fn filtered_out(machine: &Machine, name: &str) -> Error {
     let filter = quote(machine.pmu_filter().unwrap_or_default());
-    Error::error(
-        Kind::UnknownEvent,
-        format!("{} is on no PMU that the filter {filter} lets through", quote(name)),
-    )
-    .with_help("name its PMU exactly, or drop the filter")
+    Error::error(Kind::UnknownEvent, format!("{} is on no PMU that matches the filter {filter}", quote(name)))
+        .with_help("name its PMU exactly, or drop the filter")
 }
 
 pub(super) fn cannot_be_filtered() -> Error {
     Error::error(Kind::Term, "only tracepoints, probes and hardware tracers take a filter")
-        .with_help("a filter is for all events of the option before it, so give this one an `-e` of its own")
+        .with_help("a filter applies to every event of the `-e` before it, so give this event its own `-e`")
 }
 
 pub(super) fn control_bits_dropped(config: u64) -> Diagnostic {
-    let message = format!("this is a topdown metric, which the kernel reads rightly only as `r{config:x}`");
+    let message = format!("this is a topdown metric, which the kernel reads correctly only as `r{config:x}`");
     Diagnostic::note(Kind::Term, message)
         .with_help("its control bits are dropped; the kernel sets those itself")
 }
@@ -100,7 +97,7 @@ pub(super) fn no_core_pmu(machine: &Machine, name: &str) -> Error {
         .with_help(pmu_list(machine))
 }
 
-/// If the tables know `name` for a PMU that is absent here, or for other CPUs, words that say so.
+/// An error for a `name` that the tables have only for a PMU that this machine lacks, or for other CPUs.
 fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
     let lower = name.to_ascii_lowercase();
     let (lower, own) = (Name::from(&*lower), machine.platform().table());
@@ -212,7 +209,7 @@ pub(crate) fn unknown_pmu(machine: &Machine, name: &str) -> Error {
     error.with_help(pmu_list(machine))
 }
 
-/// For a name before a term list, which could be either.
+/// The error for an unknown `name` in `name/terms/`, where either a PMU or an event may have been meant.
 pub(super) fn unknown_pmu_or_event(machine: &Machine, name: &str) -> Error {
     let (as_pmu, as_event) = (unknown_pmu(machine, name), unknown_event(machine, name));
     let is_like_event =
@@ -224,7 +221,7 @@ pub(super) fn unknown_pmu_or_event(machine: &Machine, name: &str) -> Error {
     }
 }
 
-/// `has_value` tells a field from what could also be an event's name.
+/// The error for an unknown term. Unless it `has_value`, the term may have been meant as an event's name.
 pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: bool) -> Error {
     let lower = name.to_ascii_lowercase();
     let fields: Vec<&str> = pmu
@@ -274,7 +271,7 @@ pub(super) fn term_without_pmu(name: &str, what: &str) -> Error {
         .with_help("a PMU's own fields need its name, as in `cpu/r3c,cmask=1/`")
 }
 
-/// For `first:second`, which is no tracepoint here. `cause` is why tracefs could not say.
+/// The error for a `first:second` that matches no tracepoint. `cause` is the error from reading tracefs, if any.
 pub(super) fn unknown_tracepoint(
     machine: &Machine,
     text: &str,
@@ -303,7 +300,7 @@ pub(super) fn unknown_tracepoint(
     if !is_system && (is_event(system) || raw_code(system, first).is_some()) {
         return modifiers::unknown(text, second);
     }
-    if let Some(error) = known_elsewhere(machine, &dotted).filter(|_| !is_system) {
+    if !is_system && let Some(error) = known_elsewhere(machine, &dotted) {
         return error
             .at(span)
             .with_help("perf joins an event and its unit mask with a dot, where libpfm has a colon");

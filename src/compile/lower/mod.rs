@@ -1,4 +1,4 @@
-//! Names, terms and modifiers to a flat list of resolved events, in the order written.
+//! Lowers names, terms and modifiers to a flat list of resolved events, in the order written.
 
 mod candidates;
 mod codes;
@@ -41,11 +41,11 @@ struct Lowering<'a> {
     ir: &'a mut Ir,
     notes: &'a mut Notes,
     listings: Listings,
-    /// What globs have cost so far.
+    /// The work spent so far, which [`limits::GLOB_WORK`] bounds.
     work: usize,
 }
 
-/// One written event, with all that holds for each of its expansions.
+/// One written event, with the group, modifiers and terms that all its expansions share.
 #[derive(Clone)]
 struct Request<'a> {
     event: &'a ast::Event,
@@ -58,16 +58,16 @@ struct Request<'a> {
 #[derive(Default)]
 struct Attempts<'a> {
     first_event: usize,
-    /// The PMUs that could not read its terms.
+    /// The PMUs that refused the event's terms, each with its reason.
     refusals: Vec<(&'a str, Error)>,
-    /// The CPUs of the PMUs that its `cpu` term misses.
+    /// The CPUs of the PMUs that were skipped because the `cpu` term names none of their CPUs.
     missed: Option<CpuSet>,
 }
 
-/// What becomes of an event that cannot be lowered.
+/// What to do with an event that cannot be lowered.
 pub(crate) enum OnError<'a> {
     Stop,
-    /// It is left out. Only an expression past a limit still stops.
+    /// Leave the event out and collect its error. Exceeding a limit still stops the compilation.
     Collect(&'a mut Vec<Error>),
 }
 
@@ -130,7 +130,7 @@ impl<'a> Lowering<'a> {
                 }
             }
             Head::Breakpoint { address, length, access } => self.breakpoint(request, address, length, access),
-            Head::Pfm { .. } => unreachable!("its terms are read in another way"),
+            Head::Pfm { .. } => unreachable!("`written_event` handles libpfm4's spelling"),
         }
     }
 
@@ -141,7 +141,8 @@ impl<'a> Lowering<'a> {
             if let [device] = devices[..]
                 && let pmu = machine.load(device)?
                 && pmu.role == Role::Software
-                && let Some(probes) = pmu.probes().filter(|_| self.names_a_site(&request.terms))
+                && let Some(probes) = pmu.probes()
+                && self.names_a_site(&request.terms)
             {
                 return self.probe(request, span, pmu, probes);
             }
@@ -180,7 +181,9 @@ impl<'a> Lowering<'a> {
         if is_known {
             return self.conclude(request, Form::Event(span), attempts);
         }
-        if let Some(generic) = Generic::on_core(lower.text).filter(|_| machine.assumes_core_pmu()) {
+        if let Some(generic) = Generic::on_core(lower.text)
+            && machine.assumes_core_pmu()
+        {
             return self.without_core(request, span, generic);
         }
         match request.event.slashes {
@@ -189,7 +192,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Whether `work` more is past the limit.
+    /// Adds `work` to the total, and returns whether the total exceeds the limit.
     fn overspends(&mut self, work: usize) -> bool {
         self.work = self.work.saturating_add(work);
         self.work > limits::GLOB_WORK
@@ -236,7 +239,7 @@ impl<'a> Lowering<'a> {
             Ok(encoded) => self.push(request, pmu, encoded, attempts),
             // To leave out a PMU that cannot be read would give a total that is silently too low.
             Err(error) if error.kind() == Kind::File => Err(error),
-            // Explaining a refusal searches the tables.
+            // A refusal counts as work, because wording its error searches the tables.
             Err(error) if self.overspends(limits::GLOB_WORK / limits::REFUSALS) => {
                 Err(Error::error(Kind::Limit, "too many events have terms that only some of their PMUs take")
                     .at(request.event.span)
@@ -319,13 +322,13 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// Where an event of `pmu` opens, given the CPUs of its `cpu` term.
+    /// The CPUs on which an event of `pmu` opens, given the CPUs of its `cpu` term.
     fn restrict(&mut self, pmu: &Pmu, wanted: &CpuSet, span: Span) -> Result<CpuSet> {
         let shared = wanted.intersection(&pmu.cpus);
         if pmu.role != Role::Uncore || shared == *wanted {
             return Ok(shared);
         }
-        // The kernel passes such an event to the CPU that looks after the same package.
+        // The kernel redirects an uncore event on any other CPU to the `cpumask` CPU of the same package.
         let message =
             format!("`{}` counts on CPUs {}; on others it repeats their counts", pmu.family(), pmu.cpus);
         self.notes.add_once(
@@ -334,7 +337,7 @@ impl<'a> Lowering<'a> {
         Ok(wanted.intersection(self.machine.online_cpus()?))
     }
 
-    /// Records the mention, if any PMU took it.
+    /// Records the mention and warns of PMUs that refused it. Fails if no PMU accepted it.
     fn conclude(&mut self, request: &Request<'_>, form: Form, attempts: Attempts<'a>) -> Result<()> {
         let &ast::Event { span, slashes, modifiers, .. } = request.event;
         let parts = (self.ir.events.len() - attempts.first_event) as u32;

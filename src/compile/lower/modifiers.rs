@@ -1,11 +1,11 @@
-//! What an event's modifiers, with its group's, do to its attr.
+//! Applies an event's modifiers, and its group's, to its attr.
 
 use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::compile::syntax::ast;
 use crate::compile::syntax::modifiers::{Modifier, Modifiers};
 
-/// An event's modifiers with its group's.
+/// Combines an event's modifiers with its group's.
 pub(super) fn with_groups(text: &str, event: &ast::Event, group: Option<&ast::Group>) -> Result<Modifiers> {
     use Modifier::{Guest, Host, Hypervisor, Kernel, User, Weak};
     let mut own = Modifiers::parse(text, event.modifiers)?;
@@ -16,7 +16,7 @@ pub(super) fn with_groups(text: &str, event: &ast::Event, group: Option<&ast::Gr
     }
     let Some(group) = group else { return Ok(own) };
     let shared = Modifiers::parse(text, group.modifiers)?;
-    // To name every level is to name none, so the group's levels then narrow the event instead of adding to it.
+    // `:ukh` excludes nothing, like no modifier at all. So `{cycles:ukh}:u` counts only user space.
     for levels in [&[User, Kernel, Hypervisor][..], &[Guest, Host]] {
         if levels.iter().all(|&level| own.has(level)) && levels.iter().any(|&level| shared.has(level)) {
             levels.iter().for_each(|&level| own.set(level, false));

@@ -1,4 +1,4 @@
-//! What a name stands for on one PMU, and the bits of a named event.
+//! Looks up an event's name on one PMU, and encodes the event into that PMU's config bits.
 
 use std::borrow::Cow;
 
@@ -38,15 +38,15 @@ pub(crate) const BUILT_IN: [&str; 20] = [
     "ratio-to-prev",
 ];
 
-/// The terms that say where a probe is.
+/// The terms that locate a kprobe or a uprobe.
 pub(super) const PROBE_TERMS: [&str; 3] = ["path", "symbol", "offset"];
 
-/// What a name stands for on one PMU.
+/// The event that a name selects on one PMU, before written terms are applied to it.
 pub(super) enum Base<'a> {
     Named(Named<'a>),
     Generic(Generic),
     Tool(Tool),
-    /// By its id.
+    /// A tracepoint's id.
     Tracepoint(u64),
 }
 
@@ -64,16 +64,16 @@ impl Layer {
     }
 }
 
-/// What a PMU's own list says of one event.
+/// The terms of a vendor or sysfs event, encoded for one PMU.
 #[derive(Default)]
-pub(crate) struct Definition<'a> {
+pub(crate) struct EventBits<'a> {
     pub bits: Layer,
     pub period: u32,
-    /// The fields that it leaves to the user, with `=?`.
+    /// The fields that the event marks `=?`, which the user must give.
     pub parameters: Vec<(&'a str, Bits)>,
 }
 
-/// What `name`, in lower case, stands for on `pmu`. The PMU's own entry wins over the generic encoding.
+/// Looks up `name`, in lower case, on `pmu`. The PMU's own entry wins over the generic encoding.
 pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>> {
     Ok(match pmu.role {
         Role::Software if pmu.kind == kind::SOFTWARE => Generic::software(name.text).map(Base::Generic),
@@ -88,9 +88,9 @@ pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>>
     })
 }
 
-/// Puts the terms of a vendor's or sysfs's event into `pmu`'s bits.
-pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<Definition<'a>> {
-    let mut definition = Definition { period: named.period, ..Definition::default() };
+/// Encodes the terms of a vendor or sysfs event with the format fields of `pmu`.
+pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<EventBits<'a>> {
+    let mut definition = EventBits { period: named.period, ..EventBits::default() };
     match named.wording.stored_terms() {
         Terms::Text(terms) => define_by_text(pmu, named, terms, &mut definition)?,
         Terms::Numbers(terms) => {
@@ -119,7 +119,7 @@ fn define_by_text<'a>(
     pmu: &Pmu,
     named: &Named<'a>,
     mut rest: &'a str,
-    definition: &mut Definition<'a>,
+    definition: &mut EventBits<'a>,
 ) -> Result<()> {
     while !rest.is_empty() {
         let term;
@@ -140,7 +140,7 @@ fn define_unusual<'a>(
     named: &Named<'a>,
     name: &'a str,
     value: &str,
-    definition: &mut Definition<'a>,
+    definition: &mut EventBits<'a>,
 ) -> Result<()> {
     let terms = named.wording.terms();
     let cannot_encode = |reason: String| {
@@ -170,7 +170,7 @@ fn define_unusual<'a>(
     Ok(())
 }
 
-/// The PMU's own entry for a generic event. Fields have no meaning in the generic encoding.
+/// The PMU's own entry for a generic event. Format fields can be set on this, but not on the generic encoding.
 pub(crate) fn own_spelling(pmu: &Pmu, generic: Generic) -> Result<Named<'_>> {
     generic.spellings().iter().find_map(|name| pmu.event(name).transpose()).unwrap_or_else(|| {
         let message = format!("the generic event `{}` has no fields in `config` to set", generic.name());

@@ -15,9 +15,9 @@ use crate::compile::syntax::ast::Term;
 use crate::machine::pmu::{Pmu, Probes};
 use crate::machine::symbols;
 
-/// Where the values of these terms are.
+/// The spans of the values of `path`, `symbol` and `offset`.
 #[derive(Default)]
-struct Written {
+struct SiteTerms {
     path: Option<Span>,
     symbol: Option<Span>,
     offset: Option<Span>,
@@ -41,7 +41,7 @@ impl Lowering<'_> {
         if encoded.words[1..3] != [0, 0] {
             return Err(Error::error(
                 Kind::Term,
-                "`config1` and `config2` hold a probe's place, and cannot be set",
+                "`config1` and `config2` hold a probe's location, and cannot be set",
             ));
         }
         let offset = written.offset.map_or(Ok(0), |span| number_at(self.text, span))?;
@@ -62,9 +62,9 @@ impl Lowering<'_> {
         self.push_only(&request, Form::Pmu(name), pmu, encoded)
     }
 
-    /// Moves them from those that the PMU reads to those that are kept as written.
-    fn take_site_terms(&self, terms: &mut Terms) -> Result<Written> {
-        let mut written = Written::default();
+    /// Moves `path`, `symbol` and `offset` from `terms.own`, which the PMU reads, to `Settings::kept`.
+    fn take_site_terms(&self, terms: &mut Terms) -> Result<SiteTerms> {
+        let mut written = SiteTerms::default();
         for term @ Term { name, value } in std::mem::take(&mut terms.own) {
             let word = name.of(self.text);
             let place = match word {
@@ -87,8 +87,8 @@ impl Lowering<'_> {
         Ok(written)
     }
 
-    /// The file's whole path, and the offset in it.
-    fn in_program(&self, written: &Written, offset: u64) -> Result<(Vec<u8>, u64)> {
+    /// Locates a uprobe: returns the program's absolute path, and the probe's offset in that file.
+    fn in_program(&self, written: &SiteTerms, offset: u64) -> Result<(Vec<u8>, u64)> {
         let (Some(path_span), Some(_)) = (written.path, written.symbol.or(written.offset)) else {
             return Err(Error::error(Kind::Term, "a `uprobe` needs a `path`, and a `symbol` or an `offset`")
                 .with_help("write `uprobe/path='/bin/bash',symbol=readline/`"));
@@ -111,8 +111,8 @@ impl Lowering<'_> {
         Ok((whole.into_os_string().into_vec(), start.saturating_add(offset)))
     }
 
-    /// The function's name, which is empty if the offset is an address.
-    fn in_kernel(&self, written: &Written) -> Result<Vec<u8>> {
+    /// Locates a kprobe: returns the kernel function's name, which is empty if the offset is an address.
+    fn in_kernel(&self, written: &SiteTerms) -> Result<Vec<u8>> {
         if let Some(path) = written.path {
             return Err(Error::error(Kind::Term, "a `kprobe` is in the kernel, and takes no `path`")
                 .at(path)

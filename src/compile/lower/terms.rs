@@ -1,4 +1,4 @@
-//! Reads a term list as far as that can be done without a PMU.
+//! Reads the built-in terms of a term list, which mean the same on every PMU. `encode` reads the others.
 
 use std::sync::Arc;
 
@@ -18,21 +18,21 @@ use crate::machine::format::Bits;
 use crate::machine::names::Pattern;
 use crate::machine::tables::row::number;
 
-/// The most user stack that fits in a record beside its header.
+/// The largest dump of the user stack, in bytes, that fits in a sample record with its header.
 pub(crate) const MAX_STACK_DUMP: u32 = 65_528;
 
 #[derive(Clone, Default)]
 pub(super) struct Terms {
-    /// What `config` to `config4` say.
+    /// The values of the terms `config` to `config4`.
     pub words: [Option<u64>; 5],
-    /// What `legacy-hardware-config` or `legacy-cache-config` says.
+    /// The event that `legacy-hardware-config` or `legacy-cache-config` selects.
     pub generic: Option<Generic>,
     pub settings: Option<Arc<Settings>>,
     /// Fields, event names and raw codes, which each PMU reads in its own way.
     pub own: SmallVec<[Term; 6]>,
 }
 
-/// The number at `span`.
+/// Parses the number at `span`.
 pub(super) fn number_at(text: &str, span: Span) -> Result<u64> {
     number(span.of(text)).ok_or_else(|| not_a_number(span.of(text)).at(span))
 }
@@ -47,7 +47,7 @@ fn not_a_number(word: &str) -> Error {
     }
     Error::error(Kind::Term, format!("{} is not a number", quote(word)))
         .suggesting(is_hex(word).then(|| format!("0x{word}")))
-        .with_help("write decimal digits, or hexadecimal ones behind `0x`")
+        .with_help("write decimal digits, or hexadecimal ones after `0x`")
 }
 
 pub(super) fn too_large(name: &str, max: u64, span: Span) -> Error {
@@ -56,26 +56,26 @@ pub(super) fn too_large(name: &str, max: u64, span: Span) -> Error {
     Error::error(Kind::Term, message).at(span)
 }
 
-/// One term, and the text that it is in.
+/// One term with the text that its spans point into.
 #[derive(Clone, Copy)]
-struct Written<'a> {
+struct TermText<'a> {
     text: &'a str,
     term: Term,
 }
 
-impl<'a> Written<'a> {
+impl<'a> TermText<'a> {
     fn name(self) -> &'a str {
         self.term.name.of(self.text)
     }
 
-    fn place(self) -> Span {
+    fn value_span(self) -> Span {
         self.term.value.unwrap_or(self.term.name)
     }
 
-    /// With no value, it is 1.
+    /// The term's value as a number up to `max`. A term without a value means 1.
     fn number(self, max: u64) -> Result<u64> {
         let value = self.term.value.map_or(Ok(1), |span| number_at(self.text, span))?;
-        if value > max { Err(too_large(self.name(), max, self.place())) } else { Ok(value) }
+        if value > max { Err(too_large(self.name(), max, self.value_span())) } else { Ok(value) }
     }
 
     fn switch(self) -> Result<bool> {
@@ -92,7 +92,7 @@ impl<'a> Written<'a> {
     }
 
     fn word(self) -> Result<&'a str> {
-        let (word, span) = (self.value()?, self.place());
+        let (word, span) = (self.value()?, self.value_span());
         let is_quoted = self.text[..span.start as usize].ends_with(['\'', '"']);
         if number(word).is_some() && !is_quoted {
             let message = format!("`{}` takes a word, not a number", self.name());
@@ -105,7 +105,7 @@ impl<'a> Written<'a> {
     fn choice(self, word: &str, choices: &str) -> Result<usize> {
         choices.split(' ').position(|choice| choice.eq_ignore_ascii_case(word)).ok_or_else(|| {
             Error::error(Kind::Term, format!("{} is not a value of `{}`", quote(word), self.name()))
-                .at(self.place())
+                .at(self.value_span())
                 .suggesting(nearest(word, choices.split(' ')))
                 .with_help(format!("it takes {}", either(choices.split(' '))))
         })
@@ -120,7 +120,7 @@ impl<'a> Written<'a> {
         Ok(branch::with_default_kind(bits))
     }
 
-    /// `fp`, `dwarf`, `lbr` or `no`. In quotes, a depth or a stack size may follow a comma.
+    /// Reads `fp`, `dwarf`, `lbr` or `no`. In quotes, a depth or a stack size may follow a comma.
     fn call_graph(self, settings: &mut Settings) -> Result<()> {
         let (mode, size) =
             self.value()?.split_once(',').map_or((self.value()?, None), |(mode, size)| (mode, Some(size)));
@@ -128,9 +128,9 @@ impl<'a> Written<'a> {
         let mode = modes[self.choice(mode, "fp dwarf lbr no")?];
         settings.call_graph = Some(mode);
         if let Some(size) = size {
-            let end = self.place().end;
+            let end = self.value_span().end;
             let value = Some(Span { start: end - size.len() as u32, end });
-            let size = Written { term: Term { value, ..self.term }, ..self };
+            let size = TermText { term: Term { value, ..self.term }, ..self };
             match mode {
                 Some(CallGraph::Dwarf) => {
                     settings.stack_size = Some(size.number(MAX_STACK_DUMP.into())? as u32)
@@ -144,14 +144,14 @@ impl<'a> Written<'a> {
     fn ratio(self) -> Result<f64> {
         self.value()?.parse().ok().filter(|ratio: &f64| ratio.is_finite() && *ratio > 0.0).ok_or_else(|| {
             Error::error(Kind::Term, "`ratio-to-prev` takes a number above zero, such as `0.5`")
-                .at(self.place())
+                .at(self.value_span())
         })
     }
 
     fn generic(self, kind: u32) -> Result<Generic> {
         Generic::from_encoding(kind, self.number(u32::MAX.into())?).ok_or_else(|| {
             Error::error(Kind::Term, "no generic event has this number")
-                .at(self.place())
+                .at(self.value_span())
                 .with_help("write the event's name")
         })
     }
@@ -164,7 +164,7 @@ impl Lowering<'_> {
             return Err(Error::error(Kind::Limit, message).at(first_extra.span()));
         }
         for &term in list {
-            let written = Written { text: self.text, term };
+            let written = TermText { text: self.text, term };
             match written.name() {
                 // The commonest fields skip the tests below.
                 "event" | "umask" | "cmask" | "inv" | "edge" => terms.own.push(term),
@@ -184,7 +184,7 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// Warns if `term` took the place of an `earlier` value for a whole config word.
+    /// Warns if `term` replaced an `earlier` value for a whole config word.
     pub(super) fn set_word(&mut self, earlier: Option<u64>, term: Term) {
         if let Some(earlier) = earlier {
             let message = format!(
@@ -196,7 +196,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn apply(&mut self, written: Written<'_>, settings: &mut Settings) -> Result<()> {
+    fn apply(&mut self, written: TermText<'_>, settings: &mut Settings) -> Result<()> {
         match written.name() {
             "name" => {
                 settings.name.get_or_insert(written.word()?.to_owned());
@@ -225,7 +225,7 @@ impl Lowering<'_> {
             "aux-sample-size" => settings.aux_sample_size = Some(written.number(u32::MAX.into())? as u32),
             "ratio-to-prev" => settings.ratio_to_previous = Some(written.ratio()?),
             "metric-id" => drop(written.word()?),
-            // A driver's term is only kept.
+            // A driver term sets nothing, and is only recorded in `kept`.
             _ => {}
         }
         settings
@@ -235,18 +235,18 @@ impl Lowering<'_> {
     }
 
     /// The value of a `cpu` term: a number, a range, a quoted list, or the name of PMUs.
-    fn cpus_named(&mut self, written: Written<'_>) -> Result<CpuSet> {
+    fn cpus_named(&mut self, written: TermText<'_>) -> Result<CpuSet> {
         let value = written.value()?;
         if value.starts_with(|c: char| c.is_ascii_digit()) {
             let list = number(value).map_or_else(|| value.to_owned(), |cpu| cpu.to_string());
-            return list.parse().map_err(|error: Error| error.at(written.place()));
+            return list.parse().map_err(|error: Error| error.at(written.value_span()));
         }
         let (machine, pattern) = (self.machine, Pattern::new(value));
-        self.spend_on_glob(value, machine.devices()?.len(), written.place())?;
+        self.spend_on_glob(value, machine.devices()?.len(), written.value_span())?;
         let mut cpus = None;
         for device in machine.devices()?.iter().filter(|device| pattern.matches(&device.name)) {
             cpus = Some(machine.load(device)?.cpus.union(&cpus.unwrap_or_default()));
         }
-        cpus.ok_or_else(|| super::explain::unknown_pmu(machine, value).at(written.place()))
+        cpus.ok_or_else(|| super::explain::unknown_pmu(machine, value).at(written.value_span()))
     }
 }

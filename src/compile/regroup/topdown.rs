@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Family, name_of};
+use super::{WholeGroup, name_of};
 use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Result, Span};
@@ -12,84 +12,98 @@ use crate::compile::id::{EventId, MentionId};
 use crate::compile::ir::{Added, Form, Ir, Mention, Resolved, Settings};
 use crate::compile::syntax::modifiers::Modifier;
 
-/// What a metric must share with a `slots` that it moves to: the PMU's type, the privilege levels and the CPUs.
-type Key = (u32, [bool; 6], CpuSet);
-
-fn key(event: &Resolved) -> Key {
-    (event.pmu.kind, Field::EXCLUDES.map(|field| event.attr.has(field)), event.cpus().clone())
+/// What a metric must share with a `slots` in order to join its group.
+#[derive(PartialEq, Eq, Hash)]
+struct SlotsKey {
+    pmu_type: u32,
+    excludes: [bool; 6],
+    cpus: CpuSet,
 }
 
-fn part(event: &Resolved) -> Option<Class> {
-    Some(event.class).filter(|class| class.is_topdown() && !event.has(Modifier::NoRegroup))
+fn key(event: &Resolved) -> SlotsKey {
+    let excludes = Field::EXCLUDES.map(|field| event.attr.has(field));
+    SlotsKey { pmu_type: event.pmu.kind, excludes, cpus: event.cpus().clone() }
 }
 
-/// A family that `slots` leads.
+/// The event's class if it is `slots` or a topdown metric, unless `:X` forbids moving it.
+fn topdown_class(event: &Resolved) -> Option<Class> {
+    if event.class.is_topdown() && !event.has(Modifier::NoRegroup) { Some(event.class) } else { None }
+}
+
+/// The state of a group that `slots` leads.
 #[derive(Default)]
-struct Home {
-    /// A bit for each metric that it has.
+struct SlotsGroup {
+    /// A bitmask of the metrics in the group.
     metrics: u8,
-    /// How many metrics have moved in, to just behind `slots`.
-    newcomers: usize,
+    /// How many metrics have moved in, to just after `slots`.
+    moved_in: usize,
 }
 
-/// The homes with one key, in the order written.
+/// The `slots` groups that share one [`SlotsKey`], in the order written.
 #[derive(Default)]
-struct Street {
-    families: Vec<usize>,
-    /// For each metric, how many of them are known to have it. This keeps the search linear.
+struct MatchingGroups {
+    groups: Vec<usize>,
+    /// For each metric, how many of the groups are known to hold it already. This keeps the search linear.
     passed: [usize; 8],
+}
+
+/// A metric that cannot stay under its present leader.
+struct StrayMetric {
+    group: usize,
+    member: EventId,
+    metric: u8,
 }
 
 struct Arranging<'a> {
     ir: &'a mut Ir,
-    families: &'a mut Vec<Family>,
+    groups: &'a mut Vec<WholeGroup>,
     text: &'a str,
     notes: &'a mut Notes,
-    homes: HashMap<usize, Home>,
-    streets: HashMap<Key, Street>,
+    slots_groups: HashMap<usize, SlotsGroup>,
+    by_key: HashMap<SlotsKey, MatchingGroups>,
     served_metrics: Vec<MentionId>,
 }
 
-/// Gives the metric that each added `slots` was added for.
+/// Moves each topdown metric under a `slots`. Returns, for each `slots` that it adds, the metric that needed it.
 pub(super) fn arrange(
     ir: &mut Ir,
-    families: &mut Vec<Family>,
+    groups: &mut Vec<WholeGroup>,
     text: &str,
     notes: &mut Notes,
 ) -> Result<Vec<MentionId>> {
     let mut state = Arranging {
         ir,
-        families,
+        groups,
         text,
         notes,
-        homes: HashMap::new(),
-        streets: HashMap::new(),
+        slots_groups: HashMap::new(),
+        by_key: HashMap::new(),
         served_metrics: Vec::new(),
     };
-    let mut homeless = Vec::new();
-    for family in 0..state.families.len() {
-        if state.families[family].iter().any(|&member| part(&state.ir[member]).is_some()) {
-            state.settle(family, &mut homeless);
+    let mut strays = Vec::new();
+    for group in 0..state.groups.len() {
+        if state.groups[group].iter().any(|&member| topdown_class(&state.ir[member]).is_some()) {
+            state.settle(group, &mut strays);
         }
     }
 
-    // Who stays is decided for all before any family is rewritten, so that each is walked only once.
+    // Decide every move before editing any group, so that each group is walked only once.
     let mut has_moved = vec![false; state.ir.events.len()];
     let mut arrivals: Vec<(usize, EventId)> = Vec::new();
-    for (family, member, metric) in homeless {
-        let home = state.home_for(family, member, metric)?;
-        if home != family {
+    for StrayMetric { group, member, metric } in strays {
+        let destination = state.destination_for(group, member, metric)?;
+        if destination != group {
             has_moved[member.index()] = true;
-            arrivals.push((home, member));
+            arrivals.push((destination, member));
         }
     }
-    for family in state.families.iter_mut() {
-        family.retain(|&member| !has_moved.get(member.index()).is_some_and(|&moved| moved));
+    for group in state.groups.iter_mut() {
+        group.retain(|&member| !has_moved.get(member.index()).is_some_and(|&moved| moved));
     }
-    for (family, member) in arrivals {
-        let home = state.homes.entry(family).or_default();
-        home.newcomers += 1;
-        state.families[family].insert(home.newcomers, member);
+    for (group, member) in arrivals {
+        let destination = state.slots_groups.entry(group).or_default();
+        destination.moved_in += 1;
+        state.groups[group].insert(destination.moved_in, member);
     }
     Ok(state.served_metrics)
 }
@@ -101,77 +115,82 @@ impl Arranging<'_> {
         self.notes.add(|| Diagnostic::note(Kind::Regrouped, message()).at(ir.mention_of(event).span));
     }
 
-    fn open_home(&mut self, family: usize) {
-        self.homes.insert(family, Home::default());
-        self.streets.entry(key(&self.ir[self.families[family][0]])).or_default().families.push(family);
+    fn register_slots_group(&mut self, group: usize) {
+        self.slots_groups.insert(group, SlotsGroup::default());
+        self.by_key.entry(key(&self.ir[self.groups[group][0]])).or_default().groups.push(group);
     }
 
-    fn new_family(&mut self, leader: EventId) -> usize {
-        self.families.push(vec![leader]);
-        self.open_home(self.families.len() - 1);
-        self.families.len() - 1
+    fn new_group(&mut self, leader: EventId) -> usize {
+        self.groups.push(vec![leader]);
+        self.register_slots_group(self.groups.len() - 1);
+        self.groups.len() - 1
     }
 
-    /// Makes the family's first `slots` its leader, and lists the metrics that cannot stay under it.
-    fn settle(&mut self, family: usize, homeless: &mut Vec<(usize, EventId, u8)>) {
-        let slots =
-            self.families[family].iter().position(|&member| part(&self.ir[member]) == Some(Class::Slots));
+    /// Makes the group's first `slots` its leader, and lists the metrics that cannot stay under it.
+    fn settle(&mut self, group: usize, strays: &mut Vec<StrayMetric>) {
+        let slots = self.groups[group]
+            .iter()
+            .position(|&member| topdown_class(&self.ir[member]) == Some(Class::Slots));
         if let Some(position) = slots {
-            self.families[family][..=position].rotate_right(1);
-            self.open_home(family);
+            self.groups[group][..=position].rotate_right(1);
+            self.register_slots_group(group);
             if position > 0 {
-                self.note(self.families[family][0], "moves to the front of its group, which it must lead");
+                self.note(self.groups[group][0], "moves to the front of its group, which it must lead");
             }
         }
-        let members = std::mem::take(&mut self.families[family]);
+        let members = std::mem::take(&mut self.groups[group]);
         let leader = members[0];
         for member in members {
-            match part(&self.ir[member]) {
+            match topdown_class(&self.ir[member]) {
                 Some(Class::Slots) if member != leader => {
                     self.note(member, "starts a group of its own, because a group holds `slots` only once");
-                    self.new_family(member);
+                    self.new_group(member);
                     continue;
                 }
                 Some(Class::TopdownMetric(metric)) => {
                     let is_with_leader = self.ir[member].cpus() == self.ir[leader].cpus();
-                    match self.homes.get_mut(&family) {
-                        Some(home) if home.metrics >> metric & 1 == 0 && is_with_leader => {
-                            home.metrics |= 1 << metric
+                    match self.slots_groups.get_mut(&group) {
+                        Some(destination) if destination.metrics >> metric & 1 == 0 && is_with_leader => {
+                            destination.metrics |= 1 << metric
                         }
-                        _ => homeless.push((family, member, metric)),
+                        _ => strays.push(StrayMetric { group, member, metric }),
                     }
                 }
                 _ => {}
             }
-            self.families[family].push(member);
+            self.groups[group].push(member);
         }
     }
 
-    /// The family that `member` of `family` is to be in.
-    fn home_for(&mut self, family: usize, member: EventId, metric: u8) -> Result<usize> {
-        let street = self.streets.entry(key(&self.ir[member])).or_default();
-        let passed = &mut street.passed[usize::from(metric)];
-        while street.families.get(*passed).is_some_and(|home| self.homes[home].metrics >> metric & 1 == 1) {
+    /// Finds or creates the `slots` group for `member`, which is now in `group`, and returns its index.
+    fn destination_for(&mut self, group: usize, member: EventId, metric: u8) -> Result<usize> {
+        let matching = self.by_key.entry(key(&self.ir[member])).or_default();
+        let passed = &mut matching.passed[usize::from(metric)];
+        while matching
+            .groups
+            .get(*passed)
+            .is_some_and(|destination| self.slots_groups[destination].metrics >> metric & 1 == 1)
+        {
             *passed += 1;
         }
-        let home = match street.families.get(*passed).copied() {
-            Some(home) => {
-                if home != family {
+        let destination = match matching.groups.get(*passed).copied() {
+            Some(destination) => {
+                if destination != group {
                     self.note(
                         member,
                         "moves into the group of `slots`, because a topdown metric counts only there",
                     );
                 }
-                home
+                destination
             }
-            None => self.add_slots(family, member)?,
+            None => self.add_slots(group, member)?,
         };
-        self.homes.entry(home).or_default().metrics |= 1 << metric;
-        Ok(home)
+        self.slots_groups.entry(destination).or_default().metrics |= 1 << metric;
+        Ok(destination)
     }
 
-    /// Adds a `slots` like `member`, to lead its family, or a new one if that has a `slots` already.
-    fn add_slots(&mut self, family: usize, member: EventId) -> Result<usize> {
+    /// Adds a `slots` with the settings of `member`. It leads `group`, or a new group if `group` has a `slots`.
+    fn add_slots(&mut self, group: usize, member: EventId) -> Result<usize> {
         let metric = &self.ir[member];
         let mention = self.ir.mention_of(metric);
         if self.ir.events.len() >= limits::EVENTS {
@@ -195,11 +214,11 @@ impl Arranging<'_> {
         self.note(member, "gets a `slots` to lead it, because a topdown metric counts only under one");
 
         let slots = EventId::at(self.ir.events.len() - 1);
-        if self.homes.contains_key(&family) {
-            return Ok(self.new_family(slots));
+        if self.slots_groups.contains_key(&group) {
+            return Ok(self.new_group(slots));
         }
-        self.families[family].insert(0, slots);
-        self.open_home(family);
-        Ok(family)
+        self.groups[group].insert(0, slots);
+        self.register_slots_group(group);
+        Ok(group)
     }
 }

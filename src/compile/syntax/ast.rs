@@ -1,4 +1,4 @@
-//! What the parser makes: events, terms and groups in flat lists, as spans of the text.
+//! The parser's output: flat lists of events, terms and groups, which hold spans of the text.
 
 use std::ops::Range;
 
@@ -11,9 +11,9 @@ pub(crate) struct Ast {
     pub events: SmallVec<[Event; 1]>,
     pub terms: SmallVec<[Term; 6]>,
     pub groups: Vec<Group>,
-    /// The filters that were given beside the text, each for the events in a span. They are in order.
+    /// Kernel filters, sorted by span. Each applies to the events in its span.
     pub filters: Vec<(Span, String)>,
-    /// Where the inputs in libpfm4's spelling start, in order.
+    /// The sorted start offsets of the inputs that are in libpfm4's spelling.
     pub pfm_inputs: Vec<u32>,
 }
 
@@ -35,7 +35,7 @@ pub(crate) enum Head {
         length: Option<Span>,
         access: Option<Span>,
     },
-    /// In libpfm4's spelling. The event's terms are its unit masks and modifiers.
+    /// A name in libpfm4's spelling. The event's terms are its unit masks and modifiers.
     Pfm {
         pmu: Option<Span>,
         name: Span,
@@ -44,7 +44,7 @@ pub(crate) enum Head {
 
 #[derive(Debug)]
 pub(crate) struct Event {
-    /// With the modifiers.
+    /// The whole event, including its modifiers.
     pub span: Span,
     pub head: Head,
     /// The term list with its slashes.
@@ -54,7 +54,7 @@ pub(crate) struct Event {
     pub modifiers: Span,
 }
 
-/// `name` or `name=value`, without quotes. A driver's term is all `name`, from its `@`.
+/// `name` or `name=value`, without quotes. For a driver term such as `@sink=x`, `name` spans all of it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Term {
     pub name: Span,
@@ -96,7 +96,7 @@ impl Ast {
         push(start, equals, all.end);
     }
 
-    /// The event takes the terms pushed since the last one.
+    /// Adds an event, which owns the terms that were pushed since the previous event.
     pub(crate) fn push_event(
         &mut self,
         body: Span,
@@ -123,7 +123,7 @@ impl Ast {
         self.groups.push(Group { span, name, events: first..self.events.len(), modifiers });
     }
 
-    /// How much there is now, for [`go_back`](Self::go_back).
+    /// Records the lists' lengths, for [`go_back`](Self::go_back).
     pub(crate) fn mark(&self) -> Mark {
         Mark { events: self.events.len(), terms: self.terms.len(), groups: self.groups.len() }
     }

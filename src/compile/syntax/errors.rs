@@ -1,10 +1,10 @@
-//! Words for what the lexer and the parser refuse.
+//! Error messages for the lexer and the parser.
 
 use std::convert::Infallible;
 
 use lalrpop_util::ParseError;
 
-use super::lexer::{Fault, Lexer, Token};
+use super::lexer::{LexError, Lexer, Token};
 use super::modifiers;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Span};
@@ -15,10 +15,10 @@ fn syntax(message: impl AsRef<str>, span: Span) -> Error {
 }
 
 #[cold]
-pub(super) fn explain_fault(fault: Fault, text: &str) -> Error {
-    match fault {
-        Fault::LongName(span) => long_name(span),
-        Fault::StrayCharacter { at, in_terms } => stray_character(text, at, in_terms),
+pub(super) fn explain_lex_error(error: LexError, text: &str) -> Error {
+    match error {
+        LexError::LongName(span) => long_name(span),
+        LexError::StrayCharacter { at, in_terms } => stray_character(text, at, in_terms),
     }
 }
 
@@ -54,17 +54,17 @@ fn stray_character(text: &str, at: usize, in_terms: bool) -> Error {
     syntax(format!("unexpected character {shown}"), Span::new(at, at + c.len_utf8())).with_help(help)
 }
 
-/// What the parser had read when it stopped.
+/// The open brace, the open slash and the last token at the point where the parser stopped.
 #[derive(Default)]
-struct Context {
+struct ParserState {
     brace: Option<Span>,
     slash: Option<Span>,
     last: Option<(Token, Span)>,
 }
 
-impl Context {
+impl ParserState {
     fn before(lexer: Lexer<'_>, stop: u32) -> Self {
-        let mut context = Context::default();
+        let mut context = ParserState::default();
         for (start, token, end) in lexer.take_while(|&(start, _, end)| end <= stop && start < stop) {
             let span = Span { start, end };
             match token {
@@ -80,16 +80,16 @@ impl Context {
     }
 }
 
-/// `lexer` is a fresh one over the text that failed.
+/// Words a parse error. `lexer` must be a fresh lexer over the same text, which is read again for context.
 #[cold]
 pub(super) fn explain(error: ParseError<u32, Token, Infallible>, text: &str, lexer: Lexer<'_>) -> Error {
     match error {
         ParseError::UnrecognizedEof { .. } | ParseError::InvalidToken { .. } => {
-            early_end(Context::before(lexer, u32::MAX))
+            early_end(ParserState::before(lexer, u32::MAX))
         }
         ParseError::UnrecognizedToken { token: (start, token, end), .. }
         | ParseError::ExtraToken { token: (start, token, end) } => {
-            unexpected(token, Span { start, end }, &Context::before(lexer, start), text)
+            unexpected(token, Span { start, end }, &ParserState::before(lexer, start), text)
         }
     }
 }
@@ -99,12 +99,12 @@ fn no_address(span: Span) -> Error {
         .with_help("write `mem:ADDRESS[/LENGTH][:rwx]`, as in `mem:0x1000/8:w`")
 }
 
-fn early_end(context: Context) -> Error {
+fn early_end(context: ParserState) -> Error {
     match context {
-        Context { slash: Some(span), .. } => syntax("this term list is never closed", span)
+        ParserState { slash: Some(span), .. } => syntax("this term list is never closed", span)
             .with_help("end it with `/`, as in `cpu/event=0x3c/`"),
-        Context { last: Some((Token::Mem, span)), .. } => no_address(span),
-        Context { brace: Some(span), .. } => {
+        ParserState { last: Some((Token::Mem, span)), .. } => no_address(span),
+        ParserState { brace: Some(span), .. } => {
             syntax("this group is never closed", span).with_help("end it with `}`")
         }
         _ => Error::error(Kind::Syntax, "there is no event in the expression")
@@ -112,7 +112,7 @@ fn early_end(context: Context) -> Error {
     }
 }
 
-fn unexpected(token: Token, span: Span, context: &Context, text: &str) -> Error {
+fn unexpected(token: Token, span: Span, context: &ParserState, text: &str) -> Error {
     let last = context.last.map(|(token, _)| token);
     let in_terms = context.slash.is_some();
     let has_mark = matches!(token, Token::Modifiers | Token::Length | Token::Access)
@@ -123,9 +123,11 @@ fn unexpected(token: Token, span: Span, context: &Context, text: &str) -> Error 
     let shown = quote(span.of(text));
     match (last, token) {
         (Some(Token::Mem), _) => no_address(span),
-        (Some(Token::Equals), Token::Settings) => unexpected(Token::Equals, span, &Context::default(), text),
+        (Some(Token::Equals), Token::Settings) => {
+            unexpected(Token::Equals, span, &ParserState::default(), text)
+        }
         (Some(Token::Equals), _) => {
-            syntax("a value is missing behind `=`", span).with_help("write `term=value`")
+            syntax("a value is missing after `=`", span).with_help("write `term=value`")
         }
         (_, Token::Equals) => syntax("unexpected `=`", span).with_help(
             "write `term=value`, with a comma between terms and single quotes around a value that holds `=`",
@@ -153,7 +155,7 @@ fn unexpected(token: Token, span: Span, context: &Context, text: &str) -> Error 
             .with_help("if an earlier term list lacks its closing `/`, add it"),
         (_, Token::Length | Token::Access) => syntax(format!("unexpected {shown} in a breakpoint"), span)
             .with_help("write `mem:ADDRESS[/LENGTH][:rwx]`, as in `mem:0x1000/8:w`"),
-        (Some(Token::CloseBrace), Token::Word) => syntax(format!("unexpected {shown} behind a group"), span)
+        (Some(Token::CloseBrace), Token::Word) => syntax(format!("unexpected {shown} after a group"), span)
             .with_help("put a colon before a group's modifiers, or a comma before the next event"),
         _ => {
             let what = if in_terms { "terms" } else { "events" };

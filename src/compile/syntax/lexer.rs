@@ -1,4 +1,4 @@
-//! Text to tokens, in three modes: the top level, a term list, and a breakpoint.
+//! Splits text into tokens, in three modes: the top level, a term list, and a breakpoint.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::modifiers::LETTERS;
 use crate::base::diagnostic::Span;
 use crate::base::limits;
 
-/// A token of the grammar. One that starts with a colon or a slash has its place behind that.
+/// A token of the grammar. The span of `ColonWord`, `Modifiers`, `Length` and `Access` omits the `:` or `/`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Token {
     Word,
@@ -16,7 +16,7 @@ pub(crate) enum Token {
     /// `word=word,word=word` and so on, with no space in it. Most terms are so, and one token is parsed quickest.
     Settings,
     ColonWord,
-    /// A colon, and the modifier letters behind it if there are any.
+    /// A colon, and the modifier letters after it if there are any.
     Modifiers,
     Driver,
     Mem,
@@ -81,7 +81,7 @@ enum InBreakpoint {
 enum Mode {
     Top,
     Terms,
-    /// Behind `mem:`, until something that is no part of a breakpoint.
+    /// After `mem:`, until the first token that cannot be part of a breakpoint.
     Breakpoint,
 }
 
@@ -92,17 +92,17 @@ pub(crate) struct Lexer<'a> {
     /// Whether a line break between two events stands for a comma.
     by_lines: bool,
     last: Token,
-    pub(super) fault: Option<Fault>,
+    pub(super) error: Option<LexError>,
 }
 
-/// Why the tokens end before the text does.
+/// Why the lexer stopped before the end of the text.
 #[derive(Clone, Copy)]
-pub(super) enum Fault {
+pub(super) enum LexError {
     LongName(Span),
     StrayCharacter { at: usize, in_terms: bool },
 }
 
-/// Whether `c` is white space, or a mark without width that editors and web pages leave in text.
+/// Whether `c` is white space, or a zero-width character that editors and web pages leave in text.
 pub(crate) fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
 }
@@ -110,7 +110,7 @@ pub(crate) fn is_blank(c: char) -> bool {
 impl<'a> Lexer<'a> {
     /// Reads `text` from byte `at` to its end.
     pub(super) fn new(text: &'a str, at: usize, by_lines: bool) -> Self {
-        Lexer { text, at, mode: Mode::Top, by_lines, last: Token::Comma, fault: None }
+        Lexer { text, at, mode: Mode::Top, by_lines, last: Token::Comma, error: None }
     }
 
     fn past_blanks(&self, at: usize) -> usize {
@@ -121,7 +121,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// The token of mode `T` at `start`, and its end.
+    /// Reads one token of mode `T` at `start`, and returns it with its end offset.
     fn read<T: Logos<'a, Source = str, Extras = ()>>(&self, start: usize) -> Option<(T, usize)> {
         let mut lexer = T::lexer(&self.text[start..]);
         let token = lexer.next()?.ok()?;
@@ -136,8 +136,8 @@ impl<'a> Lexer<'a> {
             && self.text[self.at..start].contains(['\n', '\r'])
     }
 
-    /// What the colon at `colon` starts.
-    fn behind_colon(&self, colon: usize) -> (usize, Token, usize) {
+    /// Reads the token that starts with the colon at offset `colon`.
+    fn after_colon(&self, colon: usize) -> (usize, Token, usize) {
         let start = self.past_blanks(colon + 1);
         let on_next_line = self.by_lines && self.text[colon..start].contains(['\n', '\r']);
         match self.read(start) {
@@ -174,7 +174,7 @@ impl<'a> Lexer<'a> {
         let token = match token {
             Top::Word => Token::Word,
             Top::QuotedWord => Token::Quoted,
-            Top::Colon => return Some(self.behind_colon(start)),
+            Top::Colon => return Some(self.after_colon(start)),
             Top::Mem => self.entering(Mode::Breakpoint, Token::Mem),
             Top::Slash => self.entering(Mode::Terms, Token::OpenSlash),
             Top::OpenBrace => Token::OpenBrace,
@@ -202,19 +202,19 @@ impl<'a> Lexer<'a> {
         })
     }
 
-    /// The end of the tokens, where there is more text.
+    /// Records an error and ends the stream of tokens.
     #[cold]
     fn fail(&mut self, start: usize, overlong: Option<usize>) -> Option<(u32, Token, u32)> {
         self.at = self.text.len();
-        self.fault = Some(match overlong {
-            Some(end) => Fault::LongName(Span::new(start, end)),
-            None => Fault::StrayCharacter { at: start, in_terms: self.mode == Mode::Terms },
+        self.error = Some(match overlong {
+            Some(end) => LexError::LongName(Span::new(start, end)),
+            None => LexError::StrayCharacter { at: start, in_terms: self.mode == Mode::Terms },
         });
         None
     }
 }
 
-/// It stops early at what is no token, and then has a [`fault`](Lexer::fault).
+/// The lexer stops early at invalid text, and records the reason in [`error`](Lexer::error).
 impl Iterator for Lexer<'_> {
     type Item = (u32, Token, u32);
 

@@ -1,4 +1,4 @@
-//! Text to an [`Ast`]. This stage knows no machine.
+//! Parses text into an [`Ast`]. This stage knows nothing of the machine.
 
 pub(crate) mod ast;
 mod errors;
@@ -34,7 +34,7 @@ pub(crate) fn parse(text: &str, range: Range<usize>, ast: &mut Ast) -> Result<()
 
 /// Reads an event file: `#` starts a comment, and a line break between events stands for a comma.
 pub(crate) fn parse_lines(text: &str, range: Range<usize>, ast: &mut Ast) -> Result<()> {
-    // What is not to be read becomes spaces, so that spans still point into `text`.
+    // Comments and outer quotes become spaces, so that spans still point into `text`.
     let mut kept = " ".repeat(range.start);
     for line in text[range.clone()].split_inclusive(['\n', '\r']) {
         let content = line.trim_end_matches(['\n', '\r']);
@@ -51,7 +51,7 @@ pub(crate) fn parse_lines(text: &str, range: Range<usize>, ast: &mut Ast) -> Res
     run(&kept, range.start, true, ast)
 }
 
-/// Where the first `#` is that no quoted value holds.
+/// The offset of the first `#` outside a quoted value, or the line's length if there is none.
 fn comment_start(line: &str) -> usize {
     let (mut quote, mut last) = (None, ' ');
     for (at, c) in line.char_indices() {
@@ -70,8 +70,8 @@ fn run(text: &str, start: usize, by_lines: bool, ast: &mut Ast) -> Result<()> {
     let lexer = || Lexer::new(text, start, by_lines);
     let mut tokens = lexer();
     let outcome = grammar::ListParser::new().parse(text, ast, &mut tokens);
-    match tokens.fault {
-        Some(fault) => Err(errors::explain_fault(fault, text)),
+    match tokens.error {
+        Some(error) => Err(errors::explain_lex_error(error, text)),
         None => outcome.map_err(|error| errors::explain(error, text, lexer())),
     }
 }

@@ -1,11 +1,11 @@
-//! The letters behind an event or a group.
+//! The modifier letters after an event or a group.
 
 use std::fmt;
 
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result, Span};
 
-/// Every modifier, in the order of [`Modifier`], and then `p`, which is counted.
+/// Every modifier, in the order of [`Modifier`], and then `p`, which may be repeated.
 pub(crate) const LETTERS: &[u8; 15] = b"ukhIGHPSDWebRXp";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub(crate) enum Modifier {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Modifiers {
     bits: u16,
-    /// How many `p`.
+    /// The number of `p` modifiers, from 0 to 3.
     pub precise: u8,
 }
 
@@ -52,7 +52,7 @@ impl Modifiers {
         Ok(found)
     }
 
-    /// These and `other`, as when a group's modifiers meet a member's.
+    /// Combines two sets of modifiers, such as a member's and its group's. Their precisions add up.
     pub(crate) fn with(self, other: Modifiers, span: Span) -> Result<Self> {
         let precise = self.precise + other.precise;
         if precise > 3 {
@@ -87,7 +87,7 @@ impl fmt::Display for Modifiers {
     }
 }
 
-/// The error for the text at `span`, which stands where modifiers do and is not all modifiers.
+/// The error for the text at `span`, which should be modifiers but holds some other character.
 pub(crate) fn unknown(text: &str, span: Span) -> Error {
     let word = span.of(text);
     let is_known = |c: char| c == ':' || u8::try_from(c).is_ok_and(|byte| LETTERS.contains(&byte));

@@ -1,6 +1,6 @@
-//! libpfm4's spelling to an [`Ast`]: `[pmu::]event[:attribute[=value]]...`, with commas and braces as in perf.
+//! Parses libpfm4's spelling, `[pmu::]event[:attribute[=value]]...`, with commas and braces as in perf.
 //!
-//! An attribute is a unit mask or a modifier, and becomes a term. Only a machine can tell the two apart.
+//! An attribute is a unit mask or a modifier, and becomes a term. Lowering tells them apart, by the event tables.
 
 use std::ops::Range;
 
@@ -34,7 +34,7 @@ pub(crate) fn parse(text: &str, range: Range<usize>, ast: &mut Ast) -> Result<()
 }
 
 impl Parser<'_> {
-    /// What is left, from the next character that is not blank.
+    /// The unread text, without leading blanks.
     fn rest(&self) -> &str {
         self.text[self.at..].trim_start_matches(is_blank)
     }
@@ -51,7 +51,7 @@ impl Parser<'_> {
         is_there
     }
 
-    /// A comma or a line break.
+    /// Consumes a comma, or finds a line break. Returns whether either was there.
     fn separator(&mut self) -> bool {
         self.take(",") || self.text[self.at..self.next_position()].contains(['\n', '\r'])
     }
@@ -79,7 +79,7 @@ impl Parser<'_> {
         let (pmu, name) = if self.take("::") { (Some(first), self.word("an event")?) } else { (None, first) };
         while self.take(":") || self.take(".") {
             let name = self.word("a unit mask or a modifier")?;
-            let value = self.take("=").then(|| self.word("a value")).transpose()?;
+            let value = if self.take("=") { Some(self.word("a value")?) } else { None };
             ast.terms.push(Term { name, value });
         }
         ast.push_event(Span { end: self.at as u32, ..first }, Head::Pfm { pmu, name }, None, None);

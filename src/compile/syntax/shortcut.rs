@@ -19,20 +19,20 @@ static IS_IN_WORD: [bool; 256] = {
 /// Appends the event at `range` to `ast`, and says whether it has. If not, `ast` is as it was.
 pub(super) fn parse(text: &str, range: Range<usize>, ast: &mut Ast) -> bool {
     let before = ast.mark();
-    let mut reader = Reader { bytes: &text.as_bytes()[..range.end], at: range.start };
-    let is_read = range.len() <= limits::NAME_BYTES && reader.event(ast).is_some();
+    let mut scanner = Scanner { bytes: &text.as_bytes()[..range.end], at: range.start };
+    let is_read = range.len() <= limits::NAME_BYTES && scanner.event(ast).is_some();
     if !is_read {
         ast.go_back(before);
     }
     is_read
 }
 
-struct Reader<'a> {
+struct Scanner<'a> {
     bytes: &'a [u8],
     at: usize,
 }
 
-impl Reader<'_> {
+impl Scanner<'_> {
     fn event(&mut self, ast: &mut Ast) -> Option<()> {
         let name = self.word()?;
         let slashes = if self.is_at_end() { None } else { Some(self.terms(ast)?) };

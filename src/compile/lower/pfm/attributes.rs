@@ -1,4 +1,4 @@
-//! What follows an event's name in libpfm4's spelling, as far as it can be read without a PMU.
+//! Sorts the attributes after an event's name in libpfm4's spelling into unit masks and modifiers.
 
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result, Span};
@@ -43,7 +43,7 @@ pub(super) struct FieldValue {
 
 #[derive(Default)]
 pub(super) struct Attributes {
-    /// In lower case.
+    /// The unit masks, in lower case.
     pub masks: Vec<String>,
     pub modifiers: Modifiers,
     pub fields: Vec<FieldValue>,
@@ -101,7 +101,7 @@ impl Attributes {
         for (offs, ons, example) in [(&["u", "k"][..], &["u", "k", "h"][..], "u"), (&["mh"], &["mg"], "mg")] {
             let off = seen.iter().find(|(word, value, _)| offs.contains(&word.as_str()) && *value == 0);
             let any_is_on = seen.iter().any(|(word, value, _)| ons.contains(&word.as_str()) && *value == 1);
-            if let Some((.., term)) = off.filter(|_| !any_is_on) {
+            if !any_is_on && let Some((.., term)) = off {
                 return Err(Error::error(Kind::Modifier, "this leaves nothing switched on to count")
                     .at(term.span())
                     .with_help(format!("name what is to be counted, as in `:{example}`")));

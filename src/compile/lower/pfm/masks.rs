@@ -27,18 +27,22 @@ fn encoded(pmu: &Pmu, named: Named<'_>) -> Result<Encoded> {
     Ok(Encoded::of_definition(pmu, named, &definition))
 }
 
-/// `None` if `pmu` lacks the event, or one of the masks.
+/// Encodes `event` with its unit masks. Returns `None` if `pmu` lacks the event, or one of the masks.
 pub(super) fn encode(machine: &Machine, pmu: &Pmu, event: &str, masks: &[String]) -> Result<Option<Encoded>> {
     let whole = masks.join(".");
     if let Some(named) = names::find(machine, pmu, event, &whole)? {
         let mut encoded = encoded(pmu, named)?;
-        if let Some(bits) = pmu.field("ldlat")?.filter(|_| names::is_load_latency(event, &whole)) {
+        if let Some(bits) = pmu.field("ldlat")?
+            && names::is_load_latency(event, &whole)
+        {
             replace(&mut encoded, bits, bits.place(LEAST_LATENCY).unwrap_or(0));
         }
         return Ok(Some(encoded));
     }
     let Some(umask) = pmu.field("umask")? else { return Ok(None) };
-    if let Some(value) = number(&whole).filter(|_| whole.starts_with("0x")) {
+    if whole.starts_with("0x")
+        && let Some(value) = number(&whole)
+    {
         return with_number(pmu, event, umask, value);
     }
     let mut parts = Vec::new();
@@ -82,7 +86,7 @@ fn can_be_ored(parts: &[Encoded], umask: Bits, all_masks: &[[u64; 5]]) -> bool {
             .all(|part| mask_of(&part.words).is_power_of_two() && rest_of(part) == rest_of(&parts[0]))
 }
 
-/// `EVENT:0x21`, which needs all masks of the event to have one code.
+/// Encodes a numeric mask, as in `EVENT:0x21`. All named masks of the event must share one event code.
 fn with_number(pmu: &Pmu, event: &str, umask: Bits, value: u64) -> Result<Option<Encoded>> {
     let Some(code) = pmu.field("event")? else { return Ok(None) };
     let mut codes: Vec<u64> =
@@ -110,22 +114,22 @@ fn replace(encoded: &mut Encoded, bits: Bits, placed: u64) {
 }
 
 /// As in libpfm4, a modifier cannot change what the mask has set, since the event would no longer be what it is called.
-/// Only the latency of a load `is_open` to change.
+/// The exception is `ldlat`, for which the caller sets `may_override`.
 pub(super) fn set_field(
     text: &str,
     pmu: &Pmu,
     field: &FieldValue,
-    is_open: bool,
+    may_override: bool,
     encoded: &mut Encoded,
 ) -> Result<()> {
     let (term, name) = (field.term, field.term.name.of(text));
     let bits = field.names.iter().find_map(|name| pmu.field(name).transpose()).transpose()?;
     let refusal = |message: String| Error::error(Kind::Modifier, message).at(term.span());
-    let bits = match bits.filter(|_| encoded.kind == pmu.kind) {
-        Some(bits) => bits,
+    let bits = match bits {
+        Some(bits) if encoded.kind == pmu.kind => bits,
         // libpfm4 writes out every modifier in a full name, also those that this kernel has no field for.
-        None if field.value == Some(0) => return Ok(()),
-        None => {
+        _ if field.value == Some(0) => return Ok(()),
+        _ => {
             let message = format!("this event has no field for {} on `{}`", quote(name), pmu.name);
             return Err(refusal(message).with_help("remove it"));
         }
@@ -133,8 +137,8 @@ pub(super) fn set_field(
     let value = field.value.or((bits.max() == 1).then_some(1)).ok_or_else(|| needs_value(text, term))?;
     let placed = bits.place(value).ok_or_else(|| too_large(name, bits.max(), term.span()))?;
     let own = encoded.words[bits.word] & bits.mask;
-    if own != 0 && own != placed && !is_open {
-        let help = "remove it, or start from a mask that leaves it open";
+    if own != 0 && own != placed && !may_override {
+        let help = "remove the modifier, or use a unit mask that does not set this field";
         return Err(refusal(format!("the unit mask gives {} another value", quote(name))).with_help(help));
     }
     replace(encoded, bits, placed);

@@ -41,7 +41,7 @@ impl<'a> Lowering<'a> {
             return Err(Error::error(Kind::Limit, message));
         }
         let event = name.of(text).to_ascii_lowercase();
-        // These two stand for the kernel's own events, which any PMU may have.
+        // `perf::` and `perf_raw::` mean the kernel's generic events, and so select no PMU.
         let prefix = prefix
             .filter(|span| !["perf", "perf_raw"].iter().any(|own| span.of(text).eq_ignore_ascii_case(own)));
         let pmus = match prefix {
@@ -95,7 +95,7 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// `None` if `pmu` does not have the event.
+    /// Encodes the event for `pmu`. Returns `None` if `pmu` does not have it.
     fn encode_pfm(
         &mut self,
         pmu: &Pmu,
@@ -131,7 +131,7 @@ impl<'a> Lowering<'a> {
         Ok(Some(encoded))
     }
 
-    /// Adds a raw code, a tracepoint, or a generic event that the machine has no PMU for. False if it is none of them.
+    /// Adds a raw code, a tracepoint, or a generic event that the machine has no PMU for. Returns whether it did.
     fn pfm_event_of_no_pmu(
         &mut self,
         request: &mut Request<'_>,
@@ -144,8 +144,8 @@ impl<'a> Lowering<'a> {
         if !attributes.fields.is_empty() {
             return Ok(false);
         }
-        if let Some(generic) =
-            names::generic(&event, &attributes.masks).filter(|_| machine.assumes_core_pmu())
+        if let Some(generic) = names::generic(&event, &attributes.masks)
+            && machine.assumes_core_pmu()
         {
             return self.without_core(request, name, generic).map(|()| true);
         }
@@ -206,7 +206,9 @@ fn in_capitals(name: &str) -> String {
 
 fn unknown(machine: &Machine, pmus: &[&Arc<Pmu>], event: &str, masks: &[String]) -> Error {
     let name = names::joined(event, &masks.join("."));
-    if let Some(generic) = names::generic(event, &[]).filter(|_| !masks.is_empty()) {
+    if !masks.is_empty()
+        && let Some(generic) = names::generic(event, &[])
+    {
         let own_masks = match event.starts_with("perf_count_hw_cache_") && generic.kind == kind::CACHE {
             true => "it takes one of READ, WRITE and PREFETCH, if the cache has that, and ACCESS or MISS",
             false => "it has no unit masks",

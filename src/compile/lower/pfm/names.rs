@@ -1,10 +1,9 @@
-//! From libpfm4's names for an event and a unit mask to the kernel's or the vendor's. All are in lower case.
+//! Translates libpfm4's names of events and unit masks to the kernel's or the vendor's. All names are in lower case.
 
-use super::prefix::model_of;
+use super::prefix::{is_intel, model_of};
 use crate::base::attr::abi::kind;
 use crate::base::diagnostic::Result;
 use crate::base::generic::Generic;
-use crate::base::text::cut;
 use crate::machine::Machine;
 use crate::machine::named::Named;
 use crate::machine::pmu::{Pmu, Role};
@@ -26,12 +25,8 @@ const ARCHITECTURAL: [(&str, &str); 10] = [
     ("mispredicted_branch_retired", "branch-misses"),
 ];
 
-/// The ends of `PERF_COUNT_HW_CACHE_*`, in the kernel's order.
+/// The suffixes of `PERF_COUNT_HW_CACHE_*`, in the kernel's order.
 const CACHES: [&str; 7] = ["l1d", "l1i", "ll", "dtlb", "itlb", "bpu", "node"];
-
-pub(super) fn is_intel(machine: &Machine) -> bool {
-    machine.cpuid().is_some_and(|id| id.starts_with("GenuineIntel"))
-}
 
 /// The generic event that has this name in perf, or in the kernel's header.
 pub(super) fn generic(event: &str, masks: &[String]) -> Option<Generic> {
@@ -41,6 +36,9 @@ pub(super) fn generic(event: &str, masks: &[String]) -> Option<Generic> {
     if let Some(cache) = cache {
         return cache_event(cache as u64, masks);
     }
+    if !masks.is_empty() {
+        return None;
+    }
     let constant = event.strip_prefix("perf_count_hw_").or(event.strip_prefix("perf_count_sw_"));
     let name = match constant {
         Some("ref_cpu_cycles") => "ref-cycles".into(),
@@ -49,12 +47,10 @@ pub(super) fn generic(event: &str, masks: &[String]) -> Option<Generic> {
         Some(constant) => constant.replace('_', "-"),
         None => event.to_owned(),
     };
-    // Of a cache event's many spellings, `L1D` and `ITLB` are Intel's events here.
+    // Only a cache event's full name counts, because in libpfm4 `L1D` and `ITLB` alone are Intel's events.
     let is_spelt_out =
         |generic: &Generic| generic.kind != kind::CACHE || generic.name().eq_ignore_ascii_case(&name);
-    Generic::software(&name)
-        .or_else(|| Generic::on_core(&name).filter(is_spelt_out))
-        .filter(|_| masks.is_empty())
+    Generic::software(&name).or_else(|| Generic::on_core(&name).filter(is_spelt_out))
 }
 
 /// Without masks, libpfm4 counts the reads that miss.
@@ -86,16 +82,20 @@ pub(super) fn joined(event: &str, mask: &str) -> String {
     if mask.is_empty() { event.to_owned() } else { format!("{event}.{mask}") }
 }
 
-/// Whether it is the one mask that libpfm4 has for loads of any least latency, which the vendor has many names for.
+/// Whether this is libpfm4's one load-latency mask. The vendor's table has a name for each latency threshold instead.
 pub(super) fn is_load_latency(event: &str, mask: &str) -> bool {
     event == "mem_trans_retired" && ["load_latency", "latency_above_threshold"].contains(&mask)
 }
 
-type EventAndMask = (&'static str, &'static str);
+/// One entry of `libpfm.txt`: libpfm4's event and unit mask, and the vendor's full name for them.
+struct Renaming {
+    event: &'static str,
+    mask: &'static str,
+    vendor_name: String,
+}
 
-/// The listed pairs for `pmu`: libpfm4's event and mask, and the vendor's.
-fn pairs(pmu: &Pmu) -> Vec<(EventAndMask, EventAndMask)> {
-    let mut pairs = Vec::new();
+fn renamings(pmu: &Pmu) -> Vec<Renaming> {
+    let mut found = Vec::new();
     for (models, lines) in PAIRS.split("\n[").skip(1).filter_map(|section| section.split_once("]\n")) {
         if pmu.role != Role::Core || !models.split(' ').any(|model| model == model_of(pmu)) {
             continue;
@@ -103,12 +103,12 @@ fn pairs(pmu: &Pmu) -> Vec<(EventAndMask, EventAndMask)> {
         for mut words in lines.lines().map(|line| line.split(' ')) {
             let (event, vendors_event) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
             for word in words {
-                let (mask, vendors_mask) = cut(word, b'=').unwrap_or((word, word));
-                pairs.push(((event, mask), (vendors_event, vendors_mask)));
+                let (mask, vendors_mask) = word.split_once('=').unwrap_or((word, word));
+                found.push(Renaming { event, mask, vendor_name: joined(vendors_event, vendors_mask) });
             }
         }
     }
-    pairs
+    found
 }
 
 /// The event of `pmu` that libpfm4 calls `event:mask`. `mask` may be empty, or several with dots between them.
@@ -122,7 +122,10 @@ pub(super) fn find<'a>(
         return Ok(Some(named));
     }
     if pmu.role != Role::Core {
-        return energy(event).filter(|_| mask.is_empty()).map_or(Ok(None), |name| pmu.event(&name));
+        return match energy(event) {
+            Some(name) if mask.is_empty() => pmu.event(&name),
+            _ => Ok(None),
+        };
     }
     if let Some((_, name)) = ARCHITECTURAL.iter().find(|(name, _)| *name == event) {
         return if mask.is_empty() && is_intel(machine) { pmu.event(name) } else { Ok(None) };
@@ -130,8 +133,8 @@ pub(super) fn find<'a>(
     if is_load_latency(event, mask) {
         return pmu.event("mem_trans_retired.load_latency_gt_4");
     }
-    if let Some((_, (event, mask))) = pairs(pmu).into_iter().find(|(own, _)| *own == (event, mask)) {
-        return pmu.event(&joined(event, mask));
+    if let Some(listed) = renamings(pmu).iter().find(|listed| listed.event == event && listed.mask == mask) {
+        return pmu.event(&listed.vendor_name);
     }
     // libpfm4 has `_` where the vendor has a second dot, and an event for each of two offcore registers.
     let is_offcore = ["offcore_response_0", "offcore_response_1"].contains(&event);
@@ -146,8 +149,8 @@ pub(super) fn find<'a>(
 
 /// The names that `pmu` has for `event` with any mask, as libpfm4 and as the vendor write them.
 pub(super) fn relatives(pmu: &Pmu, event: &str) -> Vec<(String, String)> {
-    let listed = pairs(pmu).into_iter().filter(|((own, _), _)| *own == event);
-    let listed = listed.map(|((_, mask), (vendors, own))| (joined(event, mask), joined(vendors, own)));
+    let listed = renamings(pmu).into_iter().filter(|listed| listed.event == event);
+    let listed = listed.map(|listed| (joined(event, listed.mask), listed.vendor_name));
     let alike = pmu.event_names().into_iter().filter(|name| name.split('.').next() == Some(event));
     alike.map(|name| (name.to_owned(), name.to_owned())).chain(listed).collect()
 }
@@ -155,5 +158,5 @@ pub(super) fn relatives(pmu: &Pmu, event: &str) -> Vec<(String, String)> {
 /// The events that libpfm4 has for `pmu` under names that are not the vendor's.
 pub(super) fn renamed_events(machine: &Machine, pmu: &Pmu) -> Vec<&'static str> {
     let architectural = ARCHITECTURAL.iter().map(|(name, _)| *name).filter(|_| is_intel(machine));
-    pairs(pmu).into_iter().map(|((event, _), _)| event).chain(architectural).collect()
+    renamings(pmu).into_iter().map(|listed| listed.event).chain(architectural).collect()
 }

@@ -1,4 +1,4 @@
-//! The PMUs that libpfm4's `pmu::` stands for.
+//! Finds the PMUs that libpfm4's `pmu::` prefix selects.
 
 use std::sync::Arc;
 
@@ -63,12 +63,16 @@ const CPUS: [(&str, &str); 51] = [
     ("power10", "power10"),
 ];
 
-/// What follows a hybrid CPU's name, and the kernel's name for that core type.
+/// libpfm4's suffix for each core type of a hybrid CPU, and the kernel's name for that core type.
 const CORE_TYPES: [(&str, &str); 2] = [("_glc", "cpu_core"), ("_grt", "cpu_atom")];
 
-/// The last part of its table's name, such as `amdzen4`.
+/// The last part of the name of the PMU's vendor table, such as `amdzen4`.
 pub(super) fn model_of(pmu: &Pmu) -> &str {
     pmu.table().model.name.rsplit('/').next().unwrap_or_default()
+}
+
+pub(super) fn is_intel(machine: &Machine) -> bool {
+    machine.cpuid().is_some_and(|id| id.starts_with("GenuineIntel"))
 }
 
 fn is_of_cpu(pmu: &Pmu, cpu: &str) -> bool {
@@ -87,7 +91,7 @@ fn is_unit(device: &Device, unit: &str) -> bool {
     }
 }
 
-/// `prefix` is in lower case. Besides libpfm4's names it may be one of the kernel's, as before a term list.
+/// The PMUs for `prefix`, in lower case. It is libpfm4's name for a PMU, or any name that `name/terms/` takes.
 pub(super) fn pmus<'a>(machine: &'a Machine, prefix: &str) -> Result<Vec<&'a Arc<Pmu>>> {
     let mut found = Vec::new();
     for device in machine.devices()? {
@@ -95,7 +99,7 @@ pub(super) fn pmus<'a>(machine: &'a Machine, prefix: &str) -> Result<Vec<&'a Arc
         let core_type = CORE_TYPES.iter().find_map(|(end, pmu)| Some((prefix.strip_suffix(end)?, *pmu)));
         let is_meant = match (prefix, prefix.split_once("_unc_"), core_type) {
             ("rapl" | "amd64_rapl", ..) => device.name == "power",
-            ("ix86arch", ..) => is_core && super::names::is_intel(machine),
+            ("ix86arch", ..) => is_core && is_intel(machine),
             (_, Some((cpu, unit)), _) => is_unit(device, unit) && is_of_cpu(machine.load(device)?, cpu),
             (_, _, Some((cpu, own))) => {
                 let is_that_type =
@@ -114,7 +118,7 @@ pub(super) fn pmus<'a>(machine: &'a Machine, prefix: &str) -> Result<Vec<&'a Arc
     if found.is_empty() { Err(absent(machine, prefix)) } else { Ok(found) }
 }
 
-/// Whether the one core PMU of a CPU from a hybrid family is of the type that hybrids call `core_type`.
+/// Whether `pmu`, on an Alder Lake with only one core type, is the type that a hybrid one calls `core_type`.
 fn is_sole_type(pmu: &Pmu, core_type: &str) -> bool {
     (model_of(pmu) == "alderlaken") == (core_type == "cpu_atom")
 }
@@ -128,7 +132,7 @@ fn absent(machine: &Machine, prefix: &str) -> Error {
     match names.is_empty() {
         true => error.with_help(crate::compile::lower::explain::NO_CORE),
         false => error.with_help(format!(
-            "leave it out, and the event is looked for on all; the cores here are {}",
+            "leave the prefix out to search every PMU; the core PMUs here are {}",
             all(names)
         )),
     }
