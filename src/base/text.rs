@@ -25,12 +25,6 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     decode(std::fs::File::open(path)?)
 }
 
-/// `str::split_once`, which is quicker so on short texts.
-pub(crate) fn cut(text: &str, separator: u8) -> Option<(&str, &str)> {
-    let at = text.bytes().position(|byte| byte == separator)?;
-    Some((&text[..at], &text[at + 1..]))
-}
-
 /// Whether a terminal would act on `c` instead of showing it.
 pub(crate) fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -40,8 +34,7 @@ pub(crate) fn is_unprintable(c: char) -> bool {
 ///
 /// evc's own messages are already safe. Use this on names and descriptions, which come from users and files.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
-    if is_plain || !text.contains(is_unprintable) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
     let mut safe = String::new();

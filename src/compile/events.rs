@@ -39,8 +39,8 @@ impl Index<EventId> for EventList {
 }
 
 impl EventList {
-    pub(super) fn new(machine: Machine, text: Written, ir: impl Into<Arc<Ir>>, notes: Notes) -> Self {
-        EventList { machine, notes: notes.in_expression(&text), text, ir: ir.into() }
+    pub(super) fn new(machine: Machine, text: Written, ir: Ir, notes: Notes) -> Self {
+        EventList { machine, notes: notes.in_expression(&text), text, ir: Arc::new(ir) }
     }
 
     /// The text that spans point into.

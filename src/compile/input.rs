@@ -207,7 +207,6 @@ impl Machine {
     }
 
     /// Attaches the expression to `error`, and adds a hint if the failing event is valid in libpfm4's spelling.
-    #[cold]
     fn explained(&self, error: Error, text: &Written) -> Error {
         let event = match error.span() {
             Some(span) if error.kind() != Kind::Limit => event_around(text, span.start),
@@ -227,12 +226,10 @@ impl Machine {
 
     /// Runs the stages after parsing: lowering and regrouping.
     fn finish(&self, text: Written, ast: &Ast, on_error: OnError<'_>) -> Result<EventList> {
-        // It is made where it will stay, since to move it would take a tenth of the time.
-        let (mut shared, mut notes) = (Arc::<Ir>::default(), Notes::default());
-        let ir = Arc::make_mut(&mut shared);
-        let lowered = lower::lower(self, &text, ast, ir, &mut notes, on_error);
-        match lowered.and_then(|()| regroup::regroup(ir, &text, &mut notes)) {
-            Ok(_) => Ok(EventList::new(self.clone(), text, shared, notes)),
+        let (mut ir, mut notes) = (Ir::default(), Notes::default());
+        let lowered = lower::lower(self, &text, ast, &mut ir, &mut notes, on_error);
+        match lowered.and_then(|()| regroup::regroup(&mut ir, &text, &mut notes)) {
+            Ok(_) => Ok(EventList::new(self.clone(), text, ir, notes)),
             Err(error) => Err(self.explained(error, &text)),
         }
     }

@@ -134,7 +134,6 @@ struct Parts {
 }
 
 impl Diagnostic {
-    #[cold]
     fn new(severity: Severity, kind: Kind, message: &str) -> Self {
         Diagnostic(Arc::new(Parts {
             severity,
@@ -181,21 +180,14 @@ impl Diagnostic {
         if self.0.spans.is_empty() { self.at(span) } else { self }
     }
 
-    pub(crate) fn with_help(self, help: impl AsRef<str>) -> Self {
-        self.helped_by(help.as_ref())
-    }
-
-    fn helped_by(mut self, help: &str) -> Self {
-        self.parts().help.push(crate::base::text::printable(help).into_owned());
+    pub(crate) fn with_help(mut self, help: impl AsRef<str>) -> Self {
+        self.parts().help.push(crate::base::text::printable(help.as_ref()).into_owned());
         self
     }
 
     /// Offers `candidates` in place of the text under the span.
-    pub(crate) fn suggesting<S: Into<String>>(self, candidates: impl IntoIterator<Item = S>) -> Self {
-        self.with_suggestions(candidates.into_iter().map(Into::into).collect())
-    }
-
-    fn with_suggestions(mut self, names: Vec<String>) -> Self {
+    pub(crate) fn suggesting<S: Into<String>>(mut self, candidates: impl IntoIterator<Item = S>) -> Self {
+        let names: Vec<String> = candidates.into_iter().map(Into::into).collect();
         if names.is_empty() {
             return self;
         }
@@ -314,14 +306,7 @@ impl Notes {
     pub(crate) fn add(&mut self, note: impl FnOnce() -> Diagnostic) {
         if self.0.len() < MOST_NOTES {
             self.0.push(note());
-        } else {
-            self.leave_out();
-        }
-    }
-
-    #[cold]
-    fn leave_out(&mut self) {
-        if self.0.len() == MOST_NOTES {
+        } else if self.0.len() == MOST_NOTES {
             let message = format!("notes and warnings after the first {MOST_NOTES} are left out");
             self.0.push(Diagnostic::warning(Kind::Limit, message));
         }

@@ -11,12 +11,9 @@ pub(crate) fn quote(text: &str) -> String {
 }
 
 fn joined(items: impl IntoIterator<Item = impl Display>, last_word: &str) -> String {
-    join(&mut items.into_iter().map(|item| item.to_string()), last_word)
-}
-
-fn join(items: &mut dyn Iterator<Item = String>, last_word: &str) -> String {
     const SHOWN: usize = 24;
-    let mut shown: Vec<String> = items.take(SHOWN).collect();
+    let mut items = items.into_iter();
+    let mut shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
     match items.count() {
         0 => {}
         more => shown.push(format!("{more} more")),
@@ -45,37 +42,26 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 
 /// Up to three `candidates` that `typed` could be a typo for, all at the smallest edit distance.
 pub(crate) fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Vec<String> {
-    let mut search =
-        Search { typed: typed.to_ascii_lowercase(), limit: (typed.len() / 3).clamp(1, 4), best: Vec::new() };
     // No real name is this long, and edit distance is quadratic.
-    if typed.len() <= 128 {
-        for candidate in candidates {
-            search.consider(candidate.as_ref());
+    if typed.len() > 128 {
+        return Vec::new();
+    }
+    let typed = typed.to_ascii_lowercase();
+    let mut limit = (typed.len() / 3).clamp(1, 4);
+    let mut best: Vec<String> = Vec::new();
+    for candidate in candidates {
+        let candidate = candidate.as_ref();
+        if candidate.len().abs_diff(typed.len()) > limit {
+            continue;
+        }
+        let distance = strsim::osa_distance(&typed, &candidate.to_ascii_lowercase());
+        if distance < limit {
+            limit = distance;
+            best.clear();
+        }
+        if distance == limit && best.len() < 3 && !best.iter().any(|known| known == candidate) {
+            best.push(candidate.to_owned());
         }
     }
-    search.best
-}
-
-struct Search {
-    typed: String,
-    /// The edit distance of `best`, or the largest acceptable distance while `best` is empty.
-    limit: usize,
-    best: Vec<String>,
-}
-
-impl Search {
-    fn consider(&mut self, candidate: &str) {
-        if candidate.len().abs_diff(self.typed.len()) > self.limit {
-            return;
-        }
-        let distance = strsim::osa_distance(&self.typed, &candidate.to_ascii_lowercase());
-        if distance < self.limit {
-            self.limit = distance;
-            self.best.clear();
-        }
-        if distance == self.limit && self.best.len() < 3 && !self.best.iter().any(|known| known == candidate)
-        {
-            self.best.push(candidate.to_owned());
-        }
-    }
+    best
 }

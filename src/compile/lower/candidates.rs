@@ -36,8 +36,8 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// The one PMU that [`for_candidates`] would find `name` on, with its event, where that is plain at a glance: the name
-/// is a vendor's for the cores alone, and they are all alike.
+/// A fast path for a vendor's core event on a machine with one core PMU. Returns the only PMU and event that
+/// [`for_candidates`] would find for `name`, or `None` to leave the search to it. `docs/speed.md` says what this saves.
 pub(super) fn sole_candidate<'a>(machine: &'a Machine, name: Name<'_>) -> Option<(&'a Arc<Pmu>, Named<'a>)> {
     if !name.is_dotted || machine.pmu_filter().is_some() {
         return None;
@@ -53,11 +53,10 @@ pub(super) fn for_candidates<'a>(
     name: Name<'_>,
     try_on: &mut dyn FnMut(&'a Arc<Pmu>) -> Result<()>,
 ) -> Result<()> {
-    if !name.is_dotted && Generic::software(name.text).is_some() {
+    if Generic::software(name.text).is_some() {
         return try_on(machine.built_in(BuiltIn::Software)?);
     }
-    if !name.is_dotted && Tool::named(name.text).is_some_and(|tool| tool.exists_on(|| machine.architecture()))
-    {
+    if Tool::named(name.text).is_some_and(|tool| tool.exists_on(|| machine.architecture())) {
         return try_on(machine.built_in(BuiltIn::Tool)?);
     }
     if machine.cores().len() == 0 {
@@ -73,7 +72,7 @@ pub(super) fn for_candidates<'a>(
             Err(_) => {}
         }
     }
-    if !name.is_dotted && Generic::on_core(name.text).is_some() {
+    if Generic::on_core(name.text).is_some() {
         return Ok(());
     }
 
@@ -90,11 +89,7 @@ pub(super) fn for_candidates<'a>(
     if !(name.is_dotted && is_vendors) {
         others.extend(machine.alias_owners(name.text));
     }
-    if others.len() > 1 {
-        sorting::sort(&mut others);
-        others.dedup();
-    }
-    for at in others {
+    for at in sorting::distinct(others) {
         let pmu = machine.load(&machine.devices()?[at])?;
         if pmu.role != Role::Core {
             try_on(pmu)?;

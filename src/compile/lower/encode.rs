@@ -1,9 +1,8 @@
 //! Turns a named event and written terms into one PMU's type and config words.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::names::{Base, EventBits, Layer, base, define, lower_case, own_spelling, raw_code};
+use super::names::{Base, EventBits, Layer, base, define, own_spelling, raw_code};
 use super::terms::{Terms, number_at, too_large};
 use super::{Lowering, explain};
 use crate::base::attr::abi::kind;
@@ -42,7 +41,6 @@ impl Encoded {
 }
 
 /// What Intel PT traces unless told otherwise: all branches, with the timing packets that the CPU has.
-#[cold]
 fn intel_pt_default(pmu: &Pmu) -> Result<u64> {
     let capability =
         |name| pmu.file(&format!("caps/{name}")).and_then(|text| u64::from_str_radix(&text, 16).ok());
@@ -87,12 +85,7 @@ impl<'a> Lowering<'a> {
             draft.base = Some((Base::Generic(generic), span));
         }
         for (index, &term) in terms.own.iter().enumerate() {
-            match self.plain_field(pmu, term)? {
-                Some((bits, placed)) if draft.written.masks[bits.word] & bits.mask == 0 => {
-                    draft.written.add(bits, placed)
-                }
-                _ => self.read_own_term(pmu, term, &terms.own[..index], &mut draft)?,
-            }
+            self.read_own_term(pmu, term, &terms.own[..index], &mut draft)?;
         }
         let PartialEncoding { base, words, written } = draft;
 
@@ -143,12 +136,6 @@ impl<'a> Lowering<'a> {
         Ok(encoded)
     }
 
-    /// The usual term: a field, with a number that fits.
-    fn plain_field(&self, pmu: &Pmu, term: Term) -> Result<Option<(Bits, u64)>> {
-        let Some(value) = term.value.and_then(|span| number(span.of(self.text))) else { return Ok(None) };
-        Ok(pmu.field(term.name.of(self.text))?.and_then(|bits| Some((bits, bits.place(value)?))))
-    }
-
     /// A term is a field if the PMU has one of that name, else an event's name, else a raw code.
     fn read_own_term<'p>(
         &mut self,
@@ -167,7 +154,7 @@ impl<'a> Lowering<'a> {
             _ => return Err(explain::unknown_term(self.machine, pmu, name, true).at(term.name)),
         };
         let event_name = event_span.of(text);
-        let found = self.base_in_terms(pmu, lower_case(event_name), event_name)?;
+        let found = self.base_in_terms(pmu, event_name)?;
         match (found, &draft.base) {
             (Some(_), Some((_, first))) => {
                 let message =
@@ -191,13 +178,13 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    fn base_in_terms<'p>(&self, pmu: &'p Pmu, lower: Cow<'_, str>, name: &str) -> Result<Option<Base<'p>>> {
+    fn base_in_terms<'p>(&self, pmu: &'p Pmu, name: &str) -> Result<Option<Base<'p>>> {
         match name.split_once(':') {
             Some((system, name)) if pmu.kind == kind::TRACEPOINT => {
                 let id = self.machine.tracepoint_id(system, name)?;
                 Ok(id.map(Base::Tracepoint))
             }
-            _ => base(pmu, Name::from(&*lower)),
+            _ => base(pmu, Name::from(&*name.to_ascii_lowercase())),
         }
     }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use candidates::{for_candidates, sole_candidate};
 use encode::Encoded;
-use names::{Base, define, lower_case, raw_code};
+use names::{Base, define, raw_code};
 use terms::Terms;
 
 use crate::base::attr::{Attr, Field};
@@ -158,7 +158,7 @@ impl<'a> Lowering<'a> {
             return self.raw(request, code?);
         }
 
-        let lower = lower_case(name);
+        let lower = name.to_ascii_lowercase();
         let lower = Name::from(&*lower);
         if request.event.slashes.is_none()
             && let Some((pmu, event)) = sole_candidate(machine, lower)
@@ -293,9 +293,7 @@ impl<'a> Lowering<'a> {
             attr.set(Field::CONFIG, exact);
             self.notes.add_once(explain::control_bits_dropped(exact).at(request.event.span));
         }
-        if !request.modifiers.is_empty() {
-            modifiers::apply(&mut attr, request.modifiers);
-        }
+        modifiers::apply(&mut attr, request.modifiers);
         if let Some(rate @ (Rate::Period(value) | Rate::Frequency(value))) =
             settings.as_ref().and_then(|settings| settings.rate)
         {
@@ -348,7 +346,6 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    #[cold]
     fn report(&mut self, attempts: Attempts<'a>, parts: u32, span: Span) -> Result<()> {
         let mut left_out: Vec<_> = attempts.refusals.iter().map(|(name, _)| quote(name)).collect();
         left_out.dedup();

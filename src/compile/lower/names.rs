@@ -1,12 +1,9 @@
 //! Looks up an event's name on one PMU, and encodes the event into that PMU's config bits.
 
-use std::borrow::Cow;
-
 use crate::base::attr::abi::kind;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result, Span};
 use crate::base::generic::{Generic, Tool};
-use crate::base::text::cut;
 use crate::machine::format::Bits;
 use crate::machine::named::Named;
 use crate::machine::pmu::{Pmu, Role, TOOL};
@@ -92,82 +89,61 @@ pub(super) fn base<'a>(pmu: &'a Pmu, name: Name<'_>) -> Result<Option<Base<'a>>>
 pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<EventBits<'a>> {
     let mut definition = EventBits { period: named.period, ..EventBits::default() };
     match named.wording.stored_terms() {
-        Terms::Text(terms) => define_by_text(pmu, named, terms, &mut definition)?,
         Terms::Numbers(terms) => {
             for (name, value) in terms {
-                match pmu.field(name)?.and_then(|bits| Some((bits, bits.place(value)?))) {
-                    Some((bits, placed)) => definition.bits.add(bits, placed),
-                    None => define_unusual(pmu, named, name, &value.to_string(), &mut definition)?,
-                }
+                define_term(pmu, named, name, Ok(value), &mut definition)?;
+            }
+        }
+        Terms::Text(terms) => {
+            if let Some(reason) = terms.strip_prefix(UNUSABLE) {
+                return Err(cannot_encode(pmu, named, reason));
+            }
+            for term in terms.split_terminator(',') {
+                let (name, value) = term.split_once('=').unwrap_or((term, "1"));
+                define_term(pmu, named, name, number(value).ok_or(value), &mut definition)?;
             }
         }
     }
     Ok(definition)
 }
 
-/// Whether [`define`] succeeds. A list asks this of thousands.
 pub(crate) fn can_define(pmu: &Pmu, named: &Named<'_>) -> bool {
-    let fits = |(name, value)| matches!(pmu.field(name), Ok(Some(bits)) if value <= bits.max());
-    let is_plain = match named.wording.stored_terms() {
-        Terms::Numbers(mut terms) => terms.all(fits),
-        Terms::Text(_) => false,
-    };
-    is_plain || define(pmu, named).is_ok()
+    define(pmu, named).is_ok()
 }
 
-fn define_by_text<'a>(
-    pmu: &Pmu,
-    named: &Named<'a>,
-    mut rest: &'a str,
-    definition: &mut EventBits<'a>,
-) -> Result<()> {
-    while !rest.is_empty() {
-        let term;
-        (term, rest) = cut(rest, b',').unwrap_or((rest, ""));
-        let (name, value) = cut(term, b'=').unwrap_or((term, "1"));
-        match pmu.field(name)?.and_then(|bits| Some((bits, bits.place(number(value)?)?))) {
-            Some((bits, placed)) => definition.bits.add(bits, placed),
-            None => define_unusual(pmu, named, name, value, definition)?,
-        }
-    }
-    Ok(())
-}
-
-/// A term that is not a field with a number that fits.
-#[cold]
-fn define_unusual<'a>(
+/// Adds one term of `named` to `definition`. `value` is the term's number, or its text if it is not a number.
+fn define_term<'a>(
     pmu: &Pmu,
     named: &Named<'a>,
     name: &'a str,
-    value: &str,
+    value: std::result::Result<u64, &str>,
     definition: &mut EventBits<'a>,
 ) -> Result<()> {
-    let terms = named.wording.terms();
-    let cannot_encode = |reason: String| {
-        let message =
-            format!("{} cannot be encoded for `{}`: {reason}", quote(&named.wording.name()), pmu.name);
-        Error::error(Kind::File, message)
+    let unusable = |reason: String| {
+        cannot_encode(pmu, named, &reason)
+            .with_help(format!("it is defined as {}", quote(&named.wording.terms())))
     };
-    let unusable = |reason| cannot_encode(reason).with_help(format!("it is defined as {}", quote(&terms)));
-    if let Some(reason) = terms.strip_prefix(UNUSABLE) {
-        return Err(cannot_encode(reason.into()));
-    }
-    match (pmu.field(name)?.or_else(|| Bits::word(name)), number(value)) {
-        (None, Some(period)) if name == "period" => definition.period = period.try_into().unwrap_or(u32::MAX),
+    match (pmu.field(name)?.or_else(|| Bits::word(name)), value) {
+        (None, Ok(period)) if name == "period" => definition.period = period.try_into().unwrap_or(u32::MAX),
         // An older kernel may lack a field that the event does not use.
-        (None, Some(0)) => {}
+        (None, Ok(0)) => {}
         (None, _) => {
             let error = unusable(format!("the PMU has no field {}", quote(name)));
             return Err(error.with_help("a newer kernel may have it"));
         }
-        (Some(bits), Some(value)) => {
+        (Some(bits), Ok(value)) => {
             let too_large = || unusable(format!("the largest `{name}` here is {:#x}", bits.max()));
             definition.bits.add(bits, bits.place(value).ok_or_else(too_large)?);
         }
-        (Some(bits), None) if value == "?" => definition.parameters.push((name, bits)),
-        (Some(_), None) => return Err(unusable(format!("{} is not a number", quote(value)))),
+        (Some(bits), Err("?")) => definition.parameters.push((name, bits)),
+        (Some(_), Err(text)) => return Err(unusable(format!("{} is not a number", quote(text)))),
     }
     Ok(())
+}
+
+fn cannot_encode(pmu: &Pmu, named: &Named<'_>, reason: &str) -> Error {
+    let name = quote(&named.wording.name());
+    Error::error(Kind::File, format!("{name} cannot be encoded for `{}`: {reason}", pmu.name))
 }
 
 /// The PMU's own entry for a generic event. Format fields can be set on this, but not on the generic encoding.
@@ -177,11 +153,6 @@ pub(crate) fn own_spelling(pmu: &Pmu, generic: Generic) -> Result<Named<'_>> {
         Err(Error::error(Kind::Term, message)
             .with_help(format!("use one of `{}`'s own events, or drop the term", pmu.name)))
     })
-}
-
-pub(super) fn lower_case(name: &str) -> Cow<'_, str> {
-    let has_capital = name.bytes().fold(false, |found, byte| found | byte.is_ascii_uppercase());
-    if has_capital { name.to_ascii_lowercase().into() } else { name.into() }
 }
 
 /// The value of `rNNN`, if `word` has that form.

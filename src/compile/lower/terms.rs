@@ -37,7 +37,6 @@ pub(super) fn number_at(text: &str, span: Span) -> Result<u64> {
     number(span.of(text)).ok_or_else(|| not_a_number(span.of(text)).at(span))
 }
 
-#[cold]
 fn not_a_number(word: &str) -> Error {
     let digits = word.strip_prefix("0x").or(word.strip_prefix("0X"));
     let is_hex = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -166,8 +165,6 @@ impl Lowering<'_> {
         for &term in list {
             let written = TermText { text: self.text, term };
             match written.name() {
-                // The commonest fields skip the tests below.
-                "event" | "umask" | "cmask" | "inv" | "edge" => terms.own.push(term),
                 "legacy-hardware-config" => terms.generic = Some(written.generic(abi::kind::HARDWARE)?),
                 "legacy-cache-config" => terms.generic = Some(written.generic(abi::kind::CACHE)?),
                 name if BUILT_IN.contains(&name) || name.starts_with('@') => {

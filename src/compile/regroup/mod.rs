@@ -19,6 +19,7 @@ type WholeGroup = Vec<EventId>;
 
 /// Returns the new id of each mention if a `slots` was added, and an empty list if the ids are unchanged.
 pub(crate) fn regroup(ir: &mut Ir, text: &str, notes: &mut Notes) -> Result<Vec<MentionId>> {
+    // Ungrouped events lead themselves already, unless they are topdown events. `docs/speed.md` says what this saves.
     if ir.groups.is_empty() && !ir.events.iter().any(|event| event.class.is_topdown()) {
         return Ok(Vec::new());
     }
@@ -240,4 +241,30 @@ fn sort_mentions(ir: &mut Ir, served_metrics: &[MentionId]) -> Vec<MentionId> {
     }
     ir.events.iter_mut().for_each(|event| event.mention = new_ids[event.mention.index()]);
     new_ids
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compile::events::EventList;
+    use crate::machine::Machine;
+
+    #[test]
+    fn ungrouped_events_are_the_same_whether_or_not_regrouping_runs() {
+        let machine = Machine::model("alderlake").unwrap();
+        let events =
+            "cycles:D,instructions:e,branches:R,cs,duration_time,cpu_atom/event=0xc0,cpu=16/,msr/tsc/";
+        let skipped = machine.compile(events).unwrap();
+        // A group at the end makes the whole list go through regrouping.
+        let regrouped = machine.compile(&format!("{events},{{faults}}")).unwrap();
+        let facts = |list: &EventList, index: usize| {
+            let Resolved { attr, modifiers, mention, leader, whole_group_leader, rank, .. } =
+                &list.ir.events[index];
+            (attr.clone(), *modifiers, *mention, *leader, *whole_group_leader, *rank)
+        };
+        for index in 0..skipped.events().len() {
+            assert_eq!(facts(&skipped, index), facts(&regrouped, index));
+        }
+        assert_eq!(skipped.notes().len(), regrouped.notes().len());
+    }
 }

@@ -76,26 +76,6 @@ impl Term {
 }
 
 impl Ast {
-    /// Adds the terms of `name=value,name=value` at `all`.
-    pub(crate) fn push_settings(&mut self, text: &str, all: Span) {
-        let (mut start, mut equals) = (all.start, all.start);
-        let mut push = |start, equals, end| {
-            self.terms.push(Term {
-                name: Span { start, end: equals },
-                value: Some(Span { start: equals + 1, end }),
-            });
-        };
-        for (at, &byte) in (all.start..).zip(&text.as_bytes()[all.range()]) {
-            if byte == b'=' {
-                equals = at;
-            } else if byte == b',' {
-                push(start, equals, at);
-                start = at + 1;
-            }
-        }
-        push(start, equals, all.end);
-    }
-
     /// Adds an event, which owns the terms that were pushed since the previous event.
     pub(crate) fn push_event(
         &mut self,

@@ -14,7 +14,6 @@ fn syntax(message: impl AsRef<str>, span: Span) -> Error {
     Error::error(Kind::Syntax, message).at(span)
 }
 
-#[cold]
 pub(super) fn explain_lex_error(error: LexError, text: &str) -> Error {
     match error {
         LexError::LongName(span) => long_name(span),
@@ -81,7 +80,6 @@ impl ParserState {
 }
 
 /// Words a parse error. `lexer` must be a fresh lexer over the same text, which is read again for context.
-#[cold]
 pub(super) fn explain(error: ParseError<u32, Token, Infallible>, text: &str, lexer: Lexer<'_>) -> Error {
     match error {
         ParseError::UnrecognizedEof { .. } | ParseError::InvalidToken { .. } => {
@@ -118,14 +116,9 @@ fn unexpected(token: Token, span: Span, context: &ParserState, text: &str) -> Er
     let has_mark = matches!(token, Token::Modifiers | Token::Length | Token::Access)
         && text.is_char_boundary(span.start as usize - 1);
     let span = Span { start: span.start - u32::from(has_mark), ..span };
-    let first_setting = span.of(text).find(',').filter(|_| token == Token::Settings);
-    let span = first_setting.map_or(span, |length| Span { end: span.start + length as u32, ..span });
     let shown = quote(span.of(text));
     match (last, token) {
         (Some(Token::Mem), _) => no_address(span),
-        (Some(Token::Equals), Token::Settings) => {
-            unexpected(Token::Equals, span, &ParserState::default(), text)
-        }
         (Some(Token::Equals), _) => {
             syntax("a value is missing after `=`", span).with_help("write `term=value`")
         }

@@ -13,8 +13,6 @@ use crate::base::limits;
 pub(crate) enum Token {
     Word,
     Quoted,
-    /// `word=word,word=word` and so on, with no space in it. Most terms are so, and one token is parsed quickest.
-    Settings,
     ColonWord,
     /// A colon, and the modifier letters after it if there are any.
     Modifiers,
@@ -51,12 +49,9 @@ enum Top {
 }
 
 #[derive(Logos, Clone, Copy)]
-#[logos(subpattern word = r"[A-Za-z0-9_*?\[\]][A-Za-z0-9_*?\[\].!:\-]*")]
 enum InTerms {
-    #[regex(r"(?&word)")]
+    #[regex(r"[A-Za-z0-9_*?\[\]][A-Za-z0-9_*?\[\].!:\-]*")]
     Word,
-    #[regex(r"(?&word)=(?&word)(,(?&word)=(?&word))*")]
-    Settings,
     #[regex(r#"'[^'\x00-\x1f\x7f]+'|"[^"'\x00-\x1f\x7f]+""#)]
     Quoted,
     #[regex(r"@[A-Za-z0-9_.]+(=[A-Za-z0-9_*?.:]+)?")]
@@ -114,11 +109,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn past_blanks(&self, at: usize) -> usize {
-        match self.text.as_bytes().get(at) {
-            Some(byte) if byte.is_ascii_graphic() => at,
-            None => at,
-            _ => self.text.len() - self.text[at..].trim_start_matches(is_blank).len(),
-        }
+        self.text.len() - self.text[at..].trim_start_matches(is_blank).len()
     }
 
     /// Reads one token of mode `T` at `start`, and returns it with its end offset.
@@ -154,7 +145,6 @@ impl<'a> Lexer<'a> {
             let (token, end) = self.read(start)?;
             let token = match token {
                 InTerms::Word => Token::Word,
-                InTerms::Settings => Token::Settings,
                 InTerms::Quoted => Token::Quoted,
                 InTerms::Driver => Token::Driver,
                 InTerms::Equals => Token::Equals,
@@ -190,9 +180,8 @@ impl<'a> Lexer<'a> {
     }
 
     /// The first name or value in a token that is past the limit.
-    #[cold]
     fn overlong(&self, start: usize, token: Token, end: usize) -> Option<Range<usize>> {
-        let is_between = |c| matches!((token, c), (Token::Settings, '=' | ',') | (Token::Driver, '='));
+        let is_between = |c| token == Token::Driver && c == '=';
         let quotes = if token == Token::Quoted { 2 } else { 0 };
         let mut next = start;
         self.text[start..end].split(is_between).find_map(|name| {
@@ -203,7 +192,6 @@ impl<'a> Lexer<'a> {
     }
 
     /// Records an error and ends the stream of tokens.
-    #[cold]
     fn fail(&mut self, start: usize, overlong: Option<usize>) -> Option<(u32, Token, u32)> {
         self.at = self.text.len();
         self.error = Some(match overlong {

@@ -5,7 +5,6 @@ mod errors;
 pub(crate) mod lexer;
 pub(crate) mod modifiers;
 pub(crate) mod pfm;
-
 mod shortcut;
 
 use std::ops::Range;
@@ -69,7 +68,7 @@ fn comment_start(line: &str) -> usize {
 fn run(text: &str, start: usize, by_lines: bool, ast: &mut Ast) -> Result<()> {
     let lexer = || Lexer::new(text, start, by_lines);
     let mut tokens = lexer();
-    let outcome = grammar::ListParser::new().parse(text, ast, &mut tokens);
+    let outcome = grammar::ListParser::new().parse(ast, &mut tokens);
     match tokens.error {
         Some(error) => Err(errors::explain_lex_error(error, text)),
         None => outcome.map_err(|error| errors::explain(error, text, lexer())),
@@ -78,11 +77,7 @@ fn run(text: &str, start: usize, by_lines: bool, ast: &mut Ast) -> Result<()> {
 
 /// `range` without a pair of quotes around the whole of it.
 fn unquoted(text: &str, range: Range<usize>) -> Range<usize> {
-    let whole = &text[range.clone()];
-    if whole.starts_with(|c: char| c.is_ascii_alphanumeric()) {
-        return range;
-    }
-    let rest = whole.trim_start_matches(is_blank);
+    let rest = text[range.clone()].trim_start_matches(is_blank);
     for (open, close) in [('\'', '\''), ('"', '"'), ('\u{2018}', '\u{2019}'), ('\u{201c}', '\u{201d}')] {
         let inner =
             rest.trim_end_matches(is_blank).strip_prefix(open).and_then(|rest| rest.strip_suffix(close));

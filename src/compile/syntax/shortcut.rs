@@ -1,5 +1,7 @@
-//! Reads the two commonest expressions in one pass: `name`, and `name/term=value,.../letters`. The grammar gives the
-//! same tree for them, in twice the time, and it alone reads anything else.
+//! A fast path for the two commonest expressions: `name`, and `name/term=value,.../modifiers`.
+//!
+//! The grammar defines the language and parses everything else. The test below holds this parser to the grammar, and
+//! `docs/speed.md` says what it saves.
 
 use std::ops::Range;
 
@@ -7,6 +9,7 @@ use super::ast::{Ast, Head, Term};
 use crate::base::diagnostic::Span;
 use crate::base::limits;
 
+/// Whether each byte may be part of a name or a value.
 static IS_IN_WORD: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0u8);
     while byte < 128 {
@@ -16,7 +19,7 @@ static IS_IN_WORD: [bool; 256] = {
     table
 };
 
-/// Appends the event at `range` to `ast`, and says whether it has. If not, `ast` is as it was.
+/// Appends the event at `range` to `ast`, and returns true. For any other form, returns false with `ast` unchanged.
 pub(super) fn parse(text: &str, range: Range<usize>, ast: &mut Ast) -> bool {
     let before = ast.mark();
     let mut scanner = Scanner { bytes: &text.as_bytes()[..range.end], at: range.start };
@@ -37,8 +40,11 @@ impl Scanner<'_> {
         let name = self.word()?;
         let slashes = if self.is_at_end() { None } else { Some(self.terms(ast)?) };
         let modifiers = if self.is_at_end() { None } else { Some(self.word()?) };
-        self.is_at_end()
-            .then(|| ast.push_event(name.to(slashes.unwrap_or(name)), Head::Name(name), slashes, modifiers))
+        if !self.is_at_end() {
+            return None;
+        }
+        ast.push_event(name.to(slashes.unwrap_or(name)), Head::Name(name), slashes, modifiers);
+        Some(())
     }
 
     fn terms(&mut self, ast: &mut Ast) -> Option<Span> {
@@ -62,7 +68,11 @@ impl Scanner<'_> {
     }
 
     fn skip(&mut self, mark: u8) -> Option<()> {
-        (self.bytes.get(self.at) == Some(&mark)).then(|| self.at += 1)
+        if self.bytes.get(self.at) != Some(&mark) {
+            return None;
+        }
+        self.at += 1;
+        Some(())
     }
 
     fn is_at_end(&self) -> bool {
