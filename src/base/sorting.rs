@@ -1,5 +1,5 @@
-//! Stable sorting through one copy of the code. `slice::sort` and collecting into a B-tree each add some 10 KB to a
-//! dependent's program for every type and closure, which only a sort that takes time deserves.
+//! Stable sorts that share one copy of the sorting code, to keep a dependent's program small. The standard library
+//! compiles about 10 KB of code for each pair of element type and closure that is sorted.
 
 use std::cmp::Ordering;
 
@@ -18,7 +18,7 @@ pub(crate) fn sort<T: Ord>(items: &mut [T]) {
     sort_by(items, T::cmp);
 }
 
-/// `items` in order, each once.
+/// Returns `items` sorted, without duplicates.
 pub(crate) fn distinct<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut items = Vec::from_iter(items);
     sort(&mut items);

@@ -212,8 +212,10 @@ fn a_flag_can_be_taken_back() {
 #[test]
 fn a_level_that_overrides_a_modifier_is_reported() {
     if can_count() {
-        assert!(shell("evc stat --all-user -e faults:k true").err.contains("against its modifiers"));
-        assert!(!shell("evc stat --all-user -e faults,faults:u true").err.contains("against its modifiers"));
+        assert!(shell("evc stat --all-user -e faults:k true").err.contains("modifiers are overridden"));
+        assert!(
+            !shell("evc stat --all-user -e faults,faults:u true").err.contains("modifiers are overridden")
+        );
     }
 }
 
