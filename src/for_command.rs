@@ -1,9 +1,10 @@
 //! What only the `evc` command needs: its pages, its control channel, and some `unsafe`. This is no part of the API.
 
 pub use crate::backend::control::{Control, ControlRequest};
-pub use crate::backend::count::tour::Tour;
+pub use crate::backend::count::local_reads::LocalReader;
 pub use crate::backend::smi::SmiFreeze;
 use crate::backend::tasks;
+pub use crate::measure::persona::Persona;
 pub use crate::report::pages::check::Checked;
 pub use crate::report::pages::page::{Form, Page};
 pub use crate::sys::{

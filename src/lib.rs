@@ -68,6 +68,7 @@ mod compile;
 #[doc(hidden)]
 pub mod for_command;
 mod machine;
+mod measure;
 mod metric;
 mod query;
 mod report;

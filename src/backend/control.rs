@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
 
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
@@ -109,9 +111,9 @@ impl Control {
     fn pending(&mut self) -> io::Result<Vec<u8>> {
         let (mut text, mut buffer) = (Vec::new(), [0; 4096]);
         while let Some(channel) = self.commands.as_mut().filter(|_| text.len() < 1 << 16) {
-            let mut watch = [libc::pollfd { fd: channel.as_raw_fd(), events: libc::POLLIN, revents: 0 }];
+            let mut watch = [PollFd::new(&*channel, PollFlags::IN)];
             sys::poll(&mut watch, Duration::ZERO)?;
-            if watch[0].revents == 0 {
+            if watch[0].revents().is_empty() {
                 break;
             }
             match channel.read(&mut buffer) {

@@ -1,9 +1,11 @@
 //! The pages that the kernel shares for an event.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 /// Memory that is shared with the kernel, which may write to it at any time.
 pub(crate) struct Mapping {
@@ -19,15 +21,11 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// A ring that is not `writable` has no tail, so the kernel writes over its oldest data.
     pub(crate) fn new(event: BorrowedFd<'_>, offset: usize, len: usize, writable: bool) -> io::Result<Self> {
-        let access = libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 };
+        let access = if writable { ProtFlags::READ | ProtFlags::WRITE } else { ProtFlags::READ };
         // SAFETY: the kernel chooses the address, so no existing memory is replaced.
-        let start = unsafe {
-            libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_SHARED, event.as_raw_fd(), offset as _)
-        };
-        match NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED) {
-            Some(start) => Ok(Mapping { start, len }),
-            None => Err(io::Error::last_os_error()),
-        }
+        let start =
+            unsafe { mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED, event, offset as u64) }?;
+        Ok(Mapping { start: NonNull::new(start.cast()).ok_or(io::ErrorKind::AddrNotAvailable)?, len })
     }
 
     fn word(&self, offset: usize) -> &AtomicU64 {
@@ -68,6 +66,6 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the whole of a mapping that `new` made, and no reference into it outlives `self`.
-        unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };
+        let _ = unsafe { munmap(self.start.as_ptr().cast(), self.len) };
     }
 }

@@ -1,4 +1,4 @@
-//! System calls and mappings. All of the crate's `unsafe` is here.
+//! System calls and mappings. All of the crate's `unsafe` is here, for what rustix has no safe wrapper for.
 
 #![allow(unsafe_code)]
 
@@ -7,14 +7,15 @@ mod child;
 #[cfg_attr(not(has_perf_bindings), path = "no_events.rs")]
 mod events;
 pub(crate) mod mapping;
-#[cfg(feature = "cli")]
-pub(crate) mod tour;
 pub(crate) mod user_page;
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{FromRawFd, RawFd};
 use std::time::Duration;
+
+use rustix::event::PollFd;
+use rustix::time::{ClockId, DynamicClockId};
 
 pub(crate) use child::{GO, ended_child, hold_before_exec};
 pub(crate) use events::{id, open, pause_output, set_enabled, set_filter, set_output};
@@ -23,37 +24,34 @@ fn checked<T: Default + PartialOrd>(result: T) -> io::Result<T> {
     if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-fn configured(name: libc::c_int) -> u64 {
-    // SAFETY: `sysconf` takes no pointer.
-    unsafe { libc::sysconf(name) }.max(1) as u64
-}
-
 pub(crate) fn page_size() -> usize {
-    configured(libc::_SC_PAGESIZE) as usize
+    rustix::param::page_size()
 }
 
 /// The unit of the times in `/proc`.
 pub(crate) fn clock_tick() -> Duration {
-    Duration::from_nanos(1_000_000_000 / configured(libc::_SC_CLK_TCK))
+    Duration::from_nanos(1_000_000_000 / rustix::param::clock_ticks_per_second().max(1))
 }
 
-/// The time on one of the clocks of `clock_gettime`.
+/// The time on one of the clocks that perf events can use.
 pub(crate) fn clock_time(clock: libc::clockid_t) -> io::Result<Duration> {
-    // SAFETY: it is a C struct of numbers, for which all zeros is a value.
-    let mut time: libc::timespec = unsafe { std::mem::zeroed() };
-    // SAFETY: the call writes one struct behind the pointer.
-    checked(unsafe { libc::clock_gettime(clock, &raw mut time) })?;
-    Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    let clock = match clock {
+        libc::CLOCK_REALTIME => DynamicClockId::Known(ClockId::Realtime),
+        libc::CLOCK_MONOTONIC => DynamicClockId::Known(ClockId::Monotonic),
+        libc::CLOCK_MONOTONIC_RAW => DynamicClockId::Known(ClockId::MonotonicRaw),
+        libc::CLOCK_BOOTTIME => DynamicClockId::Boottime,
+        libc::CLOCK_TAI => DynamicClockId::Tai,
+        _ => return Err(io::ErrorKind::InvalidInput.into()),
+    };
+    rustix::time::clock_gettime_dynamic(clock)?.try_into().map_err(io::Error::other)
 }
 
 pub(crate) fn is_root() -> bool {
-    // SAFETY: `geteuid` takes no argument and cannot fail.
-    unsafe { libc::geteuid() == 0 }
+    rustix::process::geteuid().is_root()
 }
 
 pub(crate) fn thread_id() -> u32 {
-    // SAFETY: `gettid` takes no argument and cannot fail.
-    unsafe { libc::gettid() as u32 }
+    rustix::thread::gettid().as_raw_pid() as u32
 }
 
 /// A copy of the descriptor `number`, which the process was started with.
@@ -61,21 +59,16 @@ pub(crate) fn thread_id() -> u32 {
 /// # Errors
 /// If there is none.
 pub fn inherited_file(number: RawFd) -> io::Result<File> {
-    duplicate(number, 3)
-}
-
-/// A copy of the descriptor `number`, under the first free number from `lowest` on.
-fn duplicate(number: RawFd, lowest: RawFd) -> io::Result<File> {
     // SAFETY: the call takes no pointer, and leaves the descriptor as it is.
-    let copy = checked(unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, lowest) })?;
+    let copy = checked(unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) })?;
     // SAFETY: the copy is new, and nothing else owns it.
     Ok(unsafe { File::from_raw_fd(copy) })
 }
 
-/// Makes room for `count` descriptors at once, if the limit allows it. The kernel doubles its table as that fills, and
-/// in a process with threads each doubling waits for some 10 ms.
+/// Grows the descriptor table to `count` entries at once, if the limit allows. The kernel doubles the table whenever it
+/// fills, and in a process with threads each doubling waits for an RCU grace period of some 10 ms.
 pub fn make_room_for_descriptors(count: usize) {
-    drop(File::open("/").and_then(|any| duplicate(any.as_raw_fd(), count as RawFd)));
+    drop(File::open("/").and_then(|any| Ok(rustix::io::fcntl_dupfd_cloexec(any, count as RawFd)?)));
 }
 
 /// Whether this process was started with `signal` ignored, as `nohup` does.
@@ -109,12 +102,11 @@ pub fn local_time_now() -> String {
     String::from_utf8_lossy(&text).trim_end_matches(['\0', '\n']).to_owned()
 }
 
-/// Waits until one of `fds` is readable or hung up, a signal comes, or `timeout` passes.
-pub(crate) fn poll(fds: &mut [libc::pollfd], timeout: Duration) -> io::Result<()> {
-    let milliseconds = timeout.as_micros().div_ceil(1000).try_into().unwrap_or(libc::c_int::MAX);
-    // SAFETY: the pointer and the count are those of one slice.
-    match checked(unsafe { libc::poll(fds.as_mut_ptr(), fds.len() as _, milliseconds) }) {
-        Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
-        _ => Ok(()),
+/// Waits until one of `watches` is ready, a signal comes, or `timeout` passes. A day is the longest wait.
+pub(crate) fn poll(watches: &mut [PollFd<'_>], timeout: Duration) -> io::Result<()> {
+    let timeout = timeout.min(Duration::from_secs(86_400)).try_into().map_err(io::Error::other)?;
+    match rustix::event::poll(watches, Some(&timeout)) {
+        Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }

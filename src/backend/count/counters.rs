@@ -1,4 +1,4 @@
-//! Open events: switching them on and off, and gathering what is known of them.
+//! Open events: enabling, disabling and reading them, and gathering the evidence by which `trust` judges their counts.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -12,12 +12,12 @@ use std::time::{Duration, Instant};
 
 use super::cgroup_clocks::CgroupClocks;
 use super::counts::Counts;
-use super::figures::CpuTimes;
+use super::hotplug::Hotplug;
 use super::layout::Layout;
-use super::moment::{Answer, Moment, Raw, Stage, Value};
+use super::moment::{CallState, KernelCount, Moment, ReadResult, Stage};
 use super::owners::Owners;
-use super::places::Places;
 use super::task_clocks::TaskClocks;
+use super::tool_events::CpuTimes;
 use crate::backend::open::probes::Definition;
 use crate::backend::open::request::{OpenFunction, OpenRequest};
 use crate::backend::open::{self, Opened};
@@ -30,39 +30,39 @@ use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
 use crate::sys;
 
-/// Time for a task that is being started to get its events.
+/// How long a fork may take to copy its parent's events.
 const TIME_TO_INHERIT: Duration = Duration::from_millis(1);
 
 /// The open events of a [`Plan`]. They start disabled. Their descriptors close on exec, and when this is dropped.
 pub struct Counters {
     pub(super) layout: Arc<Layout>,
-    /// One for each call.
+    /// A descriptor for each call of the plan.
     pub(super) files: Vec<File>,
-    /// They are removed when this is dropped, which is after `files`.
+    /// The probes' tracefs entries. This field follows `files`, since an entry that is in use cannot be removed.
     _probes: Vec<Definition>,
-    /// For a call that was opened again: what its earlier descriptors had counted.
-    pub(super) carried: HashMap<usize, Value>,
+    /// For each call that was reopened, what its earlier descriptors had counted.
+    pub(super) carried: HashMap<usize, KernelCount>,
     clocks: TaskClocks,
     pub(super) cgroup_clocks: CgroupClocks,
     owners: Owners,
-    pub(super) places: Places,
-    /// Whether events may be opened again without the caller's own function.
+    pub(super) hotplug: Hotplug,
+    /// Whether events may be reopened. They may not if the caller supplied its own open function.
     pub(super) can_reopen: bool,
     pub(super) latest: Moment,
     /// What `latest` was at the last reset.
     baseline: Option<Arc<Moment>>,
-    /// While they are enabled: when `latest` was last brought up to date.
+    /// While the events are enabled: when `latest` was last brought up to date.
     since: Option<Instant>,
     was_disabled: bool,
-    /// Whether, of a sampling plan, only the side-band event is to run.
+    /// Whether sampling is paused, so that only the side-band event runs.
     is_paused: bool,
-    /// If an event asks for them.
+    /// `Some` if the list has `user_time` or `system_time`.
     cpu_times: Option<CpuTimes>,
     buffer: Vec<u8>,
 }
 
-/// What reads every descriptor, in an order of its own.
-pub(super) type Reader<'a> = dyn FnMut(&mut Counters) -> Result<()> + 'a;
+/// A function that reads every descriptor, in any order.
+pub(super) type ReadAll<'a> = dyn FnMut(&mut Counters) -> Result<()> + 'a;
 
 impl Plan {
     /// Opens the events, falling back where the kernel refuses. [`Counters::notes`] reports each fallback.
@@ -102,14 +102,14 @@ impl Plan {
         let cgroup_clocks = CgroupClocks::open(&plan, function);
         let cgroup_clocks =
             or_go_without(cgroup_clocks, "the time of cgroups", &mut plan)?.unwrap_or_default();
-        let places = Places::watch(&plan, function);
-        let places = or_go_without(places, "CPUs and cgroups that go away", &mut plan)?
-            .unwrap_or_else(|| Places::none(&plan.events.machine));
-        // Counts can be told from those of other counters by this.
+        let hotplug = Hotplug::watch(&plan, function);
+        let hotplug = or_go_without(hotplug, "CPUs and cgroups that go away", &mut plan)?
+            .unwrap_or_else(|| Hotplug::none(&plan.events.machine));
+        // The address of this copy identifies these counters, so that `Counts::since` can refuse counts from another set.
         plan.events = Arc::new((*plan.events).clone());
         let largest = plan.batches.iter().map(|batch| batch.members.len()).max().unwrap_or(0);
         Ok(Counters {
-            latest: Moment { raws: vec![Raw::default(); files.len()], ..Moment::default() },
+            latest: Moment { calls: vec![CallState::default(); files.len()], ..Moment::default() },
             clocks,
             cgroup_clocks,
             owners: Owners::watch(&plan),
@@ -118,27 +118,26 @@ impl Plan {
             files,
             _probes: probes,
             carried: HashMap::new(),
-            places,
+            hotplug,
             can_reopen: false,
             baseline: None,
             since: None,
             was_disabled: false,
             is_paused: self.is_sampling && self.target.is_delayed,
-            buffer: vec![0; Answer::size(largest)],
+            buffer: vec![0; ReadResult::size(largest)],
         })
     }
 }
 
-/// What was opened to look out for `what`. If that failed, the plan gets a note, or is refused if it is strict.
+/// Unwraps the `dummy` events that watch `what`. If they could not be opened, the plan gets a warning, or is refused if
+/// it is strict.
 fn or_go_without<T>(opened: io::Result<T>, what: &str, plan: &mut Plan) -> Result<Option<T>> {
-    opened.map(Some).or_else(|error| go_without(plan, what, &error).map(|()| None))
-}
-
-/// Says that an event of evc's own, which looks out for `what`, could not be opened.
-fn go_without(plan: &mut Plan, what: &str, error: &io::Error) -> Result<()> {
-    let message =
-        format!("cannot look out for {what}, so a count may be too low without being marked: {error}");
-    let mut note = Diagnostic::warning(Kind::Fallback, message).caused_by(error);
+    let error = match opened {
+        Ok(opened) => return Ok(Some(opened)),
+        Err(error) => error,
+    };
+    let message = format!("cannot watch {what}, so a count may be too low without being marked: {error}");
+    let mut note = Diagnostic::warning(Kind::Fallback, message).caused_by(&error);
     if error.raw_os_error() == Some(libc::EMFILE) {
         note = note.with_help("raise the limit on descriptors (`ulimit -n`)");
     }
@@ -146,7 +145,7 @@ fn go_without(plan: &mut Plan, what: &str, error: &io::Error) -> Result<()> {
         return Err(open::strict_refusal(note));
     }
     plan.notes.push(note);
-    Ok(())
+    Ok(None)
 }
 
 impl Counters {
@@ -251,8 +250,9 @@ impl Counters {
         }
     }
 
-    /// Repeats a switch. A task that was being started during the first has copied its parent's events as they were,
-    /// and the kernel may later hand those copies to the parent too. It cannot be reached until it has them all.
+    /// Repeats an enable or disable. A task that was forking during the first ioctl has copied its parent's events in
+    /// their old state, and a context switch may later swap those copies into the parent. The ioctl reaches the copies
+    /// only once the fork is complete.
     fn switch_newborn_tasks(&self, on: bool) -> Result<()> {
         let target = &self.plan().target;
         if !target.can_start_tasks_at_any_time() {
@@ -301,7 +301,7 @@ impl Counters {
         self.read_by(&mut Self::read_in_order)
     }
 
-    pub(super) fn read_by(&mut self, reader: &mut Reader<'_>) -> Result<Counts> {
+    pub(super) fn read_by(&mut self, reader: &mut ReadAll<'_>) -> Result<Counts> {
         let mut counts = Counts { layout: Arc::clone(&self.layout), start: None, end: Moment::default() };
         self.refresh(reader)?;
         self.copy_into(&mut counts).map(|()| counts)
@@ -321,16 +321,18 @@ impl Counters {
         counts.layout.clone_from(&self.layout);
         counts.start.clone_from(&self.baseline);
         counts.end.copy_from(&self.latest);
-        match self.plan().is_strict.then(|| counts.strict_refusal()) {
-            Some(Some(error)) => Err(error),
-            _ => Ok(()),
+        if self.plan().is_strict
+            && let Some(error) = counts.strict_refusal()
+        {
+            return Err(error);
         }
+        Ok(())
     }
 
     /// For each call, the samples that the kernel has had no room for, as far as it keeps a total.
     pub(crate) fn lost_samples(&mut self) -> Result<Vec<u64>> {
         self.refresh(&mut Self::read_in_order)?;
-        Ok(self.latest.raws.iter().map(|raw| raw.lost_samples).collect())
+        Ok(self.latest.calls.iter().map(|raw| raw.lost_samples).collect())
     }
 
     fn advance_time(&mut self) {
@@ -342,12 +344,12 @@ impl Counters {
         }
     }
 
-    fn refresh(&mut self, reader: &mut Reader<'_>) -> Result<()> {
+    fn refresh(&mut self, reader: &mut ReadAll<'_>) -> Result<()> {
         self.follow();
         self.advance_time();
         self.clocks.read().map_err(|error| Error::system("read the clock of a task", &error))?;
         reader(self)?;
-        self.clocks.correct(&mut self.latest.raws);
+        self.clocks.correct(&mut self.latest.calls);
         self.latest.times.has_changed_owner |= self.owners.have_changed();
         self.advance_stage();
 
@@ -356,7 +358,7 @@ impl Counters {
 
     fn advance_stage(&mut self) {
         let (latest, plan) = (&mut self.latest, &self.layout.plan);
-        let enabled = latest.raws.iter().fold(0, |sum: u64, raw| sum.wrapping_add(raw.true_enabled()));
+        let enabled = latest.calls.iter().fold(0, |sum: u64, raw| sum.wrapping_add(raw.true_enabled()));
         let has_advanced = std::mem::replace(&mut latest.times.enabled, enabled) != enabled;
         let has_ended = || {
             let threads = plan.target.tasks();
@@ -367,7 +369,7 @@ impl Counters {
         // An exec enables the events of a command, whether or not `enable` was called.
         if has_advanced {
             latest.stage = Stage::Started;
-        } else if latest.stage == Stage::Started && !latest.raws.is_empty() && has_ended() {
+        } else if latest.stage == Stage::Started && !latest.calls.is_empty() && has_ended() {
             latest.stage = Stage::TasksEnded;
         }
     }
@@ -386,18 +388,18 @@ impl Counters {
         Ok(())
     }
 
-    /// Reads one descriptor, and says for how many calls that gave values.
+    /// Reads one descriptor, and returns the number of calls that it had values for.
     fn read_call(&mut self, call: usize) -> io::Result<usize> {
         let plan = &self.layout.plan;
-        let raws = &mut self.latest.raws[plan.group_at(call)];
+        let states = &mut self.latest.calls[plan.group_at(call)];
         let format = plan.calls[call].attr.value(Field::READ_FORMAT);
-        let Some(answer) = Answer::read(&self.files[call], format, &mut self.buffer)? else {
-            raws.iter_mut().for_each(|raw| raw.is_evicted = true);
-            return Ok(raws.len());
+        let Some(answer) = ReadResult::read(&self.files[call], format, &mut self.buffer)? else {
+            states.iter_mut().for_each(|raw| raw.is_evicted = true);
+            return Ok(states.len());
         };
-        // If a group has lost members, only the first value is sure to be whose it was.
-        let filled = if answer.members()? == raws.len() as u64 { raws.len() } else { 1 };
-        for (member, raw) in raws[..filled].iter_mut().enumerate() {
+        // If the kernel has broken the group up, only the first value is sure to be the leader's.
+        let filled = if answer.members()? == states.len() as u64 { states.len() } else { 1 };
+        for (member, raw) in states[..filled].iter_mut().enumerate() {
             let value = answer.value(member)?;
             let before = self.carried.get(&(call + member)).copied().unwrap_or_default();
             raw.value = value.count.saturating_add(before.count);

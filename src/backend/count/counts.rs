@@ -23,7 +23,7 @@ use crate::machine::names;
 #[derive(Clone)]
 pub struct Counts {
     pub(super) layout: Arc<Layout>,
-    /// Where they count from, unless that is when the events were opened.
+    /// The moment that the counts start from. `None` is when the events were opened.
     pub(super) start: Option<Arc<Moment>>,
     pub(super) end: Moment,
 }
@@ -101,7 +101,7 @@ impl fmt::Debug for Counts {
     }
 }
 
-/// What one descriptor counted; or what has none: an unsupported event, a figure, or a CPU that was missed.
+/// What one descriptor counted; or what has none: an unsupported event, a tool event, or a CPU that was missed.
 #[derive(Clone, Copy, Debug)]
 pub struct Part<'a> {
     event: Event<'a>,
@@ -143,7 +143,7 @@ impl<'a> Part<'a> {
         self.call?.cgroup()
     }
 
-    /// Its count.
+    /// The descriptor's count.
     pub fn reading(&self) -> Reading {
         self.reading
     }
@@ -206,7 +206,7 @@ impl<'a> Total<'a> {
         self.sum.timelines.first().map(|timeline| &self.counts.plan().calls[timeline.calls[0]])
     }
 
-    /// The sum of its parts.
+    /// The event's total over all CPUs and threads.
     pub fn reading(self) -> Reading {
         self.parts().map(|part| part.reading).reduce(Reading::plus).unwrap_or(Reading::UNSUPPORTED)
     }
@@ -229,16 +229,19 @@ impl<'a> Total<'a> {
             .unsupported
             .iter()
             .map(|&event| Part::without_call(events.view(event), Reading::UNSUPPORTED));
-        let figure =
-            self.event().class().figure().map(|tool| Part::without_call(self.event(), self.figure(tool)));
-        counted.chain(self.missed_cpus()).chain(unsupported).chain(figure)
+        let tool_event = self
+            .event()
+            .class()
+            .figure()
+            .map(|tool| Part::without_call(self.event(), self.tool_reading(tool)));
+        counted.chain(self.missed_cpus()).chain(unsupported).chain(tool_event)
     }
 
     fn parts_of(self, timeline: &'a Timeline) -> impl Iterator<Item = Part<'a>> {
         let (plan, evidence) = (self.counts.plan(), self.counts.evidence());
         let assessment = evidence.assess(timeline);
         timeline.calls.iter().map(move |&index| {
-            let (call, raw) = (&plan.calls[index], evidence.raw(index));
+            let (call, raw) = (&plan.calls[index], evidence.call_state(index));
             let event = plan.events.view(call.event);
             Part { event, call: Some(call), cpu: call.cpu, reading: assessment.reading(&raw, event) }
         })
@@ -260,7 +263,7 @@ impl<'a> Total<'a> {
         })
     }
 
-    fn figure(self, tool: Tool) -> Reading {
+    fn tool_reading(self, tool: Tool) -> Reading {
         let (times, stage) = (self.counts.evidence().times(), self.counts.end.stage);
         let nanoseconds = |time: Duration| time.as_nanos() as u64;
         let count = match tool {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::counters::Counters;
+use super::hotplug::Change;
 use super::layout::Layout;
-use super::moment::{Raw, Value};
-use super::places::Change;
+use super::moment::{CallState, KernelCount};
 use crate::backend::open;
 use crate::base::cpus::CpuSet;
 use crate::machine::pmu::Role;
@@ -16,10 +16,10 @@ use crate::machine::pmu::Role;
 impl Counters {
     /// How often [`follow`](Self::follow) is worth calling between reads, if it is.
     pub fn follow_period(&self) -> Option<Duration> {
-        (self.can_reopen && self.places.is_watching()).then_some(Duration::from_millis(200))
+        (self.can_reopen && self.hotplug.is_watching()).then_some(Duration::from_millis(200))
     }
 
-    /// Looks for CPUs that have come online and cgroups that have been made again, and counts there from now on. Each
+    /// Polls for CPUs that have come online and cgroups that have been made again, and counts there from now on. Each
     /// read does that too, so call it only to lose less between reads that are far apart.
     pub fn follow(&mut self) {
         let changes = self.note_changes();
@@ -40,23 +40,26 @@ impl Counters {
 
     /// The CPUs that have gone offline or come online while the events were enabled.
     pub(crate) fn interrupted_cpus(&self) -> CpuSet {
-        let calls = self.plan().calls.iter().zip(&self.latest.raws);
+        let calls = self.plan().calls.iter().zip(&self.latest.calls);
         let watched = calls.filter(|(_, raw)| raw.cpu_gaps > 0).filter_map(|(call, _)| call.cpu);
         watched.chain(self.latest.unwatched_cpus.iter().copied()).collect()
     }
 
     /// The cgroup of each call whose cgroup was removed while it was enabled.
     pub(crate) fn interrupted_cgroups(&self) -> impl Iterator<Item = &Path> {
-        let calls = self.plan().calls.iter().zip(&self.latest.raws);
+        let calls = self.plan().calls.iter().zip(&self.latest.calls);
         calls.filter(|(_, raw)| raw.cgroup_gaps > 0).filter_map(|(call, _)| call.cgroup())
     }
 
     pub(super) fn note_changes(&mut self) -> Vec<Change> {
-        let (changes, is_enabled) = (self.places.changes(), self.is_enabled());
-        for change in changes.iter().filter(|_| is_enabled) {
+        let (changes, is_enabled) = (self.hotplug.changes(), self.is_enabled());
+        if !is_enabled {
+            return changes;
+        }
+        for change in &changes {
             let (plan, mut is_watched) = (&self.layout.plan, false);
             for (call, raw) in
-                plan.calls.iter().zip(&mut self.latest.raws).filter(|(call, _)| change.affects(call))
+                plan.calls.iter().zip(&mut self.latest.calls).filter(|(call, _)| change.affects(call))
             {
                 is_watched = true;
                 match change {
@@ -84,7 +87,7 @@ impl Counters {
             }
             let is_new = !self.plan().calls.iter().any(|call| change.affects(call));
             if self.resume_at(&change, is_new).is_err() {
-                self.places.give_up(&change);
+                self.hotplug.give_up(&change);
                 if let (Change::Cpu { cpu, .. }, true) = (change, is_new && self.is_enabled()) {
                     self.latest.unwatched_cpus.push(cpu);
                 }
@@ -93,7 +96,7 @@ impl Counters {
     }
 
     fn resume_at(&mut self, change: &Change, is_new: bool) -> io::Result<()> {
-        self.places.resume(change)?;
+        self.hotplug.resume(change)?;
         let &Change::Cpu { cpu, .. } = change else { return self.reopen(change) };
         self.cgroup_clocks.start_on(cpu, &mut |request| request.open())?;
         if is_new { self.open_on_new_cpu(cpu) } else { self.reopen(change) }
@@ -110,7 +113,7 @@ impl Counters {
             }
             let group = plan.group_at(leader);
             let files = match open::again(plan, &plan.calls[group.clone()], self.is_enabled()) {
-                // Its CPU is offline, or its cgroup is gone. It has its turn when that comes back.
+                // Its CPU is offline, or its cgroup is gone. It is reopened when that comes back.
                 Err(error)
                     if error.raw_os_error() == Some(libc::ENODEV)
                         || error.kind() == io::ErrorKind::NotFound =>
@@ -121,9 +124,9 @@ impl Counters {
             };
             self.read_calls(group.clone())?;
             for (index, file) in group.zip(files) {
-                let Raw { value, enabled, running, .. } = self.latest.raws[index];
+                let CallState { value, enabled, running, .. } = self.latest.calls[index];
                 let count = if plan.events.view(plan.calls[index].event).is_snapshot() { 0 } else { value };
-                self.carried.insert(index, Value { count, enabled, running, lost_samples: 0 });
+                self.carried.insert(index, KernelCount { count, enabled, running, lost_samples: 0 });
                 self.files[index] = file;
             }
         }
@@ -139,8 +142,8 @@ impl Counters {
         }
         self.layout = Arc::new(Layout::new(plan, self.layout.unsupported.clone())?);
         self.files.extend(files);
-        let late = Raw { cpu_gaps: self.is_enabled().into(), ..Raw::default() };
-        self.latest.raws.resize(self.files.len(), late);
+        let late = CallState { cpu_gaps: self.is_enabled().into(), ..CallState::default() };
+        self.latest.calls.resize(self.files.len(), late);
         Ok(())
     }
 }

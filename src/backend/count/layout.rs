@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::figures;
+use super::tool_events;
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::{Call, Member};
 use crate::base::attr::Field;
@@ -29,17 +29,17 @@ pub(super) struct Timeline {
 /// What a count of 0 means, from an event that did run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Zero {
-    /// That it did not happen.
+    /// The event did not happen.
     Possible,
-    /// That the counter is dead: no CPU runs without cycles and instructions.
+    /// The counter is dead: no CPU runs without cycles and instructions.
     Impossible,
-    /// Nothing: it happens in the kernel, and the event fell back to user space.
+    /// The 0 says nothing: the event happens in the kernel, and only user space is counted.
     Forced,
-    /// Nothing: the core does not claim to have the event.
+    /// The 0 says nothing: the core does not claim to have the event.
     Unclaimed,
 }
 
-/// The makings of one total: a written event on all PMUs that are alike.
+/// The descriptors of one total: a written event on all PMUs of one kind.
 pub(super) struct Sum {
     /// The first of its events.
     pub event: EventId,
@@ -48,7 +48,7 @@ pub(super) struct Sum {
     pub timelines: Vec<Timeline>,
     /// Its events that the kernel does not have.
     pub unsupported: Vec<EventId>,
-    /// For a figure such as `num_cpus`.
+    /// For a tool event such as `num_cpus`.
     pub constant: Option<u64>,
 }
 
@@ -88,7 +88,7 @@ impl Layout {
     }
 }
 
-/// The sums, and for each event the position of its own.
+/// The sums with no descriptors yet, and for each event the position of its sum.
 fn empty_sums(plan: &Plan) -> (Vec<Sum>, Vec<usize>) {
     let mut events: Vec<(SumKey, Event<'_>)> =
         plan.events.events().map(|event| (sum_key(event), event)).collect();
@@ -98,7 +98,7 @@ fn empty_sums(plan: &Plan) -> (Vec<Sum>, Vec<usize>) {
         for alike in of_mention.chunk_by(|(a, _), (b, _)| a == b) {
             alike.iter().for_each(|(_, event)| sum_of_event[event.index()] = sums.len());
             let (_, first) = alike[0];
-            let constant = |figure| figures::constant(&plan.events.machine, &plan.target, figure);
+            let constant = |tool| tool_events::constant(&plan.events.machine, &plan.target, tool);
             sums.push(Sum {
                 event: first.id(),
                 is_one_of_several: alike.len() < of_mention.len(),

@@ -6,21 +6,21 @@ use std::time::Duration;
 
 use crate::base::attr::abi::read;
 
-/// What is known of one call. Every number only grows, so that an interval is a difference.
+/// One descriptor's count and times, and what has gone wrong with it. Every number only grows, so that an interval is a difference.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Raw {
+pub(super) struct CallState {
     pub value: u64,
-    /// As the kernel has it.
+    /// The kernel's `time_enabled`.
     pub enabled: u64,
     pub running: u64,
     pub lost_samples: u64,
     /// Time for which it was enabled, and which the kernel forgot when a task ended.
     pub forgotten: u64,
-    /// If its task's time on its core type is known: how much of that it had no counter.
+    /// For how long the task ran on this event's core type while the event had no counter, if that is measured.
     pub waiting_on_own_cpus: Option<u64>,
-    /// Looks at which it was found to have missed something, because its CPU had gone offline.
+    /// How often the event was found to have missed something because its CPU had been offline.
     pub cpu_gaps: u32,
-    /// The same, because its cgroup had been removed.
+    /// How often it was found to have missed something because its cgroup had been removed.
     pub cgroup_gaps: u32,
     /// The kernel gave up on a pinned group that found no room.
     pub is_evicted: bool,
@@ -28,14 +28,14 @@ pub(super) struct Raw {
     pub was_moved: bool,
 }
 
-impl Raw {
+impl CallState {
     pub(super) fn true_enabled(&self) -> u64 {
         self.enabled.saturating_add(self.forgotten)
     }
 
-    pub(super) fn since(self, earlier: &Raw) -> Raw {
+    pub(super) fn since(self, earlier: &CallState) -> CallState {
         let waited_before = earlier.waiting_on_own_cpus.unwrap_or(0);
-        Raw {
+        CallState {
             value: self.value.saturating_sub(earlier.value),
             enabled: self.enabled.saturating_sub(earlier.enabled),
             running: self.running.saturating_sub(earlier.running),
@@ -56,11 +56,11 @@ pub(super) struct Times {
     pub enabled: u64,
     /// The target's user and system time, if an event asks for them.
     pub cpu: Option<[Duration; 2]>,
-    /// Whether those of some task could not be read.
+    /// Whether some task's user and system time could not be read.
     pub lacks_cpu: bool,
     /// Whether the target has children. All of a child's time is booked only when it is waited for.
     pub has_children: bool,
-    /// How often the events were enabled after a pause at one end of which it had some.
+    /// How often the events were enabled after a pause that began or ended while the target had children.
     pub starts_with_children: u32,
     /// The CPU time of a command and its children, if it was counted from its exec to its end.
     pub command: Option<Duration>,
@@ -83,8 +83,8 @@ pub(super) enum Stage {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Moment {
     /// One for each call. A later moment may have more, for CPUs that came online.
-    pub raws: Vec<Raw>,
-    /// A CPU, for each look at which it was found to have run without any event open on it.
+    pub calls: Vec<CallState>,
+    /// A CPU is appended each time that it is found to have run with no event open on it.
     pub unwatched_cpus: Vec<u32>,
     pub times: Times,
     pub stage: Stage,
@@ -93,37 +93,37 @@ pub(super) struct Moment {
 impl Moment {
     /// As `clone_from`, which the derived `Clone` would do by allocating.
     pub(super) fn copy_from(&mut self, other: &Moment) {
-        self.raws.clone_from(&other.raws);
+        self.calls.clone_from(&other.calls);
         self.unwatched_cpus.clone_from(&other.unwatched_cpus);
         (self.times, self.stage) = (other.times, other.stage);
     }
 }
 
-/// One value of what a descriptor reads.
+/// One event's numbers in the result of a `read`.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Value {
+pub(super) struct KernelCount {
     pub count: u64,
     pub enabled: u64,
     pub running: u64,
     pub lost_samples: u64,
 }
 
-/// What a descriptor read, laid out as its `read_format` says.
-pub(super) struct Answer<'a> {
+/// The result of a `read` of an event, laid out as its `read_format` says.
+pub(super) struct ReadResult<'a> {
     words: &'a [[u8; 8]],
     format: u64,
 }
 
-impl<'a> Answer<'a> {
-    /// The bytes that an answer for a group of `members` can have.
+impl<'a> ReadResult<'a> {
+    /// The largest size in bytes for a group of `members`.
     pub(super) const fn size(members: usize) -> usize {
         8 * (3 + 3 * members)
     }
 
     /// `None` for a pinned group that the kernel has given up on.
     pub(super) fn read(file: &File, format: u64, buffer: &'a mut [u8]) -> io::Result<Option<Self>> {
-        let length = read_patiently(file, buffer)?;
-        Ok((length > 0).then(|| Answer { words: buffer[..length].as_chunks().0, format }))
+        let length = read_with_retries(file, buffer)?;
+        Ok((length > 0).then(|| ReadResult { words: buffer[..length].as_chunks().0, format }))
     }
 
     fn word(&self, index: usize) -> io::Result<u64> {
@@ -140,14 +140,14 @@ impl<'a> Answer<'a> {
         if self.format & read::GROUP == 0 { Ok(1) } else { self.word(0) }
     }
 
-    pub(super) fn value(&self, member: usize) -> io::Result<Value> {
+    pub(super) fn value(&self, member: usize) -> io::Result<KernelCount> {
         let (ids, losses) = (self.has(read::ID), self.has(read::LOST));
         // The times come second and third, behind the number of members or else behind the only count.
         let (count_at, rest_at) = match self.format & read::GROUP {
             0 => (0, 3),
             _ => (3 + member * (1 + ids + losses), 4 + member * (1 + ids + losses)),
         };
-        Ok(Value {
+        Ok(KernelCount {
             count: self.word(count_at)?,
             enabled: self.word(1)?,
             running: self.word(2)?,
@@ -156,8 +156,8 @@ impl<'a> Answer<'a> {
     }
 }
 
-/// A group cannot be read for the moment in which a child is taking on its copy, or giving it up.
-fn read_patiently(mut file: &File, buffer: &mut [u8]) -> io::Result<usize> {
+/// Retries, since a group read fails with ECHILD while a child is copying the group or closing its copy.
+fn read_with_retries(mut file: &File, buffer: &mut [u8]) -> io::Result<usize> {
     for _ in 0..1000 {
         match file.read(buffer) {
             Err(error) if [Some(libc::ECHILD), Some(libc::EINTR)].contains(&error.raw_os_error()) => {

@@ -22,8 +22,9 @@ impl Counts {
             for call in timeline.calls.iter().map(|&call| &plan.calls[call]) {
                 match doubt {
                     Doubt::CpuWasOffline => interrupted.extend(call.cpu),
-                    Doubt::NoTurn => {
-                        let note = no_turn(fit.get_or_insert_with(|| plan.events.check()), call, timeline);
+                    Doubt::NeverScheduled => {
+                        let note =
+                            never_scheduled(fit.get_or_insert_with(|| plan.events.check()), call, timeline);
                         notes.merge(plan.events.point(note, call.event));
                     }
                     _ => explain(doubt, plan, call).into_iter().for_each(|note| notes.merge(note)),
@@ -47,7 +48,7 @@ impl Counts {
         const REFUSAL: &str = "strict mode refuses a count that is not exact";
         let (plan, evidence) = (self.plan(), self.evidence());
         let first = self.doubts().find(|&(_, doubt)| doubt != Doubt::NeverEnabled);
-        let Some((timeline, Doubt::NoTurn | Doubt::Multiplexed | Doubt::Elsewhere)) = first else {
+        let Some((timeline, Doubt::NeverScheduled | Doubt::Multiplexed | Doubt::Elsewhere)) = first else {
             let cause = (first.is_some() || !evidence.unwatched_cpus().is_empty()).then(|| self.notes())?;
             return Some(cause.into_iter().next()?.with_severity(Severity::Error).with_help(REFUSAL));
         };
@@ -117,7 +118,7 @@ fn explain(doubt: Doubt, plan: &Plan, call: &Call) -> Option<Diagnostic> {
         ),
         Doubt::NeverEnabled
         | Doubt::NotInherited
-        | Doubt::NoTurn
+        | Doubt::NeverScheduled
         | Doubt::CpuWasOffline
         | Doubt::Elsewhere
         | Doubt::Multiplexed => None,
@@ -129,7 +130,7 @@ fn offline(cpus: CpuSet) -> Diagnostic {
         .with_help("they went offline, or came online, during the run")
 }
 
-fn no_turn(fit: &Fit, call: &Call, timeline: &Timeline) -> Diagnostic {
+fn never_scheduled(fit: &Fit, call: &Call, timeline: &Timeline) -> Diagnostic {
     match fit.reason_against(call.event) {
         Some(reason) => reason.clone().with_severity(Severity::Warning),
         None if !timeline.is_whole => Diagnostic::warning(
@@ -137,7 +138,7 @@ fn no_turn(fit: &Fit, call: &Call, timeline: &Timeline) -> Diagnostic {
             "this was never scheduled: the task did not run on its CPUs, or it got no counter there",
         ),
         None => Diagnostic::warning(Kind::Counters, "this was never scheduled").with_help(
-            "the run may have ended before its turn came; or a hypervisor or another user holds counters, which `evc check --probe` shows",
+            "the run may have ended before multiplexing reached it; or a hypervisor or another user holds counters, which `evc check --probe` shows",
         ),
     }
 }

@@ -1,6 +1,6 @@
 //! Notices when a process of the target runs a set-user-id program, at which the kernel takes its events off it for good.
 //!
-//! Its children cannot be watched so. For them `trust` holds the events' time against the command's CPU time.
+//! Its children cannot be watched in this way. For them `trust` compares the events' time with the command's CPU time.
 
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::Scope;

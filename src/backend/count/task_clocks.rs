@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
-use super::moment::{Answer, Raw, Value};
+use super::moment::{CallState, KernelCount, ReadResult};
 use crate::backend::open::request::{OpenFunction, OpenRequest};
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
@@ -52,7 +52,7 @@ struct Served {
 #[derive(Default)]
 struct Shortfall {
     greatest: u64,
-    /// Less what came in steps too small to tell from noise.
+    /// `greatest`, less the steps that were too small to tell from noise.
     believed: u64,
 }
 
@@ -123,13 +123,13 @@ impl TaskClocks {
         self.0.iter_mut().try_for_each(TaskClock::read)
     }
 
-    /// Holds `raws`, which were read after the clocks, against them.
-    pub(super) fn correct(&mut self, raws: &mut [Raw]) {
+    /// Corrects the times of `calls`, which must have been read after the clocks.
+    pub(super) fn correct(&mut self, calls: &mut [CallState]) {
         for clock in &mut self.0 {
             // Before Linux 6.2, software and hardware events have separate times, taken at different instants.
             let noise = clock.step / 500;
             for served in &mut clock.calls {
-                let raw = &mut raws[served.call];
+                let raw = &mut calls[served.call];
                 raw.forgotten = served.forgotten.update(clock.time, raw.enabled, noise);
                 let on_own_cpus = served.core_type.and_then(|own| clock.type_times.get(own));
                 raw.waiting_on_own_cpus =
@@ -185,7 +185,7 @@ impl TaskClock {
         }
         let on_others: u64 = self.type_times.iter().sum();
         self.type_times.push(self.time.saturating_sub(on_others));
-        // They were read a little later than the whole. More than that is not to be believed.
+        // The per-CPU clocks are read just after the whole, so they may exceed it a little. A large excess is nonsense.
         if on_others > self.time + self.time / 2 {
             self.type_times.clear();
         }
@@ -193,9 +193,10 @@ impl TaskClock {
     }
 }
 
-fn times_of(clock: &File) -> io::Result<Value> {
-    let mut buffer = [0; Answer::size(0)];
-    Answer::read(clock, read::TIMES, &mut buffer)?.map_or(Ok(Value::default()), |answer| answer.value(0))
+fn times_of(clock: &File) -> io::Result<KernelCount> {
+    let mut buffer = [0; ReadResult::size(0)];
+    ReadResult::read(clock, read::TIMES, &mut buffer)?
+        .map_or(Ok(KernelCount::default()), |answer| answer.value(0))
 }
 
 #[cfg(test)]

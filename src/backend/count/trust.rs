@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::layout::{Layout, Timeline, Zero};
-use super::moment::{Moment, Raw, Stage, Times};
+use super::moment::{CallState, Moment, Stage, Times};
 use super::reading::{Reading, State};
 use crate::backend::plan::batch::Call;
 use crate::base::attr::Field;
@@ -19,7 +19,7 @@ pub(super) enum Doubt {
     NoExec,
     TasksHadEnded,
     /// It got no counter.
-    NoTurn,
+    NeverScheduled,
     CannotFireInUserSpace,
     DeadCounter,
     /// The core does not claim the event, and it read 0.
@@ -30,7 +30,6 @@ pub(super) enum Doubt {
     CgroupWasRemoved,
     ThreadsMayBeMissing,
     NotInherited,
-
     /// A pinned group lost its counters.
     Evicted,
     /// The kernel took the events off the command.
@@ -44,7 +43,9 @@ impl Doubt {
     pub(super) fn state(self) -> State {
         use Doubt::*;
         match self {
-            NeverEnabled | NoExec | TasksHadEnded | NoTurn | CannotFireInUserSpace => State::NeverScheduled,
+            NeverEnabled | NoExec | TasksHadEnded | NeverScheduled | CannotFireInUserSpace => {
+                State::NeverScheduled
+            }
             DeadCounter | NotImplemented => State::Unsupported,
             Unclaimed | CpuWasOffline | CgroupWasRemoved | ThreadsMayBeMissing => State::Partial,
             NotInherited | Evicted | LeftCommand | Elsewhere => State::Partial,
@@ -69,8 +70,16 @@ pub(super) struct Assessment {
     calls: u64,
     enabled: u64,
     running: u64,
-    /// If the time on each core type is known: all of it, and that on the types where the event got a turn.
-    by_type: Option<(u64, u64)>,
+    /// `None` unless the task's time on each core type is measured.
+    on_core_types: Option<CoreTypeTimes>,
+}
+
+/// A task's time on the core types that a timeline covers.
+#[derive(Clone, Copy, Default)]
+struct CoreTypeTimes {
+    total: u64,
+    /// The part of `total` on the core types where the event was scheduled at all.
+    where_scheduled: u64,
 }
 
 /// What any of a timeline's calls shows.
@@ -81,13 +90,13 @@ struct Signs {
     has_cgroup_gap: bool,
     was_moved: bool,
     is_evicted: bool,
-    /// The kernel has forgotten some of its time, and it ran for all the rest.
+    /// The kernel has forgotten some of the call's time enabled, and the call ran for all the rest.
     has_stood_still: bool,
     longest_enabled: u64,
 }
 
 impl Signs {
-    fn add(&mut self, raw: &Raw) {
+    fn add(&mut self, raw: &CallState) {
         self.has_counted |= raw.value > 0;
         self.has_cpu_gap |= raw.cpu_gaps > 0;
         self.has_cgroup_gap |= raw.cgroup_gaps > 0;
@@ -99,12 +108,12 @@ impl Signs {
 }
 
 impl<'a> Evidence<'a> {
-    pub(super) fn raw(self, call: usize) -> Raw {
-        let now = self.end.raws[call];
-        let Some(earlier) = self.start.and_then(|start| start.raws.get(call)) else { return now };
+    pub(super) fn call_state(self, call: usize) -> CallState {
+        let now = self.end.calls[call];
+        let Some(earlier) = self.start.and_then(|start| start.calls.get(call)) else { return now };
         let plan = &self.layout.plan;
         match plan.events.view(plan.calls[call].event).is_snapshot() {
-            true => Raw { value: now.value, ..now.since(earlier) },
+            true => CallState { value: now.value, ..now.since(earlier) },
             false => now.since(earlier),
         }
     }
@@ -131,32 +140,41 @@ impl<'a> Evidence<'a> {
     }
 
     pub(super) fn assess(self, timeline: &Timeline) -> Assessment {
-        let (mut enabled, mut running, mut by_type) = (u64::MAX, 0u64, Some((0u64, 0u64)));
         let mut signs = Signs::default();
-        for raw in timeline.calls.iter().map(|&call| self.raw(call)) {
-            signs.add(&raw);
-            // They were enabled one after another. For the shortest of their times, all of them were.
-            enabled = enabled.min(raw.true_enabled());
-            running = running.saturating_add(raw.running);
-            by_type = by_type
-                .zip(time_on_own_cpus(&raw))
-                .map(|((all, sampled), own)| (all + own, sampled + if raw.running > 0 { own } else { 0 }));
+        let mut assessment = Assessment {
+            doubt: None,
+            calls: timeline.calls.len() as u64,
+            enabled: u64::MAX,
+            running: 0,
+            on_core_types: Some(CoreTypeTimes::default()),
+        };
+        for state in timeline.calls.iter().map(|&call| self.call_state(call)) {
+            signs.add(&state);
+            assessment.add(&state);
         }
-        let event = &self.layout.plan.events[self.first_call(timeline).event];
-        let mut is_whole = timeline.is_whole;
-        if let Some((all, _)) = by_type.filter(|_| is_whole || event.is_for_own_cpus) {
-            (enabled, is_whole) = (all, true);
-        } else if event.is_for_own_cpus && event.pmu.role == Role::Software && !is_whole {
-            // It needs no counter, so it ran whenever the task was on its CPUs.
-            (enabled, is_whole) = (running, true);
-        }
-        let mut assessment =
-            Assessment { doubt: None, calls: timeline.calls.len() as u64, enabled, running, by_type };
+        let is_gap_multiplexing = self.limit_to_own_cpus(timeline, &mut assessment);
         assessment.doubt = self
             .why_no_count(timeline, &signs, &assessment)
-            .or_else(|| self.why_too_low(timeline, &signs, &assessment))
-            .or((running < enabled).then_some(if is_whole { Doubt::Multiplexed } else { Doubt::Elsewhere }));
+            .or_else(|| self.why_too_low(timeline, &signs, &assessment));
+        if assessment.doubt.is_none() && assessment.running < assessment.enabled {
+            assessment.doubt = Some(if is_gap_multiplexing { Doubt::Multiplexed } else { Doubt::Elsewhere });
+        }
         assessment
+    }
+
+    /// Takes the task's time on other CPUs out of the time enabled, where that is known. Returns whether any gap that
+    /// is left between time enabled and time running is multiplexing.
+    fn limit_to_own_cpus(self, timeline: &Timeline, assessment: &mut Assessment) -> bool {
+        let event = &self.layout.plan.events[self.first_call(timeline).event];
+        match assessment.on_core_types {
+            Some(times) if timeline.is_whole || event.is_for_own_cpus => assessment.enabled = times.total,
+            // A software event needs no counter, so it ran whenever the task was on its CPUs.
+            _ if event.is_for_own_cpus && event.pmu.role == Role::Software && !timeline.is_whole => {
+                assessment.enabled = assessment.running;
+            }
+            _ => return timeline.is_whole,
+        }
+        true
     }
 
     fn first_call(self, timeline: &Timeline) -> &'a Call {
@@ -185,7 +203,7 @@ impl<'a> Evidence<'a> {
             (Stage::TasksEnded, _) if self.has_time_stood_still() && !self.end.times.has_changed_owner => {
                 Doubt::TasksHadEnded
             }
-            _ if times.running == 0 && (times.enabled > 0 || is_evicted()) => Doubt::NoTurn,
+            _ if times.running == 0 && (times.enabled > 0 || is_evicted()) => Doubt::NeverScheduled,
             (_, Zero::Forced) if is_zero => Doubt::CannotFireInUserSpace,
             (_, Zero::Unclaimed) if is_zero => Doubt::NotImplemented,
             (_, Zero::Impossible) if times.running >= SHORTEST_PROOF && is_zero => Doubt::DeadCounter,
@@ -202,23 +220,24 @@ impl<'a> Evidence<'a> {
             let (elapsed, enabled) = (self.times().elapsed, Duration::from_nanos(times.enabled));
             enabled + Duration::from_millis(1) < elapsed.mul_f64(0.98)
         };
-        Some(match () {
-            () if signs.has_cpu_gap => Doubt::CpuWasOffline,
-            () if signs.was_moved && lags_behind_clock() => Doubt::CpuWasOffline,
-            () if signs.has_cgroup_gap => Doubt::CgroupWasRemoved,
-            () if self.layout.plan.may_miss_threads => Doubt::ThreadsMayBeMissing,
-            () if self.layout.plan.uninherited.contains(&self.first_call(timeline).event) => {
-                Doubt::NotInherited
-            }
-            () if self.is_evicted(timeline, signs, times.enabled) => Doubt::Evicted,
-            () if self.end.times.has_changed_owner
-                || self.has_left_command(timeline, signs, times.enabled) =>
-            {
-                Doubt::LeftCommand
-            }
-            () if timeline.zero == Zero::Unclaimed => Doubt::Unclaimed,
-            () => return None,
-        })
+        let plan = &self.layout.plan;
+        if signs.has_cpu_gap || signs.was_moved && lags_behind_clock() {
+            Some(Doubt::CpuWasOffline)
+        } else if signs.has_cgroup_gap {
+            Some(Doubt::CgroupWasRemoved)
+        } else if plan.may_miss_threads {
+            Some(Doubt::ThreadsMayBeMissing)
+        } else if plan.uninherited.contains(&self.first_call(timeline).event) {
+            Some(Doubt::NotInherited)
+        } else if self.is_evicted(timeline, signs, times.enabled) {
+            Some(Doubt::Evicted)
+        } else if self.end.times.has_changed_owner || self.has_left_command(timeline, signs, times.enabled) {
+            Some(Doubt::LeftCommand)
+        } else if timeline.zero == Zero::Unclaimed {
+            Some(Doubt::Unclaimed)
+        } else {
+            None
+        }
     }
 
     /// A command's CPU time also has its start and its exit in it, which can be long if it had much memory.
@@ -231,7 +250,7 @@ impl<'a> Evidence<'a> {
     }
 }
 
-fn time_on_own_cpus(raw: &Raw) -> Option<u64> {
+fn time_on_own_cpus(raw: &CallState) -> Option<u64> {
     Some(raw.running + raw.waiting_on_own_cpus?)
 }
 
@@ -242,7 +261,7 @@ fn stretch(amount: u64, by: u64, over: u64) -> u64 {
 
 /// `to_whole` scales an amount from the time that the event ran to the time that it should have. Only an estimate's
 /// count is scaled, and never a level.
-fn scaled(state: State, raw: &Raw, event: Event<'_>, to_whole: impl Fn(u64) -> u64) -> Reading {
+fn scaled(state: State, raw: &CallState, event: Event<'_>, to_whole: impl Fn(u64) -> u64) -> Reading {
     let reading = Reading::new(state, raw.value, [to_whole(raw.running), raw.running], event.scale());
     match state == State::Estimated && !event.is_snapshot() {
         true => reading.with_count(to_whole(raw.value), event.scale()),
@@ -251,23 +270,38 @@ fn scaled(state: State, raw: &Raw, event: Event<'_>, to_whole: impl Fn(u64) -> u
 }
 
 impl Assessment {
+    fn add(&mut self, state: &CallState) {
+        // The calls were enabled one after another, so all of them were enabled for the shortest of their times.
+        self.enabled = self.enabled.min(state.true_enabled());
+        self.running = self.running.saturating_add(state.running);
+        match (&mut self.on_core_types, time_on_own_cpus(state)) {
+            (Some(times), Some(own)) => {
+                times.total += own;
+                times.where_scheduled += if state.running > 0 { own } else { 0 };
+            }
+            _ => self.on_core_types = None,
+        }
+    }
+
     pub(super) fn coverage(&self) -> f64 {
         self.running as f64 / self.enabled.max(1) as f64
     }
 
     /// The reading of one of the timeline's calls.
-    pub(super) fn reading(&self, raw: &Raw, event: Event<'_>) -> Reading {
+    pub(super) fn reading(&self, raw: &CallState, event: Event<'_>) -> Reading {
         let state = self.doubt.map_or(State::Exact, Doubt::state);
-        match (self.doubt, self.by_type.zip(time_on_own_cpus(raw))) {
+        match (self.doubt, self.on_core_types.zip(time_on_own_cpus(raw))) {
             (None, _) => scaled(state, raw, event, |amount| amount),
             _ if self.running == 0 => {
                 Reading::new(state, raw.value, [self.enabled / self.calls, 0], event.scale())
             }
             // Core types count at different rates, so each is scaled for its own time. The time on a type where the
-            // event never had a turn is spread over the others.
-            (Some(Doubt::Multiplexed), Some(((all, sampled), own))) => {
-                let state = if own == raw.running && all == sampled { State::Exact } else { state };
-                scaled(state, raw, event, |amount| stretch(stretch(amount, own, raw.running), all, sampled))
+            // event was never scheduled is spread over the others.
+            (Some(Doubt::Multiplexed), Some((CoreTypeTimes { total, where_scheduled }, own))) => {
+                let state = if own == raw.running && total == where_scheduled { State::Exact } else { state };
+                scaled(state, raw, event, |amount| {
+                    stretch(stretch(amount, own, raw.running), total, where_scheduled)
+                })
             }
             _ => scaled(state, raw, event, |amount| stretch(amount, self.enabled, self.running).max(amount)),
         }

@@ -8,12 +8,13 @@ mod ring;
 pub(crate) mod tally;
 
 use std::fmt;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use buffers::Buffers;
 use index::{IdEntry, Index};
 use record::{Record, kind};
+use rustix::event::{PollFd, PollFlags};
 use tally::Tally;
 
 use crate::backend::count::counters::Counters;
@@ -122,12 +123,12 @@ impl Sampler {
         let (mut numbers, mut watches) = (Vec::new(), Vec::new());
         for (number, descriptor) in self.watched() {
             numbers.push(number);
-            watches.push(libc::pollfd { fd: descriptor.as_raw_fd(), events: libc::POLLIN, revents: 0 });
+            watches.push(PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
         }
         sys::poll(&mut watches, timeout).map_err(|error| Error::system("wait for samples", &error))?;
-        for (number, watch) in numbers.into_iter().zip(watches) {
-            let has_hung_up = watch.revents & (libc::POLLHUP | libc::POLLERR) != 0;
-            self.buffers.all[number].ended += usize::from(has_hung_up);
+        let ready: Vec<PollFlags> = watches.iter().map(PollFd::revents).collect();
+        for (number, flags) in numbers.into_iter().zip(ready) {
+            self.buffers.all[number].ended += usize::from(flags.intersects(PollFlags::HUP | PollFlags::ERR));
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
-use evc::for_command::{Checked, Page};
+use evc::for_command::{Checked, Page, Persona};
 use evc::{Machine, Target};
 
 use crate::events::Events;
@@ -46,22 +46,22 @@ impl Check {
         if self.machine.is_empty() { vec![None] } else { self.machine.iter().flat_map(expand).collect() }
     }
 
-    fn check(&self, text: &[evc::Input], name: Option<PathBuf>) -> Outcome<Checked> {
+    fn check(&self, text: &[evc::Input], name: Option<PathBuf>, persona: &Persona) -> Outcome<Checked> {
         let machine = self.tables.machine(name.as_deref())?;
         let name = name.map_or("live".into(), |name| name.to_string_lossy().into_owned());
-        let compiled = self.metrics.compile(text, &machine, &Target::system());
+        let compiled = self.metrics.compile(text, &machine, &Target::system(), persona);
         let metrics = compiled.as_ref().ok().and_then(|compiled| compiled.metrics.clone());
         let checked = Checked::new(&name, &machine, compiled.map(|compiled| compiled.events), self.probe)
             .with_metrics(metrics);
         Ok(if self.split { checked.with_split() } else { checked })
     }
 
-    pub fn run(&self) -> Outcome {
+    pub fn run(&self, persona: &Persona) -> Outcome {
         let text = self.events.read()?;
         let checks = self
             .machine_names()
             .into_iter()
-            .map(|name| self.check(&text, name))
+            .map(|name| self.check(&text, name, persona))
             .collect::<Outcome<Vec<_>>>()?;
         if let ([only], false) = (&checks[..], self.json)
             && let Some(error) = only.error()

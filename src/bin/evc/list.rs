@@ -3,11 +3,10 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use evc::for_command::{Form, Page};
+use evc::for_command::{Form, Page, Persona};
 
 use crate::input::MachineChoice;
 use crate::output::{self, Outcome};
-use crate::persona;
 
 #[derive(Args)]
 #[command(infer_long_args = true)]
@@ -32,23 +31,23 @@ pub struct List {
 }
 
 impl List {
-    /// perf counts its own figures as software events and generic ones as a PMU's, and lists metrics unasked.
-    fn words(&self) -> Vec<&str> {
-        if persona::is_perf() && self.patterns.is_empty() {
+    /// perf counts its tool events as software events and generic ones as a PMU's, and lists metrics unasked.
+    fn words(&self, persona: &Persona) -> Vec<&str> {
+        if persona.lists_as_perf && self.patterns.is_empty() {
             return vec!["", "metrics"];
         }
         let meaning = |word| match word {
-            "sw" | "software" if persona::is_perf() => vec!["software", "tool"],
-            "hw" if persona::is_perf() => vec!["hardware"],
-            "pmu" if persona::is_perf() => vec!["pmu", "hardware", "cache", "tool"],
+            "sw" | "software" if persona.lists_as_perf => vec!["software", "tool"],
+            "hw" if persona.lists_as_perf => vec!["hardware"],
+            "pmu" if persona.lists_as_perf => vec!["pmu", "hardware", "cache", "tool"],
             _ => vec![word],
         };
         self.patterns.iter().map(String::as_str).flat_map(meaning).collect()
     }
 
-    fn form(&self) -> Form {
+    fn form(&self, persona: &Persona) -> Form {
         match (self.json, self.raw_dump) {
-            (true, _) if persona::is_perf() => Form::PerfJson,
+            (true, _) if persona.lists_as_perf => Form::PerfJson,
             (true, _) => Form::Json,
             (_, true) if self.long_desc => Form::NamesByUnit,
             (_, true) => Form::Names,
@@ -56,10 +55,10 @@ impl List {
         }
     }
 
-    pub fn run(&self) -> Outcome {
+    pub fn run(&self, persona: &Persona) -> Outcome {
         let machine = self.machine.load()?;
-        let page = Page::list(&machine, &self.words())?;
-        output::print(&page, self.form())?;
+        let page = Page::list(&machine, &self.words(persona))?;
+        output::print(&page, self.form(persona))?;
         output::report(page.notes());
         if page.is_empty() {
             output::say(format!("nothing on this machine matches `{}`", self.patterns.join(" ")));
@@ -67,9 +66,6 @@ impl List {
                 output::say("it exposes no core PMU, so it has no hardware events");
             }
         }
-        // To free its thousands of pieces would only put off the exit.
-        std::mem::forget(page);
-        std::mem::forget(machine);
         Ok(ExitCode::SUCCESS)
     }
 }

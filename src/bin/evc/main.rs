@@ -1,4 +1,4 @@
-//! The `evc` command: arguments and printing, on the library's public API alone.
+//! The `evc` command: arguments, signals and printing. The library does the rest.
 
 mod check;
 mod decode;
@@ -9,7 +9,6 @@ mod list;
 mod metrics;
 mod output;
 mod parse;
-mod persona;
 mod plan;
 mod record;
 mod run;
@@ -25,7 +24,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_mangen::Man;
-use evc::for_command::{Form, Page};
+use evc::for_command::{Form, Page, Persona};
 use output::{Failure, Outcome};
 
 /// A compiler for Linux perf's event syntax
@@ -62,15 +61,15 @@ enum Command {
 }
 
 impl Command {
-    fn run(&self) -> Outcome {
+    fn run(&self, persona: &Persona) -> Outcome {
         let text = match self {
-            Command::Parse(parse) => return parse.run(),
-            Command::List(list) => return list.run(),
+            Command::Parse(parse) => return parse.run(persona),
+            Command::List(list) => return list.run(persona),
             Command::Decode(decode) => return decode.run(),
-            Command::Check(check) => return check.run(),
-            Command::Plan(plan) => return plan.run(),
-            Command::Stat(stat) => return stat.run(),
-            Command::Record(record) => return record.run(),
+            Command::Check(check) => return check.run(persona),
+            Command::Plan(plan) => return plan.run(persona),
+            Command::Stat(stat) => return stat.run(persona),
+            Command::Record(record) => return record.run(persona),
             Command::Snapshot(machine) => {
                 let (json, left_out) = machine.load()?.snapshot()?;
                 output::report(&left_out);
@@ -125,23 +124,39 @@ fn manual_page() -> std::io::Result<Vec<u8>> {
     Ok(page)
 }
 
+/// What to say if perf was called with no command, or with one that only perf itself has.
+fn explain_perf_command(error: &clap::Error) -> Option<String> {
+    use clap::error::ErrorKind::{DisplayHelpOnMissingArgumentOrSubcommand, InvalidSubcommand};
+    const OWN: &str = "this `perf` is evc, which stands in for `perf stat`, `perf record` and `perf list`";
+    match (error.kind(), std::env::args_os().nth(1)) {
+        (DisplayHelpOnMissingArgumentOrSubcommand, None) => {
+            Some(format!("usage: perf COMMAND [ARGS]; {OWN}"))
+        }
+        (InvalidSubcommand, Some(word)) => {
+            Some(format!("error: there is no `perf {}` here: {OWN}", word.to_string_lossy()))
+        }
+        _ => None,
+    }
+}
+
 /// The error is the exit status, once the help, the version or what is wrong has been printed.
-fn arguments() -> Result<Command, u8> {
-    if persona::is_perf()
-        && std::env::args_os()
-            .nth(1)
-            .is_some_and(|word| word == "version" || word == "--version" || word == "-v")
+fn arguments(persona: &Persona) -> Result<Command, u8> {
+    let first_word = std::env::args_os().nth(1).unwrap_or_default();
+    if let Some(version) = persona.version
+        && matches!(first_word.to_str(), Some("version" | "--version" | "-v"))
     {
-        let _ = writeln!(std::io::stdout(), "{}", persona::VERSION);
+        let _ = writeln!(std::io::stdout(), "{version}");
         return Err(0);
     }
     Command::try_parse().or_else(|error| leniency::parse_as_perf_does(&error).ok_or(error)).map_err(|error| {
-        if let Some(message) = persona::without_command(&error) {
+        if persona.knows_perf_commands
+            && let Some(message) = explain_perf_command(&error)
+        {
             output::say(message);
             return 1;
         }
         let _ = error.print();
-        if error.use_stderr() { persona::status_of_bad_option() } else { 0 }
+        if error.use_stderr() { persona.statuses.bad_option } else { 0 }
     })
 }
 
@@ -151,7 +166,7 @@ fn write_error(error: &Page<'_>) {
 }
 
 /// Says what went wrong, and gives the exit status.
-fn explain(failure: Failure, prints_json: bool) -> u8 {
+fn explain(failure: Failure, prints_json: bool, persona: &Persona) -> u8 {
     match failure {
         // The reader has what it wanted.
         Failure::Io(_, error) if error.kind() == ErrorKind::BrokenPipe => 0,
@@ -165,7 +180,7 @@ fn explain(failure: Failure, prints_json: bool) -> u8 {
         }
         Failure::Usage(message) => {
             output::say(format!("error: {message}"));
-            persona::status_of_bad_usage()
+            persona.statuses.bad_usage
         }
         Failure::NothingToCount => {
             output::say("error: No supported events found.");
@@ -173,21 +188,24 @@ fn explain(failure: Failure, prints_json: bool) -> u8 {
         }
         Failure::Command(error) => {
             output::report([&error]);
-            persona::status_of_unrunnable(&error)
+            persona.statuses.of_failed_exec(&error)
         }
         Failure::Evc(error) => {
             output::report([&error]);
             if prints_json {
                 write_error(&Page::error(&error));
             }
-            persona::status_of_error(&error)
+            persona.statuses.of_error(&error)
         }
     }
 }
 
 fn main() -> ExitCode {
-    match arguments() {
-        Ok(command) => command.run().unwrap_or_else(|failure| explain(failure, command.prints_json()).into()),
+    let persona = Persona::of_program(std::env::args_os().next().unwrap_or_default().as_ref());
+    match arguments(&persona) {
+        Ok(command) => command
+            .run(&persona)
+            .unwrap_or_else(|failure| explain(failure, command.prints_json(), &persona).into()),
         Err(status) => status.into(),
     }
 }

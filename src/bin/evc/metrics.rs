@@ -1,6 +1,7 @@
 //! The arguments that choose metrics, which `stat`, `parse`, `plan` and `check` share.
 
 use clap::{ArgGroup, Args};
+use evc::for_command::Persona;
 use evc::{EventList, Input, Machine, MetricList, MetricRequest, Target};
 
 #[derive(Args)]
@@ -47,23 +48,22 @@ pub fn or_metrics(events: ArgGroup) -> ArgGroup {
 }
 
 impl MetricChoice {
-    pub fn is_topdown(&self) -> bool {
-        // To perf a level alone asks for nothing.
-        self.topdown || self.td_level.is_some() && !crate::persona::is_perf()
+    pub fn is_topdown(&self, persona: &Persona) -> bool {
+        self.topdown || self.td_level.is_some() && persona.level_implies_topdown
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.metrics.is_empty() && self.define.is_empty() && !self.is_topdown()
+    pub fn is_empty(&self, persona: &Persona) -> bool {
+        self.metrics.is_empty() && self.define.is_empty() && !self.is_topdown(persona)
     }
 
-    pub fn request(&self) -> MetricRequest {
+    pub fn request(&self, persona: &Persona) -> MetricRequest {
         let mut request = MetricRequest::new()
             .grouped(!self.metric_no_group)
             .shared(!self.metric_no_merge)
             .thresholds(!self.metric_no_threshold);
         request = self.metrics.iter().fold(request, |request, names| request.metrics(names));
         request = self.define.iter().fold(request, |request, definition| request.define(definition));
-        if self.is_topdown() { request.topdown(self.td_level.unwrap_or(1)) } else { request }
+        if self.is_topdown(persona) { request.topdown(self.td_level.unwrap_or(1)) } else { request }
     }
 
     pub fn compile(
@@ -71,14 +71,15 @@ impl MetricChoice {
         events: &[Input],
         machine: &Machine,
         target: &Target,
+        persona: &Persona,
     ) -> Result<Compiled, evc::Error> {
-        if self.is_empty() {
+        if self.is_empty(persona) {
             return Ok(Compiled { events: machine.compile_inputs(events.to_vec())?, metrics: None });
         }
         let request = if events.is_empty() {
-            self.request()
+            self.request(persona)
         } else {
-            self.request().events(&machine.compile_inputs(events.to_vec())?)
+            self.request(persona).events(&machine.compile_inputs(events.to_vec())?)
         };
         let metrics = machine.compile_metrics(&request, target)?;
         Ok(Compiled { events: metrics.events().clone(), metrics: Some(metrics) })

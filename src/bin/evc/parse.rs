@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
-use evc::for_command::{Form, Page};
+use evc::for_command::{Form, Page, Persona};
 use evc::{Target, printable};
 
 use crate::events::Events;
@@ -39,9 +39,9 @@ enum Emit {
 }
 
 impl Parse {
-    pub fn run(&self) -> Outcome {
+    pub fn run(&self, persona: &Persona) -> Outcome {
         let Compiled { events, metrics } =
-            self.metrics.compile(&self.events.read()?, &self.machine.load()?, &Target::system())?;
+            self.metrics.compile(&self.events.read()?, &self.machine.load()?, &Target::system(), persona)?;
         let page = Page::events(&events).with_metrics(metrics.as_ref());
         let (form, mut out) = (output::form(self.json, self.verbose), output::stdout());
         match self.emit {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use evc::for_command::Page;
+use evc::for_command::{Page, Persona};
 
 use crate::events::Events;
 use crate::input::MachineChoice;
@@ -41,18 +41,18 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn run(&self) -> Outcome {
+    pub fn run(&self, persona: &Persona) -> Outcome {
         let (text, machine) = (self.events.read()?, self.machine.load()?);
         // Events and metrics that cannot follow a command are for the whole system.
-        let mut target = self.target.target(None)?;
-        let mut compiled = self.metrics.compile(&text, &machine, &target)?;
+        let mut target = self.target.target(None, persona)?;
+        let mut compiled = self.metrics.compile(&text, &machine, &target, persona)?;
         if !self.target.is_attached()
             && !self.target.is_system()
             && (self.sample || !compiled.is_all_uncore())
         {
-            target = self.target.target(Some(COMMAND))?;
+            target = self.target.target(Some(COMMAND), persona)?;
             if compiled.metrics.is_some() {
-                compiled = self.metrics.compile(&text, &machine, &target)?;
+                compiled = self.metrics.compile(&text, &machine, &target, persona)?;
             }
         }
         let plan = match self.sample {

@@ -10,8 +10,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, FromArgMatches, ValueHint};
+use evc::for_command::Persona;
 use evc::{EventList, Plan, Recorder, Sampler};
-use nix::unistd::{SysconfVar, dup2_stdout, sysconf};
+use rustix::stdio::dup2_stdout;
 
 use crate::events::EventChoice;
 use crate::input::Tables;
@@ -57,7 +58,7 @@ pub struct Record {
 fn ring_size(text: &str) -> Result<usize, &'static str> {
     let (digits, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
     let unit = match &*suffix.to_ascii_uppercase() {
-        "" => sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map(|size| size as usize),
+        "" => Some(rustix::param::page_size()),
         "B" => Some(1),
         "K" => Some(1 << 10),
         "M" => Some(1 << 20),
@@ -69,11 +70,11 @@ fn ring_size(text: &str) -> Result<usize, &'static str> {
 }
 
 impl Record {
-    pub fn run(&self) -> Outcome {
-        self.with_aux_size().as_ref().unwrap_or(self).record()
+    pub fn run(&self, persona: &Persona) -> Outcome {
+        self.with_aux_size().as_ref().unwrap_or(self).record(persona)
     }
 
-    fn record(&self) -> Outcome {
+    fn record(&self, persona: &Persona) -> Outcome {
         if self.command.is_empty() && !self.target.is_attached() && !self.target.is_system() {
             return Err(Failure::Usage("name a command to sample, or a target: -a, -C, -p or -t".into()));
         }
@@ -88,7 +89,8 @@ impl Record {
         let signals = Signals::catch()?;
         let mut run =
             self.away_from_output(|| Run::prepare(&signals, &self.command, self.target.ids(), None))??;
-        let target = switch.target(self.target.with_events(&self.events, &list).target(run.command_id())?);
+        let target =
+            switch.target(self.target.with_events(&self.events, &list).target(run.command_id(), persona)?);
         let plan = Plan::sampling(&list, &target, &self.sampling.options())?;
         let plan = if self.strict { plan.strict() } else { plan };
         let _limit = DescriptorLimit::raise_for(&plan);
@@ -98,7 +100,7 @@ impl Record {
         switch.start(&mut run, || if switch.is_delayed() { recorder.set_paused(false) } else { Ok(()) })?;
         let recorded = follow(&mut run, &mut recorder, &mut switch);
         let recorded = recorded.and(recorder.stop().map_err(Failure::from));
-        let status = run.finish()?;
+        let status = run.finish(persona)?;
         if !self.quiet {
             let recording = recorder.summary()?;
             output::report(recording.notes());

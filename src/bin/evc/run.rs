@@ -8,13 +8,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use evc::Workload;
-use evc::for_command::{have_ended, make_room_for_descriptors};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use evc::for_command::{Persona, describe_signal, have_ended, make_room_for_descriptors};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
+use signal_hook::low_level::signal_name;
 
 use crate::output::{self, Failure, Outcome};
-use crate::persona;
 use crate::signals::{self, Signals};
 
 /// How often tasks that are not our children are looked at.
@@ -125,7 +123,7 @@ impl<'a> Run<'a> {
             }
             Interrupt::Since(since) if since.elapsed() >= PATIENCE => {
                 if signals::cannot_have_had_interrupt(id) {
-                    send(id, Signal::SIGINT);
+                    send(id, Signal::INT);
                 } else {
                     output::remark("waiting for the command to end; another Ctrl-C ends it");
                 }
@@ -153,12 +151,17 @@ impl<'a> Run<'a> {
     }
 
     /// Ends the command if it is still running, and gives the exit status as a shell would.
-    pub fn finish(mut self) -> Outcome<u8> {
+    pub fn finish(mut self, persona: &Persona) -> Outcome<u8> {
         let (stop, is_out_of_time) = (self.signals.stop(), self.is_out_of_time());
-        let Some(workload) = &mut self.workload else { return Ok(persona::status_without_command(stop)) };
+        let Some(workload) = &mut self.workload else {
+            return Ok(match stop {
+                Some(signal) if persona.signal_is_failure => 128 + signal.as_raw() as u8,
+                _ => 0,
+            });
+        };
         let is_cut_short = !workload.has_ended();
         if is_cut_short {
-            let signal = stop.filter(|&signal| signal != Signal::SIGINT).unwrap_or(Signal::SIGTERM);
+            let signal = stop.filter(|&signal| signal != Signal::INT).unwrap_or(Signal::TERM);
             send(workload.id(), signal);
             let since = Instant::now();
             while !workload.has_ended() && since.elapsed() < GRACE {
@@ -166,19 +169,24 @@ impl<'a> Run<'a> {
             }
             if !workload.has_ended() {
                 output::remark(format!(
-                    "warning: the command, process {}, outlasts {signal} and is left running",
-                    workload.id()
+                    "warning: the command, process {}, outlasts {} and is left running",
+                    workload.id(),
+                    signal_name(signal.as_raw()).unwrap_or("the signal")
                 ));
-                return Ok(stop.map_or(1, |signal| 128 + signal as u8));
+                return Ok(stop.map_or(1, |signal| 128 + signal.as_raw() as u8));
             }
         }
         let status = workload.wait()?;
         if let (Some(number), Some(program)) = (status.signal(), self.program) {
-            output::remark(persona::death(&program.to_string_lossy(), number));
+            let (program, description) = (program.to_string_lossy(), describe_signal(number));
+            output::remark(match persona.has_perf_layout {
+                true => format!("{program}: {description}"),
+                false => format!("warning: `{program}` was ended by signal {number} ({description})"),
+            });
         }
         Ok(match (stop, status.signal()) {
-            (Some(signal), Some(_)) => 128 + signal as u8,
-            (None, _) if is_cut_short && is_out_of_time && !persona::is_perf() => 0,
+            (Some(signal), Some(_)) => 128 + signal.as_raw() as u8,
+            (None, _) if is_cut_short && is_out_of_time && persona.timeout_is_success => 0,
             (_, Some(number)) => 128 + number as u8,
             (_, None) => status.code().unwrap_or(1) as u8,
         })
@@ -187,11 +195,11 @@ impl<'a> Run<'a> {
 
 /// A command that has just ended needs no signal.
 fn send(process: u32, signal: Signal) {
-    let _ = kill(Pid::from_raw(process as i32), signal);
+    let _ = Pid::from_raw(process as i32).map(|process| kill_process(process, signal));
 }
 
 /// A raised limit on descriptors. Dropping it gives later commands the old one back.
-pub struct DescriptorLimit(Option<(u64, u64)>);
+pub struct DescriptorLimit(Option<Rlimit>);
 
 impl DescriptorLimit {
     const SPARE: u64 = 16_384;
@@ -202,27 +210,30 @@ impl DescriptorLimit {
         Self::raise_to(4 * plan.calls().len() as u64 + Self::SPARE)
     }
 
-    /// Call this before the command is prepared, which starts a thread and so makes room dear.
+    /// Call this before any thread is spawned: growing a shared descriptor table waits for an RCU grace period.
     pub fn make_room() {
         let _raised = Self::raise_to(Self::SPARE);
-        let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1, |(soft, _)| soft.clamp(1, Self::SPARE));
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).clamp(1, Self::SPARE);
         make_room_for_descriptors(limit as usize - 1);
     }
 
     fn raise_to(wanted: u64) -> Self {
-        let old = getrlimit(Resource::RLIMIT_NOFILE).ok().filter(|&(soft, _)| soft < wanted);
-        if let Some((_, hard)) = old {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted, hard.max(wanted))
-                .or_else(|_| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+        let old = getrlimit(Resource::Nofile);
+        if old.current.is_none_or(|soft| soft >= wanted) {
+            return DescriptorLimit(None);
         }
-        DescriptorLimit(old)
+        // Only root may raise the hard limit.
+        let raised = Rlimit { current: Some(wanted), maximum: old.maximum.map(|hard| hard.max(wanted)) };
+        let _ = setrlimit(Resource::Nofile, raised)
+            .or_else(|_| setrlimit(Resource::Nofile, Rlimit { current: old.maximum, ..old }));
+        DescriptorLimit(Some(old))
     }
 }
 
 impl Drop for DescriptorLimit {
     fn drop(&mut self) {
-        if let Some((soft, hard)) = self.0 {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, soft, hard);
+        if let Some(old) = self.0 {
+            let _ = setrlimit(Resource::Nofile, old);
         }
     }
 }

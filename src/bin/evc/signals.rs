@@ -2,16 +2,16 @@
 
 use std::cell::Cell;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use evc::for_command::is_ignored;
-use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::signal::Signal;
-use nix::unistd::{getpgrp, tcgetpgrp};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Signal, getpgrp};
+use rustix::termios::tcgetpgrp;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::output::{Failure, Outcome};
@@ -69,7 +69,7 @@ impl Signals {
     pub fn stop(&self) -> Option<Signal> {
         /// `timeout` sends its signal twice, to its child and to the group. That is no second Ctrl-C.
         const ECHO: Duration = Duration::from_millis(100);
-        if let Ok(signal) = Signal::try_from(self.arrived.swap(0, Ordering::SeqCst) as i32) {
+        if let Some(signal) = Signal::from_named_raw(self.arrived.swap(0, Ordering::SeqCst) as i32) {
             let first = self.stop.get().map_or_else(Instant::now, |(_, first)| first);
             self.is_repeated.set(self.is_repeated.get() || first.elapsed() > ECHO);
             self.stop.set(Some((signal, first)));
@@ -79,19 +79,19 @@ impl Signals {
 
     /// Whether there is to be no waiting for a command: the signal was not Ctrl-C, or not the first.
     pub fn must_stop(&self) -> bool {
-        self.stop().is_some_and(|signal| signal != Signal::SIGINT || self.is_repeated.get())
+        self.stop().is_some_and(|signal| signal != Signal::INT || self.is_repeated.get())
     }
 
     /// Waits for a signal, for input on one of `others`, or until `timeout` has passed.
     pub fn wait<'a>(&'a self, others: impl Iterator<Item = BorrowedFd<'a>>, timeout: Duration) {
-        self.wait_for(others.map(|other| PollFd::new(other, PollFlags::POLLIN)).collect(), timeout);
+        self.wait_for(others.map(|other| PollFd::from_borrowed_fd(other, PollFlags::IN)).collect(), timeout);
     }
 
     /// Waits until `out` has room, and says whether it has. After a signal to stop, it waits only briefly.
     pub fn wait_for_room(&self, out: BorrowedFd<'_>) -> bool {
         loop {
             let is_stopping = self.stop().is_some();
-            if self.wait_for(vec![PollFd::new(out, PollFlags::POLLOUT)], Duration::from_secs(1)) {
+            if self.wait_for(vec![PollFd::new(&out, PollFlags::OUT)], Duration::from_secs(1)) {
                 return true;
             } else if is_stopping {
                 return false;
@@ -101,11 +101,11 @@ impl Signals {
 
     /// Says whether the first of `watches` is ready. Whatever ends the wait, the caller looks at everything again.
     fn wait_for<'a>(&'a self, mut watches: Vec<PollFd<'a>>, timeout: Duration) -> bool {
-        watches.push(PollFd::new(self.wakeups.as_fd(), PollFlags::POLLIN));
-        let _ = ppoll(&mut watches, Some(timeout.min(Duration::from_secs(86_400)).into()), None);
-        if watches.last().is_some_and(|wakeups| wakeups.any() != Some(false)) {
+        watches.push(PollFd::new(&self.wakeups, PollFlags::IN));
+        let _ = poll(&mut watches, timeout.min(Duration::from_secs(86_400)).try_into().ok().as_ref());
+        if watches.last().is_some_and(|wakeups| !wakeups.revents().is_empty()) {
             let _ = (&self.wakeups).read(&mut [0; 64]);
         }
-        watches[0].any() == Some(true)
+        !watches[0].revents().is_empty()
     }
 }

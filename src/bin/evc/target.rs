@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
+use evc::for_command::Persona;
 use evc::{CpuSet, Event, EventList, Target};
 
 use crate::events::EventChoice;
 use crate::output::Outcome;
-use crate::persona;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Target")]
@@ -80,7 +80,7 @@ impl TargetChoice {
     }
 
     /// What the options name; else the command with this process id; else the system.
-    pub fn target(&self, command: Option<u32>) -> Outcome<Target> {
+    pub fn target(&self, command: Option<u32>, persona: &Persona) -> Outcome<Target> {
         let cgroup = |name: &String| (!name.is_empty()).then(|| PathBuf::from(name));
         let target = match command {
             _ if !self.pid.is_empty() => Target::processes(self.pid.iter().copied())?,
@@ -88,23 +88,22 @@ impl TargetChoice {
             Some(id) if !self.is_system() => Target::command(id),
             _ => Target::cgroups(self.cgroup.iter().map(cgroup)),
         };
-        Ok(self.narrowed(target))
+        Ok(self.narrowed(target, persona))
     }
 
-    pub fn narrowed(&self, target: Target) -> Target {
+    pub fn narrowed(&self, target: Target, persona: &Persona) -> Target {
         let target = target.with_children(!self.no_inherit);
         match &self.cpu {
-            // perf takes no notice of -C for tasks.
-            Some(cpus) if !(persona::is_perf() && self.is_attached()) => target.on_cpus(cpus.clone()),
+            Some(cpus) if persona.cpus_narrow_tasks || !self.is_attached() => target.on_cpus(cpus.clone()),
             _ => target,
         }
     }
 
     /// The target in the words of a heading.
-    pub fn describe(&self, command: &[OsString], is_system: bool) -> String {
+    pub fn describe(&self, command: &[OsString], is_system: bool, persona: &Persona) -> String {
         let ids = self.ids().iter().map(u32::to_string).collect::<Vec<_>>().join(",");
         let tasks = if self.pid.is_empty() { "thread" } else { "process" };
-        match (&self.cpu, persona::is_perf()) {
+        match (&self.cpu, persona.has_perf_layout) {
             (_, true) if self.is_attached() => format!("{tasks} id '{ids}'"),
             (_, false) if self.is_attached() => format!("{tasks} {ids}"),
             (Some(cpus), true) if !self.all_cpus => format!("'CPU(s) {cpus}'"),

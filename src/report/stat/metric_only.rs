@@ -65,7 +65,7 @@ fn cells(page: &Page<'_>, line: &[Measured], columns: usize) -> Vec<String> {
     );
     let mut values = vec![String::new(); columns];
     for own in line {
-        values[own.index] = own.number(3, page.options.imitates_perf).unwrap_or_default();
+        values[own.index] = own.number(3, page.options.persona.has_perf_layout).unwrap_or_default();
     }
     cells.extend(values);
     cells
@@ -80,11 +80,11 @@ fn json(page: &Page<'_>, metrics: &[Measured]) -> String {
     for own in metrics {
         line.text(
             &title(own.metric()),
-            own.number(3, page.options.imitates_perf).as_deref().unwrap_or("none"),
+            own.number(3, page.options.persona.has_perf_layout).as_deref().unwrap_or("none"),
         );
     }
     let known = metrics.iter().filter(|own| own.value().is_some()).map(Measured::state);
-    if !page.options.imitates_perf {
+    if page.options.persona.extends_json {
         line.text("state", known.reduce(weaker).unwrap_or(metrics[0].state()).as_str());
     }
     out + "}\n"

@@ -201,7 +201,7 @@ impl StatReport {
     }
 
     fn heading(&self, subject: &str, runs: usize) -> String {
-        match (self.options.imitates_perf, self.options.shows_spread) {
+        match (self.options.persona.has_perf_layout, self.options.shows_spread) {
             (true, _) if self.intervals > 0 => String::new(),
             (true, true) => format!("\n Performance counter stats for {subject} ({runs} runs):\n\n"),
             (true, false) => format!("\n Performance counter stats for {subject}:\n\n"),
@@ -212,7 +212,7 @@ impl StatReport {
 
     /// `rows` with their rates, in their order, and without those that are hidden.
     fn finished(&self, mut rows: Vec<Row>, elapsed: Duration) -> Vec<Row> {
-        match (self.options.imitates_perf, self.has_default_events) {
+        match (self.options.persona.has_perf_defaults, self.has_default_events) {
             (false, _) => rates::add(&mut rows, elapsed),
             (true, true) => {
                 rows.retain(|row| self.list.as_ref().is_none_or(|list| list.is_users(row.mention)));

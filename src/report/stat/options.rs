@@ -1,5 +1,7 @@
 //! The choices that shape a report of counts.
 
+use crate::measure::persona::Persona;
+
 /// How a [`StatReport`](crate::StatReport) is laid out. Start from `StatOptions::default()`, which is a table of
 /// totals.
 #[derive(Clone, Debug, Default)]
@@ -11,9 +13,9 @@ pub struct StatOptions {
     pub aggregation: Aggregation,
     /// Which PMUs of one event get rows of their own.
     pub pmu_rows: PmuRows,
-    /// Whether headings, keys, default rows and rates are exactly those of `perf stat`, and nothing is quoted.
+    /// Whose headings, keys, default rows and rates are printed.
     #[doc(hidden)]
-    pub imitates_perf: bool,
+    pub persona: Persona,
     /// Whether rows show how much runs differ.
     pub shows_spread: bool,
     /// Whether a table ends with the time of each run.
@@ -88,6 +90,6 @@ pub enum PmuRows {
 
 impl StatOptions {
     pub(super) fn has_own_table(&self) -> bool {
-        self.format == StatFormat::Table && !self.imitates_perf
+        self.format == StatFormat::Table && !self.persona.has_perf_layout
     }
 }

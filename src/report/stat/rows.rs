@@ -22,7 +22,7 @@ pub(super) fn of_counts(counts: &Counts, options: &StatOptions, places: &Places)
     for total in counts.totals() {
         splitter.add_rows(total, &mut rows);
     }
-    if options.imitates_perf && plan.events.machine.is_hybrid() {
+    if options.persona.has_perf_layout && plan.events.machine.is_hybrid() {
         // perf gives all of a group on one core type, and then on the next. Scripts find rows by their position.
         sorting::sort_by_key(&mut rows, |row| row.event);
     }
@@ -135,7 +135,7 @@ impl Splitter<'_> {
 
     fn row(&self, place: Place, name: String, bundle: &Bundle<'_>, is_core_type: bool) -> Row {
         let event = bundle.first.event();
-        let is_perfs_time = self.options.imitates_perf && !event.class().is_opened();
+        let is_perfs_time = self.options.persona.has_perf_layout && !event.class().is_opened();
         Row {
             place,
             name,

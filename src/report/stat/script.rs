@@ -12,12 +12,12 @@ use crate::report::json;
 
 /// perf gives a figure a time running of 1.
 fn time_running(row: &Row, options: &StatOptions) -> u64 {
-    if options.imitates_perf && !row.identity.class.is_opened() { 1 } else { row.time_running() }
+    if options.persona.has_perf_layout && !row.identity.class.is_opened() { 1 } else { row.time_running() }
 }
 
 /// perf drops the fraction, and gives 100 for an event that was never enabled.
 fn percent_running(row: &Row, options: &StatOptions) -> f64 {
-    match options.imitates_perf {
+    match options.persona.has_perf_layout {
         true if row.mean().is_none() && row.readings[0].time_enabled() == 0 => 100.0,
         true => row.percent_running().trunc(),
         false => row.percent_running(),
@@ -36,7 +36,7 @@ pub(super) fn join(
     options: &StatOptions,
 ) -> String {
     match separator.as_bytes() {
-        _ if options.imitates_perf => records.map(|cells| cells.join(separator) + "\n").collect(),
+        _ if !options.persona.quotes_csv => records.map(|cells| cells.join(separator) + "\n").collect(),
         &[byte] => {
             let mut writer = csv::WriterBuilder::new().delimiter(byte).flexible(true).from_writer(Vec::new());
             // Writing to memory cannot fail.
@@ -60,7 +60,7 @@ pub(super) fn join(
 
 /// A user's text as a cell that no spreadsheet takes for a formula.
 pub(super) fn text_cell(text: &str, options: &StatOptions) -> String {
-    let is_risky = !options.imitates_perf && text.starts_with(['=', '+', '-', '@']);
+    let is_risky = options.persona.quotes_csv && text.starts_with(['=', '+', '-', '@']);
     format!("{}{}", if is_risky { "'" } else { "" }, printable(text))
 }
 
@@ -106,7 +106,7 @@ fn cells(page: &Page<'_>, entry: &Entry<'_>, some_place: Option<Place>) -> Vec<S
     cells.extend(row.map(times).unwrap_or_default());
     cells.extend(match (entry.metric, row.and_then(|row| row.rate)) {
         (Some(metric), _) => {
-            [metric.number(3, options.imitates_perf).unwrap_or_default(), text(&metric.label())]
+            [metric.number(3, options.persona.has_perf_layout).unwrap_or_default(), text(&metric.label())]
         }
         (None, Some(rate)) => [
             rate.value.map(|value| format!("{value:.*}", rate.decimals)).unwrap_or_default(),
@@ -172,7 +172,7 @@ pub(super) fn json(page: &Page<'_>) -> String {
             add_metric(&mut line, metric, options);
         }
         let state = entry.row.map(Row::state).or(entry.metric.map(Measured::state));
-        if let Some(state) = state.filter(|_| !options.imitates_perf) {
+        if let Some(state) = state.filter(|_| options.persona.extends_json) {
             line.text("state", state.as_str());
         }
         out.push_str("}\n");
@@ -205,7 +205,7 @@ fn add_value(line: &mut Line<'_>, value: &str, label: &str, is_bad: Option<bool>
 }
 
 fn add_metric(line: &mut Line<'_>, metric: &Measured, options: &StatOptions) {
-    let value = match options.imitates_perf {
+    let value = match options.persona.has_perf_layout {
         true => metric.value().map_or("nan".into(), |value| format!("{value:.6}")),
         false => metric.number(6, false).unwrap_or_else(|| "none".into()),
     };
@@ -216,7 +216,7 @@ fn add_metric(line: &mut Line<'_>, metric: &Measured, options: &StatOptions) {
         ("metric-cause", metric.cause()),
         ("metric-implausible", metric.implausibility()),
     ];
-    for (key, value) in details.into_iter().filter(|_| !options.imitates_perf) {
+    for (key, value) in details.into_iter().filter(|_| options.persona.extends_json) {
         value.into_iter().for_each(|value| line.text(key, value));
     }
 }

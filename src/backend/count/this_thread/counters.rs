@@ -9,8 +9,8 @@ use super::hybrid::{self, ReadPath};
 use super::stopwatch::Stopwatch;
 use crate::backend::count::counters::Counters;
 use crate::backend::count::counts::Counts;
-use crate::backend::count::figures::CpuTimes;
-use crate::backend::count::moment::Raw;
+use crate::backend::count::moment::CallState;
+use crate::backend::count::tool_events::CpuTimes;
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::Target;
 use crate::base::arch::Arch;
@@ -58,7 +58,7 @@ enum ReadMethod {
     /// Each group is read from its pages, or else by a syscall.
     ByGroup,
     /// Holds the last read of all groups by syscalls. Fast reads build on it until a page changes.
-    Hybrid(Vec<Raw>),
+    Hybrid(Vec<CallState>),
     /// `user_time` and `system_time` are counted, which no page has.
     Kernel,
 }
@@ -141,10 +141,10 @@ impl ThreadCounters {
         let mut last_time = None;
         self.was_fast = true;
         for group in &self.groups {
-            last_time = group.read(&mut counts.end.raws);
+            last_time = group.read(&mut counts.end.calls);
             if last_time.is_none() {
                 self.was_fast = false;
-                group.read_from_kernel(&mut self.counters, &mut counts.end.raws)?;
+                group.read_from_kernel(&mut self.counters, &mut counts.end.calls)?;
             }
         }
         counts.end.times.elapsed = match last_time {
@@ -157,7 +157,7 @@ impl ThreadCounters {
     fn read_all_groups_together(&mut self, counts: &mut Counts) -> Result<()> {
         let path = match &self.method {
             ReadMethod::Hybrid(baseline) if !baseline.is_empty() => {
-                hybrid::advance(&self.groups, baseline, &mut self.counters, &mut counts.end.raws)
+                hybrid::advance(&self.groups, baseline, &mut self.counters, &mut counts.end.calls)
             }
             _ => None,
         };
@@ -179,7 +179,7 @@ impl ThreadCounters {
         }
         self.counters.read_into(counts)?;
         if let ReadMethod::Hybrid(baseline) = &mut self.method {
-            baseline.clone_from(&counts.end.raws);
+            baseline.clone_from(&counts.end.calls);
         }
         counts.end.times.elapsed = self.stopwatch.elapsed();
         Ok(())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::backend::count::counters::Counters;
-use crate::backend::count::moment::Raw;
+use crate::backend::count::moment::CallState;
 use crate::backend::plan::batch::Call;
 use crate::base::diagnostic::Result;
 use crate::machine::pmu::Role;
@@ -76,7 +76,7 @@ impl PagedGroup {
     /// Reads the group into its entries of `raws`, unless the kernel reschedules it meanwhile. There is no retry, since
     /// the interruption has already cost more than a syscall.
     #[inline]
-    pub(super) fn read(&self, raws: &mut [Raw]) -> Option<GroupTime> {
+    pub(super) fn read(&self, raws: &mut [CallState]) -> Option<GroupTime> {
         let leader = self.pages.first()?;
         let raws = raws.get_mut(self.calls.start..)?.get_mut(..self.pages.len())?;
         let version = leader.version();
@@ -87,9 +87,9 @@ impl PagedGroup {
         (leader.version() == version).then_some(GroupTime { version, enabled })
     }
 
-    pub(super) fn read_from_kernel(&self, counters: &mut Counters, raws: &mut [Raw]) -> Result<()> {
+    pub(super) fn read_from_kernel(&self, counters: &mut Counters, raws: &mut [CallState]) -> Result<()> {
         counters.read_calls(self.calls.clone())?;
-        raws[self.calls.clone()].copy_from_slice(&counters.latest.raws[self.calls.clone()]);
+        raws[self.calls.clone()].copy_from_slice(&counters.latest.calls[self.calls.clone()]);
         Ok(())
     }
 }

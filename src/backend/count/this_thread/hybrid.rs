@@ -6,7 +6,7 @@
 
 use super::group::PagedGroup;
 use crate::backend::count::counters::Counters;
-use crate::backend::count::moment::Raw;
+use crate::backend::count::moment::CallState;
 
 /// Where the groups' values came from.
 pub(super) enum ReadPath {
@@ -18,9 +18,9 @@ pub(super) enum ReadPath {
 /// Advances `baseline` to now, into `raws`. `None` if a new baseline is needed.
 pub(super) fn advance(
     groups: &[PagedGroup],
-    baseline: &[Raw],
+    baseline: &[CallState],
     counters: &mut Counters,
-    raws: &mut [Raw],
+    raws: &mut [CallState],
 ) -> Option<ReadPath> {
     raws.copy_from_slice(baseline);
     let running = groups.iter().find(|group| group.read(raws).is_some())?;
@@ -47,8 +47,8 @@ pub(super) fn advance(
 }
 
 /// Adds the time that a call was multiplexed out. The thread has been on the call's core type throughout.
-fn add_waiting_time(now: &mut Raw, then: &Raw) {
-    let time_off = |raw: &Raw| raw.enabled.saturating_sub(raw.running);
+fn add_waiting_time(now: &mut CallState, then: &CallState) {
+    let time_off = |raw: &CallState| raw.enabled.saturating_sub(raw.running);
     let waited = time_off(now).saturating_sub(time_off(then));
     now.waiting_on_own_cpus = then.waiting_on_own_cpus.map(|before| before + waited);
 }

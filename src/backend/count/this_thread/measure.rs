@@ -21,7 +21,8 @@ struct Overhead {
 
 impl Overhead {
     fn lower_to(&mut self, start: &Moment, end: &Moment) {
-        for ([count, running], (start, end)) in self.calls.iter_mut().zip(start.raws.iter().zip(&end.raws)) {
+        for ([count, running], (start, end)) in self.calls.iter_mut().zip(start.calls.iter().zip(&end.calls))
+        {
             let between = end.since(start);
             (*count, *running) = (between.value.min(*count), between.running.min(*running));
         }
@@ -30,7 +31,8 @@ impl Overhead {
 
     /// Moves `start` later by the overhead, but never past `end`.
     fn skip(&self, start: &mut Moment, end: &Moment) {
-        for (&[count, running], (start, end)) in self.calls.iter().zip(start.raws.iter_mut().zip(&end.raws)) {
+        for (&[count, running], (start, end)) in self.calls.iter().zip(start.calls.iter_mut().zip(&end.calls))
+        {
             let between = end.since(start);
             // An event that ran keeps some time, or it would pass for one that did not.
             let time = running.min(between.running.saturating_sub(1));
@@ -54,7 +56,7 @@ impl ThreadCounters {
         let mut start = self.read()?;
         let mut end = start.clone();
         let mut overhead =
-            Overhead { calls: vec![[u64::MAX; 2]; end.end.raws.len()], elapsed: Duration::MAX };
+            Overhead { calls: vec![[u64::MAX; 2]; end.end.calls.len()], elapsed: Duration::MAX };
         for _ in 0..EMPTY_ROUNDS {
             self.run_between(&mut start, &mut end, || ())?;
             overhead.lower_to(&start.end, &end.end);

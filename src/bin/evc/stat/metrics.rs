@@ -1,13 +1,12 @@
 //! The arguments of `evc stat` for metrics.
 
 use clap::Args;
-use evc::for_command::SmiFreeze;
+use evc::for_command::{Persona, SmiFreeze};
 use evc::{EventList, Machine, Metric, MetricList, MetricRequest, Target};
 
 use super::Stat;
 use crate::metrics::MetricChoice;
 use crate::output::{Failure, Outcome};
-use crate::persona;
 
 #[derive(Args)]
 #[command(next_help_heading = "Metrics")]
@@ -33,13 +32,13 @@ pub struct StatMetrics {
 
 impl StatMetrics {
     /// Whether no metric is asked for.
-    pub fn is_empty(&self) -> bool {
-        self.choice.is_empty() && !self.transaction && !self.smi_cost
+    pub fn is_empty(&self, persona: &Persona) -> bool {
+        self.choice.is_empty(persona) && !self.transaction && !self.smi_cost
     }
 
     /// Counts that were asked for by name are hidden only on request.
-    pub fn hides_counts(&self, has_events: bool) -> bool {
-        let is_implied = (self.choice.is_topdown() || self.smi_cost) && !has_events;
+    pub fn hides_counts(&self, has_events: bool, persona: &Persona) -> bool {
+        let is_implied = (self.choice.is_topdown(persona) || self.smi_cost) && !has_events;
         self.metric_only || is_implied && !self.no_metric_only
     }
 
@@ -68,9 +67,14 @@ impl Stat {
     }
 
     /// Beside its default events, perf shows level 1 of top-down where the vendor has put that among the defaults.
-    fn perfs_default_metrics(&self, events: &EventList, is_system: bool) -> Option<MetricList> {
+    fn perfs_default_metrics(
+        &self,
+        events: &EventList,
+        is_system: bool,
+        persona: &Persona,
+    ) -> Option<MetricList> {
         let has_core = || events.machine().core_pmus().next().is_some();
-        if !persona::is_perf()
+        if !persona.has_perf_defaults
             || !self.events.is_empty()
             || self.null
             || !has_core()
@@ -83,6 +87,7 @@ impl Stat {
                 self.at_level(MetricRequest::new().events(events).metrics("TopdownL1")),
                 events,
                 is_system,
+                persona,
             )
             .ok()?;
         let is_default =
@@ -91,22 +96,27 @@ impl Stat {
     }
 
     /// The metrics and the passes, with `events` among theirs. `None` if there are neither.
-    pub(super) fn compile_metrics(&self, events: &EventList, is_system: bool) -> Outcome<Option<MetricList>> {
+    pub(super) fn compile_metrics(
+        &self,
+        events: &EventList,
+        is_system: bool,
+        persona: &Persona,
+    ) -> Outcome<Option<MetricList>> {
         let own = &self.metrics;
-        if own.is_empty() && !own.metric_only && !own.no_multiplex {
-            return Ok(self.perfs_default_metrics(events, is_system));
+        if own.is_empty(persona) && !own.metric_only && !own.no_multiplex {
+            return Ok(self.perfs_default_metrics(events, is_system, persona));
         }
         self.check_metric_usage()?;
-        let mut request = own.choice.request().events(events).multiplexed(!own.no_multiplex);
+        let mut request = own.choice.request(persona).events(events).multiplexed(!own.no_multiplex);
         request = request.core_types_merged(self.output.hybrid_merge);
-        let has_default_metrics = own.metric_only && own.is_empty() && self.events.is_empty();
+        let has_default_metrics = own.metric_only && own.is_empty(persona) && self.events.is_empty();
         if has_default_metrics {
             request = request.events(&EventList::empty(events.machine())).metrics("Default");
         }
         for (is_chosen, group) in [(own.transaction, "transaction"), (own.smi_cost, "smi")] {
             request = if is_chosen { request.metrics(group) } else { request };
         }
-        let list = self.for_target(self.at_level(request), events, is_system)?;
+        let list = self.for_target(self.at_level(request), events, is_system, persona)?;
         match list.metrics().iter().find_map(Metric::problem) {
             Some(problem) if self.strict => Err(problem.clone().into()),
             _ => Ok(Some(list)),
@@ -121,15 +131,21 @@ impl Stat {
         }
     }
 
-    fn for_target(&self, request: MetricRequest, events: &EventList, is_system: bool) -> Outcome<MetricList> {
+    fn for_target(
+        &self,
+        request: MetricRequest,
+        events: &EventList,
+        is_system: bool,
+        persona: &Persona,
+    ) -> Outcome<MetricList> {
         // Only the kind of target matters here, so no task need exist yet.
         let system = match &self.for_each_cgroup {
-            Some(names) => self.target.narrowed(Target::each_cgroup_in(names)?),
-            None if self.target.is_attached() => self.target.narrowed(Target::command(0)),
+            Some(names) => self.target.narrowed(Target::each_cgroup_in(names)?, persona),
+            None if self.target.is_attached() => self.target.narrowed(Target::command(0), persona),
             None if is_system && self.output.aggregation(true) == evc::Aggregation::Thread => {
                 Target::command(0)
             }
-            None => self.target.target(None)?,
+            None => self.target.target(None, persona)?,
         };
         let is_uncore =
             || events.machine().compile_metrics(&request, &system).is_ok_and(|list| list.is_uncore());

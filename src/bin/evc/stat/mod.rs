@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
+use evc::for_command::Persona;
 use evc::{Aggregation, EventList, Machine, MetricList, StatReport};
 use metrics::StatMetrics;
 use options::{OutputChoice, Refused};
@@ -18,7 +19,6 @@ use sink::Sink;
 use crate::events::EventChoice;
 use crate::input::Tables;
 use crate::output::{self, Failure, Outcome, Voice};
-use crate::persona;
 use crate::signals::Signals;
 use crate::switch::SwitchChoice;
 use crate::target::TargetChoice;
@@ -92,25 +92,25 @@ pub struct Stat {
 }
 
 impl Stat {
-    pub fn run(&self) -> Outcome {
+    pub fn run(&self, persona: &Persona) -> Outcome {
         output::set_voice(match (self.output.quiet, self.output.is_for_scripts()) {
             (true, _) => Voice::Quiet,
             (false, true) => Voice::Comments,
             (false, false) => Voice::Plain,
         });
-        self.check_usage()?;
+        self.check_usage(persona)?;
         let machine = self.machine()?;
         let mut is_system = self.target.is_system()
             || self.for_each_cgroup.is_some()
             || self.command.is_empty() && !self.target.is_attached();
-        let (list, has_default_events) = self.compile(&machine, is_system)?;
-        let metrics = self.compile_metrics(&list, is_system)?;
+        let (list, has_default_events) = self.compile(&machine, is_system, persona)?;
+        let metrics = self.compile_metrics(&list, is_system, persona)?;
         is_system |= !self.target.is_attached()
             && metrics.as_ref().map_or_else(|| list.needs_whole_system(), MetricList::is_uncore);
         self.check_aggregation(is_system)?;
 
-        let mut options = self.output.options(is_system, self.repeat > 1)?;
-        options.metrics_only = self.metrics.hides_counts(!self.events.is_empty());
+        let mut options = self.output.options(is_system, self.repeat > 1, persona)?;
+        options.metrics_only = self.metrics.hides_counts(!self.events.is_empty(), persona);
         let mut report = StatReport::new(options);
         if let Some(metrics) = &metrics {
             report = report.with_metrics(metrics);
@@ -118,11 +118,12 @@ impl Stat {
         if has_default_events {
             report = report.of_default_events();
         }
-        let (switch, sink) = (self.switch.open()?.for_events(&list), Sink::open(&self.output)?);
+        let (switch, sink) = (self.switch.open()?.for_events(&list), Sink::open(&self.output, persona)?);
         let signals = Signals::catch()?;
         let _freeze = self.metrics.freeze_on_smi(&machine)?;
         let session = Session {
             stat: self,
+            persona,
             list,
             metrics,
             is_system,
@@ -136,13 +137,13 @@ impl Stat {
         session.run().map(ExitCode::from)
     }
 
-    fn check_usage(&self) -> Outcome<()> {
+    fn check_usage(&self, persona: &Persona) -> Outcome<()> {
         self.refused.check()?;
         let is_subcommand = |word: &OsString| word == "record" || word == "report";
         let problem = match self.repeat {
             ..0 => "-r takes a number of runs, or 0 for no end",
             0 | 2.. if self.command.is_empty() && self.timeout.is_none() => "-r needs a command",
-            _ if persona::is_perf() && self.command.first().is_some_and(is_subcommand) => {
+            _ if persona.knows_perf_commands && self.command.first().is_some_and(is_subcommand) => {
                 "evc has no `stat record` and `stat report`, which keep counts in a perf.data; use `-j -o FILE`"
             }
             _ => return Ok(()),
@@ -173,15 +174,15 @@ impl Stat {
     }
 
     /// The events, and whether they are the default ones.
-    fn compile(&self, machine: &Machine, is_system: bool) -> Outcome<(EventList, bool)> {
+    fn compile(&self, machine: &Machine, is_system: bool, persona: &Persona) -> Outcome<(EventList, bool)> {
         let mut inputs = self.events.read()?;
-        let is_default = inputs.is_empty() && self.metrics.is_empty();
+        let is_default = inputs.is_empty() && self.metrics.is_empty(persona);
         if is_default && self.null {
             return Ok((EventList::empty(machine), false));
         } else if is_default {
-            inputs = StatReport::default_events(machine, is_system, persona::is_perf());
+            inputs = StatReport::default_events(machine, is_system, persona.has_perf_defaults);
         }
-        if is_default || !persona::is_perf() {
+        if is_default || persona.details_any_events {
             inputs.extend(StatReport::detailed_events(machine, self.detailed));
         }
         let list =

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
+use evc::for_command::Persona;
 use evc::{Aggregation, PmuRows, StatFormat, StatOptions};
 
 use crate::output::{Failure, Outcome};
-use crate::persona;
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -42,7 +42,7 @@ pub struct OutputChoice {
     )]
     pub log_fd: i32,
     /// Print perf's CSV columns, with this between them
-    #[arg(short = 'x', long, value_name = "SEPARATOR", value_parser = separator, allow_hyphen_values = true)]
+    #[arg(short = 'x', long, value_name = "SEPARATOR", allow_hyphen_values = true)]
     field_separator: Option<String>,
     /// Print perf's JSON, one object a line
     #[arg(short, long, alias = "json")]
@@ -116,14 +116,12 @@ pub struct OutputChoice {
     affinity: bool,
 }
 
-fn separator(text: &str) -> Result<String, &'static str> {
-    match text {
-        "\\t" => Ok("\t".into()),
-        _ if text.contains(['"', '\r', '\n']) && !persona::is_perf() => {
-            Err("a separator holds no quote or line break")
-        }
-        _ => Ok(text.into()),
-    }
+/// perf groups digits as the locale does, and the C locale does not group them.
+fn is_c_locale() -> bool {
+    let mut names = ["LC_ALL", "LC_NUMERIC", "LANG"].into_iter().filter_map(|name| std::env::var(name).ok());
+    names
+        .find(|name| !name.is_empty())
+        .is_none_or(|name| matches!(name.split('.').next(), Some("C" | "POSIX")))
 }
 
 fn cache_level(text: &str) -> Result<u8, &'static str> {
@@ -152,8 +150,11 @@ impl OutputChoice {
         choices.into_iter().find(|(is_chosen, _)| *is_chosen).map_or(Aggregation::Whole, |(_, choice)| choice)
     }
 
-    pub fn options(&self, is_system: bool, is_repeated: bool) -> Outcome<StatOptions> {
+    pub fn options(&self, is_system: bool, is_repeated: bool, persona: &Persona) -> Outcome<StatOptions> {
+        let is_unquotable =
+            self.field_separator.as_ref().is_some_and(|text| text.contains(['"', '\r', '\n']));
         let conflicts = [
+            (is_unquotable && persona.quotes_csv, "a separator holds no quote or line break"),
             (self.field_separator.is_some() && self.json_output, "-x and -j cannot be used together"),
             (self.field_separator.is_some() && self.big_num, "-B is not for -x, whose numbers are plain"),
             (self.output.is_some() && self.log_fd != 0, "-o and --log-fd cannot be used together"),
@@ -165,6 +166,7 @@ impl OutputChoice {
         }
         let mut options = StatOptions::default();
         options.format = match &self.field_separator {
+            Some(separator) if separator == "\\t" => StatFormat::Csv("\t".into()),
             Some(separator) => StatFormat::Csv(separator.clone()),
             None if self.json_output => StatFormat::Json,
             None => StatFormat::Table,
@@ -175,12 +177,13 @@ impl OutputChoice {
             (false, true) => PmuRows::All,
             (false, false) => PmuRows::CoreTypes,
         };
-        options.imitates_perf = persona::is_perf();
+        options.persona = *persona;
         options.shows_spread = is_repeated;
         options.lists_runs = self.table;
-        options.plain_numbers = self.no_big_num || persona::has_plain_numbers();
+        options.plain_numbers = self.no_big_num || persona.has_perf_layout && is_c_locale();
         options.unscaled = self.no_scale;
-        options.hides_zeros = self.hide_zero_events || persona::is_perf() && self.per_thread && is_system;
+        options.hides_zeros =
+            self.hide_zero_events || persona.has_perf_layout && self.per_thread && is_system;
         options.repeats_core_sums = self.percore_show_thread;
         options.labels_summary = self.summary && !self.no_csv_summary;
         Ok(options)

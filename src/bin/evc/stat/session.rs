@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use evc::for_command::Tour;
+use evc::for_command::{LocalReader, Persona};
 use evc::{
     Aggregation, Counters, Counts, Diagnostic, EventList, Kind, MetricList, Plan, Severity, StatReport,
     State, Target,
@@ -12,13 +12,13 @@ use evc::{
 use super::Stat;
 use super::sink::Sink;
 use crate::output::{self, Failure, Outcome};
-use crate::persona;
 use crate::run::{DescriptorLimit, Run};
 use crate::signals::Signals;
 use crate::switch::Switch;
 
 pub struct Session<'a> {
     pub stat: &'a Stat,
+    pub persona: &'a Persona,
     pub list: EventList,
     /// With `list` among their events.
     pub metrics: Option<MetricList>,
@@ -54,8 +54,7 @@ impl Session<'_> {
         {
             let own_status = self.run_passes(runs == 0 || stat.repeat == 0, &mut notes)?;
             runs += 1;
-            // evc gives the last failure, and perf the last run's status.
-            status = if own_status == 0 && !persona::is_perf() { status } else { own_status };
+            status = if own_status == 0 && self.persona.remembers_failed_runs { status } else { own_status };
             if stat.repeat == 0 {
                 self.summarise(&mut notes);
             }
@@ -69,7 +68,8 @@ impl Session<'_> {
     fn summarise(&mut self, notes: &mut Vec<Diagnostic>) {
         let stat = self.stat;
         if stat.output.interval_print == 0 || stat.output.summary {
-            let text = self.report.summary(&stat.target.describe(&stat.command, self.is_system));
+            let text =
+                self.report.summary(&stat.target.describe(&stat.command, self.is_system, self.persona));
             self.sink.write(&text, self.signals);
         }
         notes.extend(self.report.take_notes());
@@ -80,7 +80,11 @@ impl Session<'_> {
     fn warn(&mut self, notes: Vec<Diagnostic>) {
         let matters = |note: &Diagnostic| match note.kind() {
             _ if self.stat.output.verbose > 0 => true,
-            Kind::Unsupported | Kind::Regrouped if persona::is_perf() && self.has_default_events => false,
+            Kind::Unsupported | Kind::Regrouped
+                if self.persona.has_perf_defaults && self.has_default_events =>
+            {
+                false
+            }
             kind => note.severity() > Severity::Note || kind == Kind::Fallback,
         };
         let is_new = |note: &Diagnostic| !self.said.iter().any(|said| said == note.message());
@@ -91,7 +95,8 @@ impl Session<'_> {
 
     fn target(&self, command: Option<u32>) -> Outcome<Target> {
         let stat = self.stat;
-        if let Some(cpus) = stat.target.cpus().filter(|_| persona::is_perf() && self.is_system) {
+        if let Some(cpus) = stat.target.cpus().filter(|_| self.persona.needs_an_open_event && self.is_system)
+        {
             let online = self.list.machine().online_cpus()?;
             if !cpus.iter().any(|cpu| online.contains(cpu)) {
                 output::remark(format!(
@@ -101,14 +106,14 @@ impl Session<'_> {
             }
         }
         let target = match &stat.for_each_cgroup {
-            Some(names) => stat.target.narrowed(Target::each_cgroup_in(names)?),
+            Some(names) => stat.target.narrowed(Target::each_cgroup_in(names)?, self.persona),
             None if self.is_system && stat.output.aggregation(true) == Aggregation::Thread => {
                 Target::all_threads()
             }
             None => stat
                 .target
                 .with_events(&stat.events, &self.list)
-                .target(command.filter(|_| !self.is_system))?,
+                .target(command.filter(|_| !self.is_system), self.persona)?,
         };
         Ok(self.switch.target(target))
     }
@@ -128,7 +133,7 @@ impl Session<'_> {
             }
             hook("--pre", stat.pre.as_deref())?;
             if stat.sync {
-                nix::unistd::sync();
+                rustix::fs::sync();
             }
             passes.push(self.run_once(list)?);
             if passes.last().is_some_and(|pass| pass.status == 0) {
@@ -168,7 +173,8 @@ impl Session<'_> {
         let _limit = DescriptorLimit::raise_for(&plan);
         let mut counters = plan.open()?;
         self.warn(counters.notes().to_vec());
-        if persona::is_perf() && counters.plan().calls().is_empty() && !plan.calls().is_empty() {
+        if self.persona.needs_an_open_event && counters.plan().calls().is_empty() && !plan.calls().is_empty()
+        {
             return Err(Failure::NothingToCount);
         }
         self.switch.start(&mut run, || counters.enable())?;
@@ -178,7 +184,7 @@ impl Session<'_> {
         let elapsed = counts.as_ref().map_or(Duration::ZERO, |counts| self.switch.elapsed(&run, counts));
         run.let_command_finish();
         let cpu_times = run.cpu_times().filter(|_| !self.is_system && !stat.target.is_attached());
-        let status = run.finish()?;
+        let status = run.finish(self.persona)?;
         let counts = counts?;
         if stat.output.verbose > 0 {
             counts.totals().for_each(say_raw_count);
@@ -192,7 +198,7 @@ impl Session<'_> {
         let period =
             Some(Duration::from_millis(output.interval_print.into())).filter(|period| !period.is_zero());
         let (mut due, mut printed, mut earlier) = (period.unwrap_or(Duration::MAX), 0, None::<Counts>);
-        let mut tour = period.map(|_| Tour::new(counters.plan()));
+        let mut reader = period.map(|_| LocalReader::new(counters.plan()));
         loop {
             self.switch.serve(|on| if on { counters.enable() } else { counters.disable() })?;
             let is_over = run.is_over();
@@ -208,8 +214,8 @@ impl Session<'_> {
             if is_over {
                 counters.disable()?;
             }
-            let Some((period, tour)) = period.zip(tour.as_mut()) else { return Ok(counters.read()?) };
-            let counts = tour.read(counters)?;
+            let Some((period, reader)) = period.zip(reader.as_mut()) else { return Ok(counters.read()?) };
+            let counts = reader.read(counters)?;
             let time = self.switch.elapsed(run, &counts);
             match &earlier {
                 Some(earlier) => self.print_interval(&counts.since(earlier), time),

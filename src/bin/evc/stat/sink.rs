@@ -5,11 +5,10 @@ use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use evc::for_command::{inherited_file, local_time_now};
+use evc::for_command::{Persona, inherited_file, local_time_now};
 
 use super::options::OutputChoice;
 use crate::output::{Failure, Outcome, file_failure};
-use crate::persona;
 use crate::signals::Signals;
 
 /// What a pipe with any room takes without waiting.
@@ -24,11 +23,11 @@ pub struct Sink {
 
 impl Sink {
     /// Call it before signals are caught, since opening a named pipe waits for its reader.
-    pub fn open(choice: &OutputChoice) -> Outcome<Sink> {
+    pub fn open(choice: &OutputChoice, persona: &Persona) -> Outcome<Sink> {
         let path = choice.output.as_deref().filter(|&path| path != Path::new("-"));
         let file = match (path, choice.log_fd) {
             _ if choice.quiet => None,
-            (Some(path), _) => Some(open_file(path, choice).map_err(file_failure("create", path))?),
+            (Some(path), _) => Some(open_file(path, choice, persona).map_err(file_failure("create", path))?),
             // Standard error may be closed.
             (None, 0) => io::stderr().as_fd().try_clone_to_owned().ok().map(File::from),
             (None, number) => Some(
@@ -74,10 +73,10 @@ impl Sink {
     }
 }
 
-fn open_file(path: &Path, choice: &OutputChoice) -> io::Result<File> {
+fn open_file(path: &Path, choice: &OutputChoice, persona: &Persona) -> io::Result<File> {
     let mut file =
         File::options().write(true).create(true).append(choice.append).truncate(!choice.append).open(path)?;
-    if persona::is_perf() && !choice.json_output {
+    if persona.has_perf_layout && !choice.json_output {
         writeln!(file, "# started on {}\n", local_time_now())?;
     }
     Ok(file)

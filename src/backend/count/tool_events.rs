@@ -1,4 +1,4 @@
-//! The figures that evc supplies itself, such as `user_time` and `num_cpus`.
+//! Tool events: the values that evc supplies in place of the kernel, such as `user_time` and `num_cpus`.
 
 use std::time::Duration;
 
@@ -17,12 +17,12 @@ use crate::sys;
 
 /// Adds up the target's user and system time while the events are enabled.
 pub(super) struct CpuTimes {
-    /// What [`so_far`] gave at the last look.
+    /// What [`so_far`] gave at the last read.
     last: Vec<Option<[Duration; 2]>>,
 }
 
 impl CpuTimes {
-    /// `None` if no event asks for them.
+    /// `None` unless the list has `user_time` or `system_time`.
     pub(super) fn for_plan(plan: &Plan) -> Option<Self> {
         let asks =
             |event: Event<'_>| matches!(event.class(), Class::Figure(Tool::UserTime | Tool::SystemTime));
@@ -98,7 +98,7 @@ fn system_ticks(stat: &str, cpus: Option<&CpuSet>) -> [u64; 2] {
     sums
 }
 
-/// A figure that does not change during a run.
+/// The value of a tool event that does not change during a run.
 pub(crate) fn constant(machine: &Machine, target: &Target, tool: Tool) -> Option<u64> {
     let platform = machine.platform();
     let online = platform.online().ok()?;

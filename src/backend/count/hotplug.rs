@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::moment::Answer;
+use super::moment::ReadResult;
 use crate::backend::cgroup;
 use crate::backend::open::request::{OpenFunction, OpenRequest};
 use crate::backend::plan::Plan;
@@ -20,7 +20,7 @@ use crate::base::cpus::CpuSet;
 use crate::base::sorting;
 use crate::machine::Machine;
 
-/// A place at which events have missed something since the last look.
+/// A CPU or cgroup on which events have missed something since the last poll.
 pub(crate) enum Change {
     Cpu { cpu: u32, is_online: bool },
     Cgroup { name: Arc<Path>, exists: bool },
@@ -58,8 +58,8 @@ impl Tripwire {
     }
 
     fn is_tripped(&self) -> bool {
-        let mut buffer = [0; Answer::size(2)];
-        let answer = Answer::read(&self.0[0], Self::FORMAT, &mut buffer);
+        let mut buffer = [0; ReadResult::size(2)];
+        let answer = ReadResult::read(&self.0[0], Self::FORMAT, &mut buffer);
         matches!(answer, Ok(Some(answer)) if answer.members().is_ok_and(|members| members == 1))
     }
 }
@@ -71,7 +71,7 @@ struct Cpu {
 
 enum Watch {
     Tripwire(Tripwire),
-    /// Nothing counts on it. This is the work that it had done at the last look.
+    /// No event is open on the CPU. This is its softirq count at the last poll.
     Absent(u64),
 }
 
@@ -86,30 +86,30 @@ fn inode_of(folder: &Path) -> Option<u64> {
     folder.metadata().ok().map(|metadata| metadata.ino())
 }
 
-pub(super) struct Places {
+pub(super) struct Hotplug {
     machine: Machine,
     /// In rising order.
     cpus: Vec<Cpu>,
     cgroups: Vec<Cgroup>,
 }
 
-impl Places {
+impl Hotplug {
     /// Watches nothing.
     pub(super) fn none(machine: &Machine) -> Self {
-        Places { machine: machine.clone(), cpus: Vec::new(), cgroups: Vec::new() }
+        Hotplug { machine: machine.clone(), cpus: Vec::new(), cgroups: Vec::new() }
     }
 
     pub(super) fn watch(plan: &Plan, function: &mut OpenFunction<'_>) -> io::Result<Self> {
         let machine = &plan.events.machine;
-        let mut places = Places::none(machine);
+        let mut hotplug = Hotplug::none(machine);
         let covered: CpuSet = plan.calls.iter().filter_map(|call| call.cpu).collect();
         if covered.is_empty() || !machine.is_live() {
-            return Ok(places);
+            return Ok(hotplug);
         }
         // A task's events are its own, and outlast their CPU's absence.
         if plan.target.is_system() {
             for cpu in covered.iter() {
-                places.set(cpu, Watch::Tripwire(Tripwire::open(cpu, function)?));
+                hotplug.set(cpu, Watch::Tripwire(Tripwire::open(cpu, function)?));
             }
         }
         let platform = machine.platform();
@@ -118,16 +118,16 @@ impl Places {
         let wanted =
             plan.target.cpus.as_ref().map_or(offline.clone(), |wanted| wanted.intersection(&offline));
         if !wanted.is_empty() {
-            let work = WorkDone::now(machine);
-            wanted.iter().for_each(|cpu| places.set(cpu, Watch::Absent(work.of(cpu))));
+            let work = Softirqs::now(machine);
+            wanted.iter().for_each(|cpu| hotplug.set(cpu, Watch::Absent(work.of(cpu))));
         }
         let names = sorting::distinct(plan.batches.iter().filter_map(|batch| batch.cgroup.as_ref()));
         let mut finder = cgroup::Finder::default();
         for name in names {
             let folder = finder.folder(name)?;
-            places.cgroups.push(Cgroup { name: Arc::clone(name), inode: inode_of(&folder), folder });
+            hotplug.cgroups.push(Cgroup { name: Arc::clone(name), inode: inode_of(&folder), folder });
         }
-        Ok(places)
+        Ok(hotplug)
     }
 
     fn set(&mut self, number: u32, watch: Watch) {
@@ -156,7 +156,7 @@ impl Places {
     fn cpu_changes(&mut self) -> Vec<Change> {
         let (mut changes, mut now) = (Vec::new(), None);
         let look =
-            || (self.machine.platform().online_now().unwrap_or_default(), WorkDone::now(&self.machine));
+            || (self.machine.platform().online_now().unwrap_or_default(), Softirqs::now(&self.machine));
         for &mut Cpu { number: cpu, ref mut watch } in &mut self.cpus {
             let earlier_work = match watch {
                 Watch::Tripwire(tripwire) if !tripwire.is_tripped() => continue,
@@ -204,11 +204,11 @@ impl Places {
     }
 }
 
-/// A number for each CPU that grows whenever that runs. `/proc/softirqs` has a column even for one that is offline,
-/// so this shows a CPU that came and went between two looks.
-struct WorkDone(Vec<(u32, u64)>);
+/// Each CPU's softirq count, which grows whenever the CPU runs. `/proc/softirqs` has a column even for one that is offline,
+/// so this shows a CPU that came and went between two polls.
+struct Softirqs(Vec<(u32, u64)>);
 
-impl WorkDone {
+impl Softirqs {
     fn now(machine: &Machine) -> Self {
         let table = machine.platform().source.text("proc/softirqs").unwrap_or_default();
         let mut lines = table.lines();
@@ -220,7 +220,7 @@ impl WorkDone {
                 *sum += count.parse::<u64>().unwrap_or(0);
             }
         }
-        WorkDone(work)
+        Softirqs(work)
     }
 
     fn of(&self, cpu: u32) -> u64 {

@@ -1,0 +1,3 @@
+//! A whole measurement, as data.
+
+pub(crate) mod persona;
