@@ -74,21 +74,21 @@ impl Credentials {
 }
 
 /// A task's `stat` file from the third field on. The second field is a name, which may contain anything.
-pub(crate) struct Stat(String);
+pub(crate) struct ProcStat(String);
 
-impl Stat {
-    fn read(path: &str) -> Option<Stat> {
+impl ProcStat {
+    fn read(path: &str) -> Option<ProcStat> {
         let bytes = fs::read(path).ok()?;
-        Some(Stat(String::from_utf8_lossy(&bytes).rsplit_once(") ")?.1.to_owned()))
+        Some(ProcStat(String::from_utf8_lossy(&bytes).rsplit_once(") ")?.1.to_owned()))
     }
 
     /// The process's `stat`, whose times cover all its threads.
-    pub(crate) fn of_process(id: u32) -> Option<Stat> {
-        Stat::read(&format!("/proc/{id}/stat"))
+    pub(crate) fn of_process(id: u32) -> Option<ProcStat> {
+        ProcStat::read(&format!("/proc/{id}/stat"))
     }
 
-    pub(crate) fn of_thread(id: u32) -> Option<Stat> {
-        Stat::read(&format!("/proc/{id}/task/{id}/stat"))
+    pub(crate) fn of_thread(id: u32) -> Option<ProcStat> {
+        ProcStat::read(&format!("/proc/{id}/task/{id}/stat"))
     }
 
     /// The user time in `field`, numbered as in proc(5), and the system time in the next field.
@@ -110,5 +110,5 @@ impl Stat {
 }
 
 pub(crate) fn is_running(thread: u32) -> bool {
-    Stat::of_thread(thread).is_some_and(|stat| !stat.0.starts_with(['Z', 'X']))
+    ProcStat::of_thread(thread).is_some_and(|stat| !stat.0.starts_with(['Z', 'X']))
 }

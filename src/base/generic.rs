@@ -167,7 +167,7 @@ impl Generic {
     }
 
     /// Whether it is `cycles` or `instructions`, which rise whenever a CPU runs.
-    pub(crate) fn never_rests(self) -> bool {
+    pub(crate) fn always_advances(self) -> bool {
         self == Generic::CYCLES || self == Generic::INSTRUCTIONS
     }
 

@@ -7,7 +7,7 @@ use crate::machine::pmu::{Pmu, Role};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
     /// A tool event, such as `duration_time`. evc supplies its value, and opens nothing for it.
-    Figure(Tool),
+    Tool(Tool),
     /// `task-clock` or `cpu-clock`, which count nanoseconds.
     Clock,
     /// A software event that happens only in the kernel's scheduler, and so never in user space.
@@ -95,14 +95,14 @@ impl Class {
         matches!(self, Class::TopdownMetric(_))
     }
 
-    pub(crate) fn figure(self) -> Option<Tool> {
+    pub(crate) fn tool(self) -> Option<Tool> {
         match self {
-            Class::Figure(tool) => Some(tool),
+            Class::Tool(tool) => Some(tool),
             _ => None,
         }
     }
 
     pub(crate) fn is_opened(self) -> bool {
-        self.figure().is_none()
+        self.tool().is_none()
     }
 }

@@ -285,7 +285,7 @@ impl<'a> Event<'a> {
         match &self.resolved().measure {
             Some(measure) => &measure.unit,
             None if self.class() == Class::Clock => "msec",
-            None if self.class().figure().is_some_and(|figure| figure.is_time()) => "ns",
+            None if self.class().tool().is_some_and(|tool| tool.is_time()) => "ns",
             None => "",
         }
     }

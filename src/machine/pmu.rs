@@ -15,7 +15,7 @@ use crate::base::sorting;
 use crate::machine::tables::by_unit::Spelled;
 use crate::machine::tables::row::{ANY_CORE, number};
 use crate::machine::tables::wording::Wording;
-use crate::machine::tables::{Entry, Name, Table, cpuid};
+use crate::machine::tables::{Name, Table, VendorEvent, cpuid};
 
 /// What a PMU's events may share a group with, and where they count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +34,8 @@ pub(crate) enum Role {
 /// Whether a PMU sets uprobes or kprobes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Probes {
-    Programs,
-    Kernel,
+    Uprobes,
+    Kprobes,
 }
 
 /// The PMU of the tool events, such as `duration_time`, which evc measures itself.
@@ -127,8 +127,8 @@ impl Pmu {
 
     pub(crate) fn probes(&self) -> Option<Probes> {
         match self.name.as_str() {
-            "uprobe" => Some(Probes::Programs),
-            "kprobe" => Some(Probes::Kernel),
+            "uprobe" => Some(Probes::Uprobes),
+            "kprobe" => Some(Probes::Kprobes),
             _ => None,
         }
     }
@@ -286,7 +286,7 @@ impl Pmu {
         names
     }
 
-    pub(crate) fn vendor_entry(&self, name: Name<'_>) -> Option<Entry<'_>> {
+    pub(crate) fn vendor_entry(&self, name: Name<'_>) -> Option<VendorEvent<'_>> {
         self.table().find(name, |unit, compat| self.suits(unit, compat))
     }
 
@@ -309,7 +309,7 @@ impl Pmu {
     /// flags that the table lacks. Callers leave it out for a dotted name, which saves reading `events/`.
     pub(crate) fn vendor_event<'a>(
         &'a self,
-        entry: Entry<'a>,
+        entry: VendorEvent<'a>,
         name_in_sysfs: Option<&str>,
     ) -> Result<Named<'a>> {
         let row = entry.details();
@@ -323,8 +323,8 @@ impl Pmu {
             (measure.scale, measure.unit) = (scale, row.unit.to_owned());
         }
         let counters = match entry {
-            Entry::Loaded(_) => ListedCounters::parse(row.counters),
-            Entry::Packed(_) => ListedCounters::default(),
+            VendorEvent::Loaded(_) => ListedCounters::parse(row.counters),
+            VendorEvent::Packed(_) => ListedCounters::default(),
         };
         Ok(Named { wording: entry.wording(), period: row.period, measure: measure.shared(), counters })
     }

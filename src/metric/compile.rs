@@ -192,10 +192,8 @@ fn report_guesses(
     sorting::sort(&mut pmus);
     pmus.dedup();
     if !pmus.is_empty() {
-        let message = format!(
-            "evc has no facts about the counters of {} here, so it guesses at small groups",
-            all(pmus)
-        );
+        let message =
+            format!("evc does not know the counters of {} here, so it guesses at small groups", all(pmus));
         notes.add(|| {
             Diagnostic::warning(Kind::Counters, message)
                 .with_help("a group that the kernel refuses breaks up")

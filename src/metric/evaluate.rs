@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::formula::{Aspect, InputId, Node, NodeId};
+use super::input_counts::{InputCount, InputCounts, weaker};
 use super::list::{InputLocation, MetricList};
 use super::operator::{Operator, Undefined};
 use super::resolved::{CompiledFormula, Metric};
-use super::samples::{InputCount, InputCounts, weaker};
 use super::scope::Extent;
 use super::value::MetricValue;
 use crate::backend::count::counts::{Counts, Total};

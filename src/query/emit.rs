@@ -101,7 +101,7 @@ impl EventList {
     /// What goes before the term list, and the terms that give the type and the config words.
     fn encoding(&self, event: Event<'_>) -> (String, Vec<String>) {
         let (resolved, pmu) = (event.resolved(), &event.resolved().pmu);
-        if let Some(tool) = resolved.class.figure() {
+        if let Some(tool) = resolved.class.tool() {
             return (tool.name().into(), Vec::new());
         }
         let (kind, mut words) = (resolved.attr.type_(), resolved.attr.config_words());

@@ -32,7 +32,7 @@ class Event:
     """What to multiply its count by to get `unit`s."""
     unit: str
     attr: _native.Attr | None
-    """None for a figure such as `duration_time`, for which nothing is opened."""
+    """None for a tool event such as `duration_time`, for which nothing is opened."""
 
 
 @dataclass(frozen=True)

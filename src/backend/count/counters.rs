@@ -18,7 +18,7 @@ use super::moment::{CallState, KernelCount, Moment, ReadResult, Stage};
 use super::owners::Owners;
 use super::task_clocks::TaskClocks;
 use super::tool_events::CpuTimes;
-use crate::backend::open::probes::Definition;
+use crate::backend::open::probes::TracefsProbe;
 use crate::backend::open::request::{OpenFunction, OpenRequest};
 use crate::backend::open::{self, Opened};
 use crate::backend::plan::Plan;
@@ -39,7 +39,7 @@ pub struct Counters {
     /// A descriptor for each call of the plan.
     pub(super) files: Vec<File>,
     /// The probes' tracefs entries. This field follows `files`, since an entry that is in use cannot be removed.
-    _probes: Vec<Definition>,
+    _probes: Vec<TracefsProbe>,
     /// For each call that was reopened, what its earlier descriptors had counted.
     pub(super) carried: HashMap<usize, KernelCount>,
     clocks: TaskClocks,

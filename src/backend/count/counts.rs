@@ -229,11 +229,8 @@ impl<'a> Total<'a> {
             .unsupported
             .iter()
             .map(|&event| Part::without_call(events.view(event), Reading::UNSUPPORTED));
-        let tool_event = self
-            .event()
-            .class()
-            .figure()
-            .map(|tool| Part::without_call(self.event(), self.tool_reading(tool)));
+        let tool_event =
+            self.event().class().tool().map(|tool| Part::without_call(self.event(), self.tool_reading(tool)));
         counted.chain(self.missed_cpus()).chain(unsupported).chain(tool_event)
     }
 

@@ -104,7 +104,7 @@ fn empty_sums(plan: &Plan) -> (Vec<Sum>, Vec<usize>) {
                 is_one_of_several: alike.len() < of_mention.len(),
                 timelines: Vec::new(),
                 unsupported: Vec::new(),
-                constant: first.class().figure().and_then(constant),
+                constant: first.class().tool().and_then(constant),
             });
         }
     }
@@ -179,7 +179,7 @@ fn meaning_of_zero(event: Event<'_>, call: &Call) -> Zero {
         Class::Scheduling | Class::Tracepoint if fell_back && !is_system_call => Zero::Forced,
         Class::Hardware if resolved.pmu.lacks_common_event(call.attr.config()) => Zero::Unclaimed,
         Class::Generic | Class::Hardware
-            if !is_filtered && event.generic().is_some_and(Generic::never_rests) =>
+            if !is_filtered && event.generic().is_some_and(Generic::always_advances) =>
         {
             Zero::Impossible
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::moment::Times;
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::{Scope, Target};
-use crate::backend::tasks::{self, Stat};
+use crate::backend::tasks::{self, ProcStat};
 use crate::base::cpus::CpuSet;
 use crate::base::generic::Tool;
 use crate::base::sorting;
@@ -24,8 +24,7 @@ pub(super) struct CpuTimes {
 impl CpuTimes {
     /// `None` unless the list has `user_time` or `system_time`.
     pub(super) fn for_plan(plan: &Plan) -> Option<Self> {
-        let asks =
-            |event: Event<'_>| matches!(event.class(), Class::Figure(Tool::UserTime | Tool::SystemTime));
+        let asks = |event: Event<'_>| matches!(event.class(), Class::Tool(Tool::UserTime | Tool::SystemTime));
         plan.events.events().any(asks).then(|| CpuTimes { last: Vec::new() })
     }
 
@@ -61,7 +60,7 @@ fn has_children(plan: &Plan) -> bool {
 /// be read, such as a thread that has ended.
 fn so_far(plan: &Plan) -> Vec<Option<[Duration; 2]>> {
     let target = &plan.target;
-    let of_process = |id: u32| Stat::of_process(id)?.times_with_children();
+    let of_process = |id: u32| ProcStat::of_process(id)?.times_with_children();
     match &target.scope {
         &Scope::Command(id) if target.inherit => {
             vec![sys::ended_child(id).ok().flatten().or_else(|| of_process(id))]
@@ -70,7 +69,7 @@ fn so_far(plan: &Plan) -> Vec<Option<[Duration; 2]>> {
             processes.iter().copied().map(of_process).collect()
         }
         Scope::Command(_) | Scope::Threads { .. } => {
-            let own = target.tasks().iter().map(|&id| Stat::of_thread(id)?.own_times());
+            let own = target.tasks().iter().map(|&id| ProcStat::of_thread(id)?.own_times());
             // The time of a thread's children is kept nowhere.
             own.chain(target.inherit.then_some(None)).collect()
         }

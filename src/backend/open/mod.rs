@@ -16,7 +16,7 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use probes::{Definition, Prepared};
+use probes::{Prepared, TracefsProbe};
 use request::{OpenFunction, OpenRequest};
 
 use crate::backend::cgroup;
@@ -42,7 +42,7 @@ pub(crate) struct Opened {
     /// The events that the kernel does not have.
     pub unsupported: Vec<EventId>,
     /// The probes defined in tracefs, which must be dropped after `files`.
-    pub probes: Vec<Definition>,
+    pub probes: Vec<TracefsProbe>,
 }
 
 struct Opening<'a, 'f> {

@@ -36,8 +36,8 @@ fn need(plan: &Plan, call: &Call) -> (&'static str, Need) {
     let is_function_tracer = matches!(&plan.events.view(call.event).mention().form, Form::Tracepoint(name) if &**name == "ftrace:function");
     let has_raw_data = event.class == Class::Tracepoint && attr.value(Field::SAMPLE_TYPE) & sample::RAW != 0;
     match event.pmu.probes() {
-        Some(Probes::Programs) => ("set probes", Need::Capability("CAP_SYS_ADMIN")),
-        Some(Probes::Kernel) => ("set probes", Need::Capability("CAP_PERFMON")),
+        Some(Probes::Uprobes) => ("set probes", Need::Capability("CAP_SYS_ADMIN")),
+        Some(Probes::Kprobes) => ("set probes", Need::Capability("CAP_PERFMON")),
         _ if is_foreign() => ("measure another user's task", Need::Ownership),
         _ if is_function_tracer => ("trace kernel functions", Need::Level(-1)),
         _ if has_raw_data => ("sample tracepoints", Need::Level(-1)),

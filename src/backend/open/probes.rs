@@ -35,7 +35,7 @@ while [ -d "${1%/*}/events/$2" ] && ! echo "-:$2" >>"$1"; do sleep 1 || exit; do
 
 /// A probe in tracefs, which is removed on drop. If this process is killed or an event still uses the probe, a shell
 /// process (the janitor) removes it later.
-pub(crate) struct Definition {
+pub(crate) struct TracefsProbe {
     list: File,
     name: String,
     janitor: Child,
@@ -43,11 +43,11 @@ pub(crate) struct Definition {
     owner: u32,
 }
 
-impl Definition {
+impl TracefsProbe {
     /// Defines the probe, and gives the id of its tracepoint too.
-    fn new(machine: &Machine, event: &Resolved, site: &Site) -> io::Result<(Definition, u64)> {
+    fn new(machine: &Machine, event: &Resolved, site: &Site) -> io::Result<(TracefsProbe, u64)> {
         let (text, offset) = (OsStr::from_bytes(site.name.as_bytes()), event.attr.value(Field::CONFIG2));
-        let is_uprobe = event.pmu.probes() == Some(Probes::Programs);
+        let is_uprobe = event.pmu.probes() == Some(Probes::Uprobes);
         // tracefs has no way to quote a path, so the file is named by its descriptor.
         let program = if is_uprobe { Some(File::open(text)?) } else { None };
         let place = match (&program, event.attr.config() >> 32) {
@@ -62,24 +62,24 @@ impl Definition {
         let own_name = format!("probe_{:016x}", RandomState::new().hash_one(()));
         let list = if is_uprobe { "uprobe_events" } else { "kprobe_events" };
         let path = machine.tracing_path(list).ok_or(io::ErrorKind::NotFound)?;
-        let mut definition = Definition::reserve(path, format!("{SYSTEM}/{own_name}"))?;
+        let mut definition = TracefsProbe::reserve(path, format!("{SYSTEM}/{own_name}"))?;
         let kind = if site.is_return { 'r' } else { 'p' };
         definition.list.write_all(format!("{kind}:{} {place}\n", definition.name).as_bytes())?;
         let id = machine.tracepoint_id(SYSTEM, &own_name).map_err(io::Error::other)?;
         Ok((definition, id.ok_or(io::ErrorKind::NotFound)?))
     }
 
-    fn reserve(path: PathBuf, name: String) -> io::Result<Definition> {
+    fn reserve(path: PathBuf, name: String) -> io::Result<TracefsProbe> {
         // Opening this file without `O_APPEND` could remove everyone's probes.
         let list = OpenOptions::new().append(true).open(&path)?;
         let mut janitor = Command::new("/bin/sh");
         janitor.args(["-c", JANITOR, "evc-probe-janitor"]).arg(path).arg(&name);
         janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        Ok(Definition { list, name, janitor: janitor.spawn()?, owner: std::process::id() })
+        Ok(TracefsProbe { list, name, janitor: janitor.spawn()?, owner: std::process::id() })
     }
 }
 
-impl Drop for Definition {
+impl Drop for TracefsProbe {
     fn drop(&mut self) {
         if self.owner != std::process::id() {
             return;
@@ -95,7 +95,7 @@ impl Drop for Definition {
 /// A plan whose probes can be opened, and the tracefs definitions that must outlive their descriptors.
 pub(super) struct Prepared<'a> {
     pub plan: Cow<'a, Plan>,
-    pub definitions: Vec<Definition>,
+    pub definitions: Vec<TracefsProbe>,
 }
 
 pub(super) fn prepare(plan: &Plan) -> Prepared<'_> {
@@ -129,13 +129,13 @@ fn define_all(
     events: &EventList,
     batch: &Batch,
     ids: &mut Vec<(EventId, u64)>,
-    definitions: &mut Vec<Definition>,
+    definitions: &mut Vec<TracefsProbe>,
 ) -> Result<(), (EventId, io::Error)> {
     for member in &batch.members {
         let event = &events[member.event];
         let Some(site) = event.site() else { continue };
         let (definition, id) =
-            Definition::new(&events.machine, event, site).map_err(|cause| (member.event, cause))?;
+            TracefsProbe::new(&events.machine, event, site).map_err(|cause| (member.event, cause))?;
         definitions.push(definition);
         ids.push((member.event, id));
     }

@@ -148,7 +148,7 @@ impl<'a> Placing<'a> {
             // A member that leaves its group for every target was reported when the list was compiled.
             if all[id].leader == all[leader].leader {
                 notes.add(|| {
-                    regroup::left_for_its_cpus(all, &list.text, &all[id], cpus_of(id), cpus_of(leader))
+                    regroup::other_cpus_warning(all, &list.text, &all[id], cpus_of(id), cpus_of(leader))
                 });
             }
         }

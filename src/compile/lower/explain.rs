@@ -14,7 +14,7 @@ use crate::machine::pmu::{Pmu, Role};
 use crate::machine::tables::by_unit::Spelled;
 use crate::machine::tables::packed::Packed;
 use crate::machine::tables::row::{ANY_CORE, number};
-use crate::machine::tables::{Entry, Name, Table, cpuid};
+use crate::machine::tables::{Name, Table, VendorEvent, cpuid};
 
 pub(crate) const NO_CORE: &str = "this machine exposes no core PMU";
 pub(crate) const WHY_NO_CORE: &str =
@@ -101,7 +101,7 @@ pub(super) fn no_core_pmu(machine: &Machine, name: &str) -> Error {
 fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
     let lower = name.to_ascii_lowercase();
     let (lower, own) = (Name::from(&*lower), machine.platform().table());
-    if let Some(row) = own.find(lower, |_, compat| compat.is_empty()).map(Entry::details) {
+    if let Some(row) = own.find(lower, |_, compat| compat.is_empty()).map(VendorEvent::details) {
         if (row.pmu == ANY_CORE || row.pmu.starts_with("cpu_")) && machine.cores().len() == 0 {
             return Some(no_core_pmu(machine, name));
         }

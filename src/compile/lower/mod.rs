@@ -284,7 +284,7 @@ impl<'a> Lowering<'a> {
             attempts.missed = Some(pmu.cpus.union(&attempts.missed.take().unwrap_or_default()));
             return Ok(());
         }
-        let class = encoded.tool.map_or_else(|| Class::of(pmu, encoded.kind, &encoded.words), Class::Figure);
+        let class = encoded.tool.map_or_else(|| Class::of(pmu, encoded.kind, &encoded.words), Class::Tool);
         if settings.as_ref().is_some_and(|settings| settings.filter.is_some()) && !class.takes_filter() {
             return Err(explain::cannot_be_filtered());
         }

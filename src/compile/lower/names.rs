@@ -107,10 +107,6 @@ pub(crate) fn define<'a>(pmu: &Pmu, named: &Named<'a>) -> Result<EventBits<'a>> 
     Ok(definition)
 }
 
-pub(crate) fn can_define(pmu: &Pmu, named: &Named<'_>) -> bool {
-    define(pmu, named).is_ok()
-}
-
 /// Adds one term of `named` to `definition`. `value` is the term's number, or its text if it is not a number.
 fn define_term<'a>(
     pmu: &Pmu,

@@ -52,8 +52,8 @@ impl Lowering<'_> {
                 .with_help("drop `offset` or `retprobe`"));
         }
         let (site, offset) = match probes {
-            Probes::Programs => self.in_program(&written, offset)?,
-            Probes::Kernel => (self.in_kernel(&written)?, offset),
+            Probes::Uprobes => self.in_program(&written, offset)?,
+            Probes::Kprobes => (self.in_kernel(&written)?, offset),
         };
         encoded.words[2] = offset;
         let site = CString::new(site).map_err(|_| Error::error(Kind::Term, "a name cannot hold a NUL"))?;

@@ -46,7 +46,7 @@ fn assign_leaders(ir: &mut Ir, group: &WholeGroup, order: &mut Vec<EventId>, tex
     }
     let parts = split_by_cpus(ir, group, |member| ir[member].cpus());
     for &member in parts.iter().skip(1).flatten() {
-        notes.add(|| left_for_its_cpus(ir, text, &ir[member], ir[member].cpus(), ir[group[0]].cpus()));
+        notes.add(|| other_cpus_warning(ir, text, &ir[member], ir[member].cpus(), ir[group[0]].cpus()));
     }
     for part in parts {
         for &member in &part {
@@ -211,7 +211,7 @@ fn name_of(ir: &Ir, text: &str, event: &Resolved) -> String {
     quote(&ir.name(event, text, || false))
 }
 
-pub(crate) fn left_for_its_cpus(
+pub(crate) fn other_cpus_warning(
     ir: &Ir,
     text: &str,
     event: &Resolved,

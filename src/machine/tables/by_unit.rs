@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::Entry;
+use super::VendorEvent;
 use super::overlay::Overlay;
 use super::packed::{Packed, PackedEvent};
 
@@ -43,11 +43,11 @@ impl UnitEvents {
         UnitEvents { overlay, positions, unpacked: OnceLock::new() }
     }
 
-    fn entry(&self, index: usize) -> Entry<'_> {
+    fn entry(&self, index: usize) -> VendorEvent<'_> {
         let position = self.positions[index] as usize;
         match &self.overlay {
-            Some(overlay) => Entry::Loaded(&overlay.events[position]),
-            None => Entry::Packed(PackedEvent::at(position)),
+            Some(overlay) => VendorEvent::Loaded(&overlay.events[position]),
+            None => VendorEvent::Packed(PackedEvent::at(position)),
         }
     }
 
@@ -82,7 +82,7 @@ impl UnitEvents {
 pub(crate) struct Spelled<'a> {
     name: &'a str,
     pub terms: &'a str,
-    pub entry: Entry<'a>,
+    pub entry: VendorEvent<'a>,
 }
 
 impl<'a> Spelled<'a> {

@@ -58,32 +58,32 @@ impl<'a> From<&'a str> for Name<'a> {
 
 /// One vendor event, either embedded or loaded from an events directory.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Entry<'a> {
+pub(crate) enum VendorEvent<'a> {
     Packed(PackedEvent),
     Loaded(&'a EventRow<String>),
 }
 
-impl<'a> Entry<'a> {
+impl<'a> VendorEvent<'a> {
     /// The event's row. For an embedded event, the name and the terms are left empty.
     pub(crate) fn details(self) -> EventRow<&'a str> {
         match self {
-            Entry::Packed(record) => record.details(),
-            Entry::Loaded(row) => row.borrowed(),
+            VendorEvent::Packed(record) => record.details(),
+            VendorEvent::Loaded(row) => row.borrowed(),
         }
     }
 
     pub(crate) fn wording(self) -> Wording<'a> {
         match self {
-            Entry::Packed(record) => Wording::Packed(record),
-            Entry::Loaded(row) => Wording::Text { name: &row.name, terms: &row.terms },
+            VendorEvent::Packed(record) => Wording::Packed(record),
+            VendorEvent::Loaded(row) => Wording::Text { name: &row.name, terms: &row.terms },
         }
     }
 
     /// The event's `pmu` and `compat`.
     pub(crate) fn unit(self) -> (&'a str, &'a str) {
         match self {
-            Entry::Packed(record) => record.unit(),
-            Entry::Loaded(row) => (&row.pmu, &row.compat),
+            VendorEvent::Packed(record) => record.unit(),
+            VendorEvent::Loaded(row) => (&row.pmu, &row.compat),
         }
     }
 }
@@ -143,16 +143,16 @@ impl Table {
         &self,
         name: Name<'_>,
         mut suits: impl FnMut(&str, &str) -> bool,
-    ) -> Option<Entry<'_>> {
+    ) -> Option<VendorEvent<'_>> {
         if let Some(overlay) = &self.overlay {
             let first = overlay.events.partition_point(|row| *row.name < *name.text);
             let mut named = overlay.events[first..].iter().take_while(|row| row.name == name.text);
             if let Some(row) = named.find(|row| suits(&row.pmu, &row.compat)) {
-                return Some(Entry::Loaded(row));
+                return Some(VendorEvent::Loaded(row));
             }
         }
         for table in [self.system, self.model] {
-            for entry in table.among(name.embedded).map(Entry::Packed) {
+            for entry in table.among(name.embedded).map(VendorEvent::Packed) {
                 let (unit, compat) = entry.unit();
                 if suits(unit, compat) {
                     return Some(entry);
@@ -164,13 +164,13 @@ impl Table {
 
     /// The event called `name`, provided that it is the only one, it is for any core PMU, and there is no events
     /// directory.
-    pub(crate) fn only_of_cores(&self, name: Name<'_>) -> Option<Entry<'_>> {
+    pub(crate) fn only_of_cores(&self, name: Name<'_>) -> Option<VendorEvent<'_>> {
         let mut own = self.model.among(name.embedded);
         let record = own.next().filter(|record| record.is_for_any_core())?;
         let has_rival = own.next().is_some()
             || self.overlay.is_some()
             || self.system.among(name.embedded).next().is_some();
-        (!has_rival).then_some(Entry::Packed(record))
+        (!has_rival).then_some(VendorEvent::Packed(record))
     }
 
     /// The events, in one list for each `pmu` and `compat`. If two lists have the same name, the earlier list's event

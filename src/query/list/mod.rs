@@ -17,7 +17,7 @@ use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result, Severity};
 use crate::base::generic::{Generic, Tool};
 use crate::base::sorting;
-use crate::compile::lower::names::{can_define, define};
+use crate::compile::lower::names::define;
 use crate::machine::named::Named;
 use crate::machine::names::{are_twins, family};
 use crate::machine::pmu::{Pmu, Role, TOOL};
@@ -227,7 +227,7 @@ impl<'a> Lister<'a, '_> {
             }
             let named = pmu.vendor_event(entry, if is_dotted(name) { None } else { Some(name) });
             // The table has events for fields that this kernel lacks. They cannot be counted here.
-            let Some(named) = named.ok().filter(|named| can_define(pmu, named)) else { continue };
+            let Some(named) = named.ok().filter(|named| define(pmu, named).is_ok()) else { continue };
             let own = if named.measure.is_some() { Some(Box::new(details_of(&named))) } else { None };
             let (source, units, vendor_event) = (Source::Vendor, owners.len(), Some(event));
             self.listing.events.push(Listed { source, pmu: owners_name, units, vendor_event, own });

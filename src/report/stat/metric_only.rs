@@ -6,8 +6,8 @@ use super::page::Page;
 use super::place::Place;
 use super::script::{self, Line};
 use crate::base::text::printable;
+use crate::metric::input_counts::weaker;
 use crate::metric::resolved::Metric;
-use crate::metric::samples::weaker;
 
 /// The title of a metric's column. The core type keeps a hybrid machine's apart.
 fn title(metric: &Metric) -> String {

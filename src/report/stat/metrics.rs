@@ -10,9 +10,9 @@ use crate::backend::count::reading::State;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Kind, Result};
 use crate::base::sorting;
+use crate::metric::input_counts::{weaker, weakness};
 use crate::metric::list::MetricList;
 use crate::metric::resolved::Metric;
-use crate::metric::samples::{weaker, weakness};
 use crate::metric::value::MetricValue;
 
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use super::row::Row;
 use crate::base::text::printable;
 use crate::report::json;
 
-/// perf gives a figure a time running of 1.
+/// perf gives a tool event a time running of 1.
 fn time_running(row: &Row, options: &StatOptions) -> u64 {
     if options.persona.has_perf_layout && !row.identity.class.is_opened() { 1 } else { row.time_running() }
 }

@@ -78,7 +78,7 @@ impl<K: Ord + Clone> InputCounts<K> {
     pub(super) fn new(total: Total<'_>, row: &impl Fn(Option<u32>, Option<u32>) -> K) -> Self {
         if total.parts().all(|part| part.cpu().is_none() && part.thread().is_none()) {
             let mut input = InputCount { units: 1, ..InputCount::plain(total.reading()) };
-            if total.event().resolved().class.figure().is_some_and(|tool| tool.is_time()) {
+            if total.event().resolved().class.tool().is_some_and(|tool| tool.is_time()) {
                 input.count /= 1e9;
             }
             return InputCounts::Everywhere(input);
