@@ -6,6 +6,7 @@
 //! | [`Machine::compile_metrics`] | a [`MetricRequest`] | a [`MetricList`]: packed events, and values from their counts |
 //! | [`Plan::counting`], [`Plan::sampling`] | a list and a [`Target`] | every call of `perf_event_open`, as data |
 //! | [`Plan::open`] | a plan | [`Counters`], which a [`Sampler`] can map |
+//! | [`Measurement::run`], [`Measurement::open`] | events, metrics and a [`Subject`] | all of these at once, as the [`Row`]s of a [`Run`] |
 //!
 //! A tool can stop after any of them. Every failure is an [`Error`] that names its cause, points into the
 //! expression and says what to do.
@@ -98,6 +99,14 @@ pub use compile::input::Input;
 pub use compile::ir::CallGraph;
 pub use machine::Machine;
 pub use machine::platform::Location;
+pub use measure::measurement::Measurement;
+pub use measure::meter::Meter;
+pub use measure::observer::{Observer, Stop};
+pub use measure::rows::key::Key;
+pub use measure::rows::options::{Aggregation, PmuRows};
+pub use measure::rows::row::Row;
+pub use measure::run::{Run, Summary};
+pub use measure::subject::Subject;
 pub use metric::list::MetricList;
 pub use metric::request::MetricRequest;
 pub use metric::resolved::Metric;
@@ -108,5 +117,5 @@ pub use query::list::listing::{Listed, ListedPmu, Listing, Source};
 
 pub use report::perf_data::recorder::Recorder;
 pub use report::perf_data::summary::Recording;
-pub use report::stat::StatReport;
-pub use report::stat::options::{Aggregation, PmuRows, StatFormat, StatOptions};
+pub use report::stat::options::{StatFormat, StatOptions};
+pub use report::stat::report::StatReport;

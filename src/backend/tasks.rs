@@ -112,3 +112,8 @@ impl ProcStat {
 pub(crate) fn is_running(thread: u32) -> bool {
     ProcStat::of_thread(thread).is_some_and(|stat| !stat.0.starts_with(['Z', 'X']))
 }
+
+/// Whether all threads of these processes have ended.
+pub(crate) fn have_ended(processes: &[u32]) -> bool {
+    !processes.iter().flat_map(|&id| threads_of(id).unwrap_or_default()).any(is_running)
+}

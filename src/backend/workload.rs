@@ -92,7 +92,9 @@ impl Workload {
 
 impl Drop for Workload {
     fn drop(&mut self) {
-        // The error is the one that the child was told to end with.
-        let _ = self.release(!sys::GO);
+        if self.held.is_some() && self.release(!sys::GO).is_ok() {
+            // The child exits at once, and is only reaped here.
+            let _ = self.wait();
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Derives one event list from another, by changing its privilege levels or by repeating it.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::events::EventList;
@@ -66,5 +67,31 @@ impl EventList {
             ir.mentions.extend(mentions.iter().cloned());
         }
         Ok(list)
+    }
+
+    /// This list without the events in `removed`. Each of `moved` takes the place of a removed event in that event's group,
+    /// and must have been in no group. Mentions keep their numbers, so some may be left without events.
+    pub(crate) fn rearranged(
+        &self,
+        removed: &HashSet<EventId>,
+        moved: &HashMap<EventId, EventId>,
+    ) -> EventList {
+        let successors: HashMap<EventId, EventId> =
+            moved.iter().map(|(&event, &place)| (place, event)).collect();
+        let places = (0..self.ir.events.len()).map(EventId::at);
+        let is_kept =
+            |id: &EventId| successors.contains_key(id) || !removed.contains(id) && !moved.contains_key(id);
+        let kept: Vec<EventId> = places.filter(is_kept).collect();
+        let renumbered = |old: EventId| EventId::at(kept.partition_point(|&place| place < old));
+        let mut list = self.clone();
+        let event_at = |&place: &EventId| {
+            let old = &self[place];
+            let mut event = self[*successors.get(&place).unwrap_or(&place)].clone();
+            event.modifiers.set(Modifier::Weak, old.has(Modifier::Weak));
+            let (leader, whole_group_leader) = (renumbered(old.leader), renumbered(old.whole_group_leader));
+            Resolved { leader, whole_group_leader, rank: old.rank, ..event }
+        };
+        Arc::make_mut(&mut list.ir).events = kept.iter().map(event_at).collect();
+        list
     }
 }

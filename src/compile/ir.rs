@@ -22,6 +22,8 @@ pub(crate) struct Ir {
     pub events: SmallVec<[Resolved; 1]>,
     pub mentions: SmallVec<[Mention; 1]>,
     pub groups: Vec<WrittenGroup>,
+    /// Whether a metric depends on which CPUs are online, so that each read must check that.
+    pub needs_online_cpus: bool,
 }
 
 #[derive(Clone, Debug)]

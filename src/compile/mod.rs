@@ -7,6 +7,7 @@ pub(crate) mod class;
 mod derived;
 pub(crate) mod events;
 pub(crate) mod id;
+pub(crate) mod identity;
 pub(crate) mod input;
 pub(crate) mod ir;
 pub(crate) mod lower;

@@ -1,3 +1,19 @@
-//! A whole measurement, as data.
+//! A whole measurement: default events, passes, repeats, intervals and a command's life, with rows as its result.
+//!
+//! A `measurement` holds the choices, and `compile` turns them into events for one target. A `meter` counts a stretch
+//! that the caller marks; a `job` counts a `subject` through its `life`. Both hand their counts to `rows`, and return a
+//! `run`. Nothing here formats a result.
 
+pub(crate) mod compile;
+pub(crate) mod defaults;
+pub(crate) mod descriptor_limit;
+pub(crate) mod job;
+pub(crate) mod life;
+pub(crate) mod measurement;
+pub(crate) mod meter;
+pub(crate) mod observer;
 pub(crate) mod persona;
+pub(crate) mod rows;
+pub(crate) mod run;
+pub(crate) mod subject;
+pub(crate) mod switch;

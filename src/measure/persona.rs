@@ -21,10 +21,16 @@ pub struct Persona {
     pub level_implies_topdown: bool,
     /// Whether `-C` narrows `-p` and `-t`.
     pub cpus_narrow_tasks: bool,
+    /// Whether uncore events beside a task's are counted for the whole system, and not left to the kernel to refuse.
+    pub counts_uncore_beside_tasks: bool,
+    /// Whether an event that is both named and in a formula is opened once.
+    pub shares_events_with_metrics: bool,
     /// Whether a run is refused if the kernel has none of its events, or none of its CPUs is online.
     pub needs_an_open_event: bool,
     /// Whether tables have perf's headings and columns, numbers its decimals, and rows its order.
     pub has_perf_layout: bool,
+    /// Whether warnings say more than perf's would: of options without effect, and in `-o` of implausible metrics.
+    pub adds_warnings: bool,
     /// Whether JSON has keys beyond perf's, such as `state`.
     pub extends_json: bool,
     /// Whether CSV cells are quoted where they need it, and kept from starting a spreadsheet's formula.
@@ -63,8 +69,11 @@ impl Persona {
         details_any_events: true,
         level_implies_topdown: true,
         cpus_narrow_tasks: true,
+        counts_uncore_beside_tasks: true,
+        shares_events_with_metrics: true,
         needs_an_open_event: false,
         has_perf_layout: false,
+        adds_warnings: true,
         extends_json: true,
         quotes_csv: true,
         timeout_is_success: true,
@@ -90,8 +99,11 @@ impl Persona {
         details_any_events: false,
         level_implies_topdown: false,
         cpus_narrow_tasks: false,
+        counts_uncore_beside_tasks: false,
+        shares_events_with_metrics: false,
         needs_an_open_event: true,
         has_perf_layout: true,
+        adds_warnings: false,
         extends_json: false,
         quotes_csv: false,
         timeout_is_success: false,

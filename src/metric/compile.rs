@@ -13,7 +13,7 @@ use super::request::MetricRequest;
 use super::resolved::Metric;
 use super::room::Room;
 use super::scope::MetricScope;
-use super::{definition, select, topdown, trial};
+use super::{definition, select, sharing, topdown, trial};
 use crate::backend::plan::target::Target;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
@@ -90,8 +90,8 @@ fn compile(
     let packing = pack::pack(&metrics, &inputs, &stand_ins, &room, request.packing);
     report_guesses(&packing, &inputs, |input| room.is_known(stand_ins[input.0]), &mut notes);
 
-    let built = build(machine, &inputs, &packing, request)?;
-    let passes = match request.multiplexes {
+    let mut built = build(machine, &inputs, &packing, request)?;
+    let mut passes = match request.multiplexes {
         true => vec![MetricPass::whole(&built.events)],
         false => passes::divide(&built.events, request.largest_group, built.user_mentions)?,
     };
@@ -101,6 +101,15 @@ fn compile(
         locations.push(locate(metric, &mentions.collect(), &passes));
     }
     report_mixed_runs(&metrics, &locations, &mut notes);
+    if request.shares_own_events && request.packing.merges && built.user_mentions > 0 {
+        share_users_events(&mut passes, &mut locations, built.user_mentions, request.largest_group);
+    }
+    if metrics.iter().any(Metric::reads_topology) {
+        passes.iter_mut().for_each(|pass| Arc::make_mut(&mut pass.events.ir).needs_online_cpus = true);
+    }
+    if let [only] = &passes[..] {
+        built.events = only.events.clone();
+    }
 
     let vendors_rows = |metric: &Metric| {
         let core = scope.cores.iter().position(|pmu| Some(pmu.name.as_str()) == metric.core_type());
@@ -216,7 +225,9 @@ fn build(
     request: &MetricRequest,
 ) -> Result<Built> {
     let mut builder = Builder::new(machine);
-    let users = request.events.as_ref().map(passes::by_mention).unwrap_or_default();
+    let mut users = request.events.as_ref().map(passes::by_mention).unwrap_or_default();
+    // The events of another metric list may have mentions that sharing has emptied.
+    users.retain(|events| !events.is_empty());
     passes::copy(&mut builder, &users);
 
     let mut added = HashMap::new();
@@ -259,9 +270,32 @@ fn locate(
         .max_by_key(|&pass| metric.inputs().iter().filter(|input| has(pass, input)).count());
     let location = |(input, &whole): (&InputId, &usize)| {
         let pass = home.into_iter().chain(0..passes.len()).find(|&pass| has(pass, input))?;
-        Some((*input, InputLocation { whole, pass, mention: passes[pass].mentions[&whole] }))
+        Some((*input, InputLocation { whole, pass, mention: passes[pass].mentions[&whole], core: None }))
     };
     mentions.iter().filter_map(location).collect()
+}
+
+/// Within each pass, lets the metrics read the user's events in place of equal ones of their own.
+fn share_users_events(
+    passes: &mut [MetricPass],
+    locations: &mut [HashMap<InputId, InputLocation>],
+    user_mentions: usize,
+    largest_group: usize,
+) {
+    for (number, pass) in passes.iter_mut().enumerate() {
+        let users = pass.mentions.iter().filter(|&(&whole, _)| whole < user_mentions);
+        let whole_mentions: HashMap<usize, usize> = users.map(|(&whole, &own)| (own, whole)).collect();
+        let shared = sharing::share(&pass.events, whole_mentions.len(), largest_group);
+        for location in
+            locations.iter_mut().flat_map(HashMap::values_mut).filter(|location| location.pass == number)
+        {
+            if let Some(found) = shared.substitutes.get(&location.mention) {
+                let whole = whole_mentions[&found.mention];
+                *location = InputLocation { whole, pass: number, mention: found.mention, core: found.core };
+            }
+        }
+        pass.events = shared.events;
+    }
 }
 
 fn report_mixed_runs(metrics: &[Metric], locations: &[HashMap<InputId, InputLocation>], notes: &mut Notes) {

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 
 use super::formula::{Aspect, InputId, Node, NodeId};
-use super::input_counts::{InputCount, InputCounts, weaker};
+use super::input_counts::{InputCount, InputCounts, Levels, weaker};
 use super::list::{InputLocation, MetricList};
 use super::operator::{Operator, Undefined};
 use super::resolved::{CompiledFormula, Metric};
@@ -72,13 +73,22 @@ impl MetricList {
             if !by_input.contains_key(location)
                 && let Some(&own) = totals[location.pass].get(&location.mention)
             {
-                by_input.insert(*location, InputCounts::new(own, &row_of));
+                by_input.insert(*location, InputCounts::new(own, location.core, &row_of));
             }
         }
-        let mut cpus: BTreeMap<K, Vec<u32>> = BTreeMap::new();
-        self.0.scope.cpus.iter().for_each(|cpu| cpus.entry(row_of(Some(cpu), None)).or_default().push(cpu));
-        let cpus: BTreeMap<K, CpuSet> =
-            cpus.into_iter().map(|(key, cpus)| (key, cpus.into_iter().collect())).collect();
+        let scope = &self.0.scope;
+        let cpus = cpus_by_row(&scope.cpus, &row_of);
+        let online = counts.first().and_then(Counts::online_cpus).map(|online| {
+            let wanted = scope
+                .wanted_cpus
+                .as_ref()
+                .map_or_else(|| online.clone(), |wanted| wanted.intersection(online));
+            let mut by_row = cpus_by_row(&wanted, &row_of);
+            by_row.entry(nowhere.clone()).or_insert(wanted);
+            by_row
+        });
+        let topology_state =
+            if counts.iter().any(Counts::has_hotplug) { State::Estimated } else { State::Exact };
 
         let mut rows: BTreeMap<K, Vec<Cell>> = BTreeMap::new();
         for (index, metric) in self.metrics().iter().enumerate() {
@@ -93,7 +103,10 @@ impl MetricList {
             for key in keys {
                 let count = |input: InputId| by_input.get(locations.get(&input)?)?.get(key);
                 let cpus = cpus.get(key).unwrap_or(&self.0.scope.cpus);
-                let value = Evaluation { list: self, metric, count: &count, cpus }.value();
+                let online =
+                    online.as_ref().map_or(cpus, |online| online.get(key).unwrap_or(&online[&nowhere]));
+                let value =
+                    Evaluation { list: self, metric, count: &count, cpus, online, topology_state }.value();
                 let times = own.iter().filter_map(|counts| counts.get(key)).map(|count| count.enabled);
                 let time = times.min().unwrap_or(0);
                 rows.entry(key.clone()).or_default().push(Cell { index, value, time });
@@ -130,11 +143,8 @@ impl MetricList {
     }
 
     /// The cgroup that the metrics' events of `copy` counted for.
-    pub(crate) fn cgroup_of<'c>(&self, counts: &'c [Counts], copy: usize) -> Option<&'c Path> {
-        let totals = self.totals(counts, copy).ok()?;
-        let locations = self.0.locations.iter().flat_map(HashMap::values);
-        let mut own = locations.filter_map(|location| totals[location.pass].get(&location.mention));
-        own.find_map(|total| total.parts().next()?.cgroup())
+    pub(crate) fn cgroup_of(&self, counts: &[Counts], copy: usize) -> Option<Arc<Path>> {
+        counts.first()?.plan().target.cgroup_of_copy(copy)
     }
 
     /// Marks top-down shares that do not add up. `cells` are sorted by metric.
@@ -152,6 +162,16 @@ impl MetricList {
             }
         }
     }
+}
+
+/// Divides `cpus` among the rows.
+fn cpus_by_row<K: Ord>(
+    cpus: &CpuSet,
+    row_of: &impl Fn(Option<u32>, Option<u32>) -> K,
+) -> BTreeMap<K, CpuSet> {
+    let mut by_row: BTreeMap<K, Vec<u32>> = BTreeMap::new();
+    cpus.iter().for_each(|cpu| by_row.entry(row_of(Some(cpu), None)).or_default().push(cpu));
+    by_row.into_iter().map(|(key, cpus)| (key, cpus.into_iter().collect())).collect()
 }
 
 /// Why a node of a formula has no value.
@@ -172,12 +192,17 @@ struct Evaluation<'a> {
     list: &'a MetricList,
     metric: &'a Metric,
     count: &'a dyn Fn(InputId) -> Option<InputCount>,
+    /// The row's CPUs when the metrics were compiled.
     cpus: &'a CpuSet,
+    /// Those that were online when the counts were read.
+    online: &'a CpuSet,
+    /// An estimate if CPUs came or went while the events counted.
+    topology_state: State,
 }
 
 impl Evaluation<'_> {
     fn value(&self) -> MetricValue {
-        let (value, state) = match self.number() {
+        let (value, mut state) = match self.number() {
             Ok((value, state)) => (Ok(value), state),
             Err((cause, state)) => (Err(cause), state),
         };
@@ -194,7 +219,35 @@ impl Evaluation<'_> {
             }
         }
         let implausibility = implausibility.map(str::to_owned);
-        MetricValue { metric: self.metric.clone(), exceeds_threshold, implausibility, value, state }
+        let has_fallen_back = self.has_input_at(Levels::FellBack);
+        // `cycles:u / cycles` is about the difference between the levels, which the fallback has lost.
+        if has_fallen_back && value.is_ok() && self.has_input_at(Levels::AsWritten) {
+            state = weaker(state, State::Partial);
+        }
+        MetricValue {
+            metric: self.metric.clone(),
+            exceeds_threshold,
+            implausibility,
+            value,
+            state,
+            has_fallen_back,
+            is_for_unused_core_type: self.unused_core_type().is_some(),
+        }
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = InputCount> {
+        self.metric.inputs().iter().filter_map(|&input| (self.count)(input))
+    }
+
+    fn has_input_at(&self, levels: Levels) -> bool {
+        self.inputs().any(|count| count.levels == levels)
+    }
+
+    /// The metric's core type, if the task never ran on it.
+    fn unused_core_type(&self) -> Option<&str> {
+        let core = self.metric.core_type()?;
+        let was_absent = self.inputs().any(|count| count.has_count() && count.enabled == 0);
+        (self.list.0.scope.follows_tasks && was_absent).then_some(core)
     }
 
     /// Why the vendor's formula is misleading on this machine or target, if it is.
@@ -218,13 +271,7 @@ impl Evaluation<'_> {
             let cause = "it compares a whole package's count with that of only some of its CPUs";
             return Err((cause.into(), State::Unsupported));
         }
-        let was_absent = |input: &InputId| {
-            (self.count)(*input).is_some_and(|count| count.has_count() && count.enabled == 0)
-        };
-        if let Some(core) = &resolved.core
-            && self.list.0.scope.follows_tasks
-            && program.inputs.iter().any(was_absent)
-        {
+        if let Some(core) = self.unused_core_type() {
             return Err((format!("the task did not run on `{core}`"), State::NeverScheduled));
         }
         let (value, state) = self.run(program).map_err(|cause| self.explain(cause))?;
@@ -261,8 +308,12 @@ impl Evaluation<'_> {
                 Node::Typical(number) => Ok((number, State::Estimated)),
                 Node::Input(input, aspect) => self.input(input, aspect),
                 Node::Extent(extent) => {
-                    let count = extent.count(&self.list.0.scope.machine, self.cpus);
-                    count.map(|count| (count as f64, State::Exact)).ok_or(NoValue::NoTopology)
+                    let (cpus, state) = match extent {
+                        Extent::Cpus => (self.cpus, State::Exact),
+                        _ => (self.online, self.topology_state),
+                    };
+                    let count = extent.count(&self.list.0.scope.machine, cpus);
+                    count.map(|count| (count as f64, state)).ok_or(NoValue::NoTopology)
                 }
                 Node::Binary(operator, left, right) => binary(operator, of(left), of(right), right),
                 Node::Choice { then, condition, otherwise } => of(condition).and_then(|(truth, first)| {

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::backend::count::counts::Total;
-use crate::backend::count::reading::{Reading, State};
+use crate::backend::count::counts::{Part, Total};
+use crate::backend::count::reading::State;
+use crate::base::attr::Field;
 use crate::base::sorting;
+use crate::compile::class::Class;
 
 /// The count of one input in one row.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +19,18 @@ pub(crate) struct InputCount {
     pub running: u64,
     pub counters: usize,
     pub units: usize,
+    pub levels: Levels,
+}
+
+/// The privilege levels that an input was counted at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Levels {
+    /// All of them, or they make no difference to it, as to a clock.
+    All,
+    /// Only those that the formula names, as in `cycles:u`.
+    AsWritten,
+    /// Only user space, since the kernel refused more.
+    FellBack,
 }
 
 /// Ranks states from the most trustworthy to the least.
@@ -39,14 +53,27 @@ impl InputCount {
         weakness(self.state) <= weakness(State::Partial)
     }
 
-    fn plain(reading: Reading) -> InputCount {
+    fn of(part: &Part<'_>) -> InputCount {
+        let (reading, event) = (part.reading(), part.event());
+        let written = &event.resolved().attr;
+        let levels = if event.class() == Class::Clock || !event.class().is_opened() {
+            Levels::All
+        } else if written.has(Field::EXCLUDE_KERNEL) || written.has(Field::EXCLUDE_USER) {
+            Levels::AsWritten
+        } else if part.attr().has(Field::EXCLUDE_KERNEL) {
+            Levels::FellBack
+        } else {
+            Levels::All
+        };
+        let divisor = if event.class().tool().is_some_and(|tool| tool.is_time()) { 1e9 } else { 1.0 };
         InputCount {
-            count: reading.count().unwrap_or(0) as f64,
+            count: reading.count().unwrap_or(0) as f64 / divisor,
             state: reading.state(),
             enabled: reading.time_enabled(),
             running: reading.time_running(),
             counters: reading.parts(),
             units: 0,
+            levels,
         }
     }
 
@@ -61,7 +88,7 @@ impl InputCount {
             enabled: self.enabled.saturating_add(other.enabled),
             running: self.running.saturating_add(other.running),
             counters: self.counters + other.counters,
-            units: 0,
+            ..self
         }
     }
 }
@@ -74,19 +101,23 @@ pub(super) enum InputCounts<K> {
 }
 
 impl<K: Ord + Clone> InputCounts<K> {
-    /// `row` gives the row of a CPU and a thread.
-    pub(super) fn new(total: Total<'_>, row: &impl Fn(Option<u32>, Option<u32>) -> K) -> Self {
-        if total.parts().all(|part| part.cpu().is_none() && part.thread().is_none()) {
-            let mut input = InputCount { units: 1, ..InputCount::plain(total.reading()) };
-            if total.event().resolved().class.tool().is_some_and(|tool| tool.is_time()) {
-                input.count /= 1e9;
-            }
-            return InputCounts::Everywhere(input);
+    /// Reads `total`, or its part on the core PMU of type `core`. `row` gives the row of a CPU and a thread.
+    pub(super) fn new(
+        total: Total<'_>,
+        core: Option<u32>,
+        row: &impl Fn(Option<u32>, Option<u32>) -> K,
+    ) -> Self {
+        let parts: Vec<Part<'_>> =
+            core.map_or_else(|| total.parts().collect(), |core| total.parts_on_core_type(core));
+        if parts.iter().all(|part| part.cpu().is_none() && part.thread().is_none())
+            && let Some(sum) = parts.iter().map(InputCount::of).reduce(InputCount::plus)
+        {
+            return InputCounts::Everywhere(InputCount { units: 1, ..sum });
         }
         let mut rows: BTreeMap<K, InputCount> = BTreeMap::new();
         let (mut units, mut lacks_a_unit) = (Vec::new(), false);
-        for part in total.parts() {
-            let (key, input) = (row(part.cpu(), part.thread()), InputCount::plain(part.reading()));
+        for part in &parts {
+            let (key, input) = (row(part.cpu(), part.thread()), InputCount::of(part));
             lacks_a_unit |= input.state == State::Unsupported;
             units.push((key.clone(), part.event().index()));
             rows.entry(key).and_modify(|sum| *sum = sum.plus(input)).or_insert(input);

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use super::formula::InputId;
 use super::scope::MetricScope;
 use crate::base::attr::Field;
-use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::generic::Generic;
 use crate::compile::class::Class;
 use crate::compile::events::{Event, EventList};
+use crate::compile::identity::EventIdentity;
 use crate::machine::pmu::Role;
 use crate::query::fit;
 
@@ -54,20 +54,11 @@ pub(super) struct Found {
     pub depends_on_core: bool,
 }
 
-/// Identifies one expansion of an input, whatever its spelling.
-#[derive(PartialEq, Eq, Hash)]
-struct ExpansionKey {
-    pmu: String,
-    /// The bytes of the attr, or the name of a tool event, which has no attr.
-    encoding: Vec<u8>,
-    cpus: CpuSet,
-}
-
 pub(super) struct Inputs<'a> {
     scope: &'a MetricScope,
     pub all: Vec<InputEvent>,
     by_text: HashMap<(String, Option<usize>), Result<Found>>,
-    by_identity: HashMap<Vec<ExpansionKey>, InputId>,
+    by_identity: HashMap<Vec<EventIdentity>, InputId>,
     /// By core PMU, the generic events that its driver lacks.
     lacking: HashMap<String, Vec<Generic>>,
 }
@@ -157,13 +148,8 @@ impl<'a> Inputs<'a> {
     }
 
     fn intern(&mut self, text: &str, list: &EventList, expansions: Vec<usize>) -> Result<InputId> {
-        let describe = |&index: &usize| {
-            let event = list.event(index);
-            let name = || event.written_name().to_ascii_lowercase().into_bytes();
-            let encoding = event.attr().map_or_else(name, |attr| attr.as_bytes().to_vec());
-            ExpansionKey { pmu: event.pmu().to_owned(), encoding, cpus: event.cpus().clone() }
-        };
-        let identity: Vec<ExpansionKey> = expansions.iter().map(describe).collect();
+        let identity: Vec<EventIdentity> =
+            expansions.iter().map(|&index| list.event(index).identity()).collect();
         if let Some(&known) = self.by_identity.get(&identity) {
             return Ok(known);
         }
@@ -188,6 +174,9 @@ impl<'a> Inputs<'a> {
             let message =
                 format!("{} is for another privilege level than the one that was asked for", name());
             return Some(Error::error(Kind::Modifier, message).with_help("count at both levels"));
+        }
+        if first.is_uncore() && scope.counts_uncore_beside_tasks {
+            return None;
         }
         if first.is_uncore() && (scope.follows_tasks || scope.has_cgroup) {
             let message = format!("{} counts for a whole package, and not for a task or a cgroup", name());

@@ -27,6 +27,8 @@ pub(super) struct InputLocation {
     pub pass: usize,
     /// The input's mention in the list of `pass`.
     pub mention: usize,
+    /// The type number of the one core PMU to read, if the mention is a user's event that is shared.
+    pub core: Option<u32>,
 }
 
 pub(super) struct CompiledMetrics {
@@ -52,7 +54,8 @@ impl MetricList {
         &self.0.metrics
     }
 
-    /// All the events: those of the request, and then the metrics' in their groups.
+    /// All the events: those of the request, and then the metrics' in their groups. An event of the request that a formula
+    /// reads too may be in that metric's group.
     pub fn events(&self) -> &EventList {
         &self.0.events
     }
@@ -82,7 +85,14 @@ impl MetricList {
 
     /// The positions in [`events`](Self::events) of those that the metric at `index` reads.
     pub(crate) fn events_of(&self, index: usize) -> Vec<usize> {
-        self.mentions_of(index).flat_map(|mention| &self.0.positions[mention]).copied().collect()
+        let mut positions = Vec::new();
+        for location in self.metrics()[index].inputs().iter().map(|input| self.0.locations[index][input]) {
+            let is_read = |&&position: &&usize| {
+                location.core.is_none_or(|core| self.events().event(position).resolved().pmu.kind == core)
+            };
+            positions.extend(self.0.positions[location.whole].iter().filter(is_read));
+        }
+        positions
     }
 
     /// The mentions that the metric at `index` reads.
@@ -95,12 +105,14 @@ impl MetricList {
         mention % self.events().ir.mentions.len() < self.0.user_mentions
     }
 
-    /// Maps the mentions of a pass to those of [`events`](Self::events), leaving out any that an earlier pass has.
-    pub(crate) fn firsts_of(&self, pass: usize) -> HashMap<usize, usize> {
-        let (earlier, own) = (&self.0.passes[..pass], &self.0.passes[pass].mentions);
-        let firsts =
-            own.iter().filter(|(whole, _)| !earlier.iter().any(|pass| pass.mentions.contains_key(whole)));
-        firsts.map(|(&whole, &own)| (own, whole)).collect()
+    /// Maps the mentions of a pass to those of [`events`](Self::events).
+    pub(crate) fn whole_mentions(&self, pass: usize) -> HashMap<usize, usize> {
+        self.0.passes[pass].mentions.iter().map(|(&whole, &own)| (own, whole)).collect()
+    }
+
+    /// The first pass that counts a mention of [`events`](Self::events).
+    pub(crate) fn first_pass_of(&self, mention: usize) -> Option<usize> {
+        self.0.passes.iter().position(|pass| pass.mentions.contains_key(&mention))
     }
 
     pub(crate) fn is_topdown(&self) -> bool {

@@ -24,6 +24,7 @@ pub(crate) mod resolved;
 mod room;
 mod scope;
 mod select;
+mod sharing;
 mod syntax;
 pub(crate) mod topdown;
 mod trial;

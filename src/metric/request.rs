@@ -23,6 +23,8 @@ pub struct MetricRequest {
     pub(super) topdown: Option<u32>,
     pub(super) events: Option<EventList>,
     pub(super) packing: PackOptions,
+    /// Whether a formula may read one of `events` in place of its own.
+    pub(super) shares_own_events: bool,
     pub(super) multiplexes: bool,
     pub(super) merges_core_types: bool,
     pub(super) largest_group: usize,
@@ -41,6 +43,7 @@ impl Default for MetricRequest {
             topdown: None,
             events: None,
             packing: PackOptions { groups: true, merges: true, thresholds: true },
+            shares_own_events: true,
             multiplexes: true,
             merges_core_types: false,
             largest_group: usize::MAX,
@@ -75,7 +78,21 @@ impl MetricRequest {
         MetricRequest { topdown: Some(level.max(1)), ..self }
     }
 
-    /// Counts `events` too. They come first in the list, in their own groups.
+    /// Whether it asks for no metric.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.definitions.is_empty() && self.topdown.is_none()
+    }
+
+    pub(crate) fn has_events(&self) -> bool {
+        self.events.is_some()
+    }
+
+    pub(crate) fn sharing_own_events(self, shares_own_events: bool) -> Self {
+        MetricRequest { shares_own_events, ..self }
+    }
+
+    /// Counts `events` too. Their totals come first. One that a formula reads too is opened once, where the metric's group
+    /// stays whole.
     pub fn events(self, events: &EventList) -> Self {
         MetricRequest { events: Some(events.clone()), ..self }
     }
@@ -85,7 +102,7 @@ impl MetricRequest {
         MetricRequest { packing: PackOptions { groups, ..self.packing }, ..self }
     }
 
-    /// Whether metrics share events and groups, as they do by default.
+    /// Whether metrics share events and groups, with each other and with [`events`](Self::events), as they do by default.
     pub fn shared(self, merges: bool) -> Self {
         MetricRequest { packing: PackOptions { merges, ..self.packing }, ..self }
     }

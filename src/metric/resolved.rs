@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::formula::{Formulas, InputId, NodeId};
+use super::formula::{Formulas, InputId, Node, NodeId};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::machine::tables::metric_row::MetricRow;
 
@@ -122,6 +122,12 @@ impl Metric {
     /// Below level 1, Arm's shares are of the parent's stalls. Other vendors' are of all slots or cycles.
     pub(crate) fn is_share_of_parent(&self) -> bool {
         self.level() > Some(1) && self.groups().any(|group| group.starts_with("Topdown_"))
+    }
+
+    /// Whether its formula has a literal such as `#num_cores`, which changes when CPUs go offline.
+    pub(super) fn reads_topology(&self) -> bool {
+        let mut steps = self.0.program.iter().flat_map(|program| &program.steps);
+        steps.any(|&step| matches!(self.0.formulas.node(step), Node::Extent(_)))
     }
 
     pub(super) fn inputs(&self) -> &[InputId] {

@@ -82,7 +82,11 @@ pub(super) struct MetricScope {
     pub online: CpuSet,
     /// The online CPUs of the target.
     pub cpus: CpuSet,
+    /// The CPUs that the target is restricted to, online or not.
+    pub wanted_cpus: Option<CpuSet>,
     pub follows_tasks: bool,
+    /// Whether the target is tasks, and uncore events are counted for the whole system beside them.
+    pub counts_uncore_beside_tasks: bool,
     pub has_cgroup: bool,
     /// Events that this user may not count, and why.
     pub denied: Vec<(String, Error)>,
@@ -104,8 +108,11 @@ impl MetricScope {
             online,
             denied: Vec::new(),
             level: None,
+            wanted_cpus: target.cpus.clone(),
             follows_tasks: !target.is_system(),
-            has_cgroup: matches!(&target.scope, Scope::System(cgroups) if cgroups.last().is_some_and(Option::is_some)),
+            counts_uncore_beside_tasks: !target.is_system() && target.counts_uncore_for_system,
+            has_cgroup: target.cgroup_patterns.is_some()
+                || matches!(&target.scope, Scope::System(cgroups) if cgroups.last().is_some_and(Option::is_some)),
         })
     }
 

@@ -142,13 +142,23 @@ pub(super) fn resolve(
             row.name = format!("{}_{}", row.name, metric.variant.parameter);
         }
         let (scale, unit) = split_scale(&row.scale).unwrap_or(("1", &row.scale));
-        let program = metric.root.map(|root| CompiledFormula::new(&formulas, root));
+        let mut program = metric.root.map(|root| CompiledFormula::new(&formulas, root));
         let read = program.iter().flat_map(|program| &program.inputs).map(|input| inputs[input.0].first());
         let opened: Vec<_> = read.filter(|event| event.attr().is_some()).collect();
         let uncore = opened.iter().find(|event| event.is_uncore());
         let is_wider = |cpus| {
             opened.iter().any(|event| event.resolved().pmu.role != Role::Uncore && event.cpus() != cpus)
         };
+        if scope.counts_uncore_beside_tasks
+            && let Some(event) = uncore
+            && !opened.iter().all(|event| event.is_uncore())
+        {
+            let message = format!(
+                "{} counts for a whole package, and cannot be combined with the events of a task",
+                quote(&event.written_name())
+            );
+            program = Err(Error::error(Kind::Target, message).with_help("count the whole system (`-a`)"));
+        }
         Metric(Arc::new(ResolvedMetric {
             core: metric.variant.core.map(|core| scope.cores[core].name.clone()),
             scale: scale.parse().ok().filter(|scale: &f64| scale.is_finite()).unwrap_or(1.0),

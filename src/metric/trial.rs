@@ -44,15 +44,15 @@ pub(super) fn settle(
     Ok(list)
 }
 
-/// The inputs that this user may not count. Only kernel-only events are tried, and those of `msr`, which cannot exclude
-/// the kernel.
+/// The events that this user may not count, though they may count others: kernel-only events, uncore events, and those
+/// of `msr`, which cannot exclude the kernel.
 fn denied_inputs(list: &MetricList) -> Vec<(String, Error)> {
     let names: BTreeSet<&String> =
         list.metrics().iter().take(1).flat_map(|metric| &metric.0.formulas.input_names).collect();
     let denial = |name: &String| {
         let events = list.events().machine().compile(name).ok()?;
         let event = events.event(0);
-        let needs_kernel = event.attr()?.exclude_user() || event.pmu() == "msr";
+        let needs_kernel = event.attr()?.exclude_user() || event.pmu() == "msr" || event.is_uncore();
         if !needs_kernel {
             return None;
         }
@@ -71,7 +71,9 @@ fn failing_size(list: &MetricList) -> Option<usize> {
     let mut largest: BTreeMap<&str, Vec<EventId>> = BTreeMap::new();
     for group in events.group_members() {
         let leader = &events[group[0]];
-        if leader.pmu.role == Role::Core && !list.is_users(leader.mention.index()) {
+        if leader.pmu.role == Role::Core
+            && group.iter().any(|&member| !list.is_users(events[member].mention.index()))
+        {
             let known = largest.entry(&leader.pmu.name).or_default();
             if size(&group) > size(known) || known.is_empty() {
                 *known = group;

@@ -14,12 +14,25 @@ pub struct MetricValue {
     pub(super) state: State,
     pub(super) exceeds_threshold: Option<bool>,
     pub(super) implausibility: Option<String>,
+    /// Whether an event of it fell back to user space.
+    pub(super) has_fallen_back: bool,
+    /// Whether it has no value because the task never ran on its core type.
+    pub(super) is_for_unused_core_type: bool,
 }
 
 impl MetricValue {
     /// Its metric, which has its name and unit.
     pub fn metric(&self) -> &Metric {
         &self.metric
+    }
+
+    /// Its metric's name, with `:u` if the kernel allowed its events to count only in user space.
+    pub fn name(&self) -> String {
+        [self.metric.name(), if self.has_fallen_back { ":u" } else { "" }].concat()
+    }
+
+    pub(crate) fn is_for_unused_core_type(&self) -> bool {
+        self.is_for_unused_core_type
     }
 
     /// The value in the metric's unit. It is always finite. `None` if an input is missing or a divisor is zero.
@@ -62,7 +75,7 @@ impl fmt::Display for MetricValue {
         };
         let doubt =
             self.implausibility().map(|reason| format!(" (implausible: {reason})")).unwrap_or_default();
-        let line = format!("{}{core}: {}{doubt}", self.metric.name(), value.trim_end());
+        let line = format!("{}{core}: {}{doubt}", self.name(), value.trim_end());
         f.pad(&crate::base::text::printable(&line))
     }
 }

@@ -36,11 +36,15 @@ pub(crate) fn hold_before_exec(
         // SAFETY: this runs in the child, whose copy of the descriptor nothing else uses. With it closed, the
         // child sees the end of the pipe if its parent dies.
         unsafe { libc::close(opener) };
-        report.write_all(&std::process::id().to_ne_bytes())?;
-        let mut byte = [0];
-        gate.read_exact(&mut byte)?;
-        if byte == [GO] { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ECANCELED)) }
+        let mut byte = [!GO];
+        let _ = report.write_all(&std::process::id().to_ne_bytes()).and_then(|()| gate.read_exact(&mut byte));
+        if byte != [GO] {
+            // An error would be reported through a pipe, and the child would abort if its parent had died.
+            // SAFETY: `_exit` runs no destructor and flushes nothing, as a forked child needs.
+            unsafe { libc::_exit(1) };
+        }
+        Ok(())
     };
-    // SAFETY: between fork and exec the closure only calls close, getpid, write and read, and allocates nothing.
+    // SAFETY: between fork and exec the closure only calls close, getpid, write, read and _exit, and allocates nothing.
     unsafe { command.pre_exec(hold) };
 }

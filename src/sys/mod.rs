@@ -67,7 +67,7 @@ pub fn inherited_file(number: RawFd) -> io::Result<File> {
 
 /// Grows the descriptor table to `count` entries at once, if the limit allows. The kernel doubles the table whenever it
 /// fills, and in a process with threads each doubling waits for an RCU grace period of some 10 ms.
-pub fn make_room_for_descriptors(count: usize) {
+pub(crate) fn make_room_for_descriptors(count: usize) {
     drop(File::open("/").and_then(|any| Ok(rustix::io::fcntl_dupfd_cloexec(any, count as RawFd)?)));
 }
 
@@ -82,8 +82,7 @@ pub fn is_ignored(signal: i32) -> bool {
 }
 
 /// The C library's words for a signal, such as `Killed`.
-#[cfg(feature = "cli")]
-pub fn describe_signal(number: i32) -> String {
+pub(crate) fn describe_signal(number: i32) -> String {
     // SAFETY: the call takes no pointer.
     let words = unsafe { libc::strsignal(number) };
     if words.is_null() {

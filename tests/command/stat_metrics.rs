@@ -60,10 +60,10 @@ fn a_share_past_100_is_printed_and_marked() {
 
 #[test]
 fn runs_are_averaged_and_intervals_add_up() {
-    // The three runs make 10, 20 and 30 stores.
+    // The three runs make 10, 20 and 30 stores. The standard error of their mean is 10 / sqrt(3).
     let growing = "sh -c 'echo >>runs; stores $(($(wc -l <runs) * 10))'";
     let Some(csv) = stat("-x, -r 3 --metric-only --define 'a=W'", growing) else { return };
-    assert_eq!(csv, "a,\n20.000,\n");
+    assert_eq!(csv, "a,a variance,\n20.000,28.87%,\n");
 
     let rows = metrics("-I 20 --define 'a=W'", &format!("sh -c '{FIFTY}; sleep 0.1; {FIFTY}'")).unwrap();
     let value = |row: &Value| row["metric-value"].as_str().unwrap().parse::<f64>().unwrap();
@@ -82,10 +82,10 @@ fn literals_describe_the_row() {
 }
 
 #[test]
-fn events_and_metrics_go_together_and_stay_apart() {
+fn an_event_of_a_formula_is_listed_once_and_one_written_twice_twice() {
     let Some(csv) = stat("-x, -e W,W --define 'a=W + 1' -M a", FIFTY) else { return };
     let values: Vec<&str> = csv.lines().map(|line| line.split(',').nth(5).unwrap()).collect();
-    assert_eq!(values, ["", "", "51.000"]);
+    assert_eq!(values, ["51.000", ""]);
 }
 
 #[test]

@@ -65,11 +65,11 @@ fn intervals_are_printed_until_ctrl_c() {
 
 #[test]
 fn rates_go_by_what_an_event_is() {
-    let Some(csv) = said("evc stat -x, -e faults/name=task-clock/u,task-clock/no-inherit/u true") else {
-        return;
-    };
+    let events = "faults/name=task-clock,no-inherit/u,task-clock/no-inherit/u,faults:u";
+    let Some(csv) = said(&format!("evc stat -x, -e {events} true")) else { return };
     let labels = column(&csv, 6);
     assert!(labels[0].ends_with("/sec") && labels[1] == "CPUs utilized", "{csv}");
+    assert_eq!(labels[2], "", "the faults of children have no rate by a clock without children");
 }
 
 #[test]

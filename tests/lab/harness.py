@@ -348,3 +348,9 @@ def metric_values(output: str) -> dict[str, list[float]]:
 
 def same_values(expected: list[float], got: list[float]) -> bool:
     return len(expected) == len(got) and all(abs(a - b) <= 2e-6 + 1e-5 * abs(a) for a, b in zip(sorted(expected), got))
+
+
+def differences(more: Path | None) -> set[str]:
+    """The ids of differences.txt, and of the list MORE."""
+    lines = [line for path in (HERE / "differences.txt", more) if path for line in path.read_text().splitlines()]
+    return {line.split()[0] for line in lines if line.strip() and not line.startswith("#")}

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use evc::{Counters, MetricList, Plan};
+use evc::{Measurement, Meter};
 
 use crate::boundary::{free, given, guard, make};
 use crate::counts::evc_counts;
@@ -12,8 +12,7 @@ use crate::target::evc_target;
 
 /// Open events.
 pub struct evc_counters {
-    counters: Counters,
-    metrics: Option<MetricList>,
+    meter: Meter,
 }
 
 /// Opens the events, disabled, and falls back where the kernel refuses. `evc_counts_notes` reports each fallback.
@@ -25,25 +24,29 @@ pub extern "C" fn evc_open(
 ) -> Option<Box<evc_error>> {
     make(result, || {
         let events = given(events, "events")?;
-        let counters = Plan::counting(&events.list, &given(target, "target")?.0)?.open()?;
-        Ok(evc_counters { counters, metrics: events.metrics.clone() })
+        let measurement = Measurement::new(events.list.machine());
+        let measurement = match &events.metrics {
+            Some(metrics) => measurement.compiled_metrics(metrics),
+            None => measurement.events(&events.list),
+        };
+        Ok(evc_counters { meter: measurement.open(&given(target, "target")?.0)? })
     })
 }
 
 #[no_mangle]
 pub extern "C" fn evc_counters_enable(counters: Option<&mut evc_counters>) -> Option<Box<evc_error>> {
-    guard(|| Ok(given(counters, "counters")?.counters.enable()?))
+    guard(|| Ok(given(counters, "counters")?.meter.enable()?))
 }
 
 #[no_mangle]
 pub extern "C" fn evc_counters_disable(counters: Option<&mut evc_counters>) -> Option<Box<evc_error>> {
-    guard(|| Ok(given(counters, "counters")?.counters.disable()?))
+    guard(|| Ok(given(counters, "counters")?.meter.disable()?))
 }
 
 /// Restarts the counts from zero.
 #[no_mangle]
 pub extern "C" fn evc_counters_reset(counters: Option<&mut evc_counters>) -> Option<Box<evc_error>> {
-    guard(|| Ok(given(counters, "counters")?.counters.reset()?))
+    guard(|| Ok(given(counters, "counters")?.meter.reset()?))
 }
 
 /// The counts since the open or the last reset, and the values of the metrics. Counting goes on.
@@ -52,12 +55,7 @@ pub extern "C" fn evc_counters_read(
     counters: Option<&mut evc_counters>,
     result: Option<&mut MaybeUninit<*mut evc_counts>>,
 ) -> Option<Box<evc_error>> {
-    make(result, || {
-        let evc_counters { counters, metrics } = given(counters, "counters")?;
-        let counts = counters.read()?;
-        let values = metrics.as_ref().map(|metrics| metrics.evaluate(&counts)).transpose()?;
-        Ok(evc_counts::new(&counts, &values.unwrap_or_default(), counters.notes()))
-    })
+    make(result, || Ok(evc_counts::new(&given(counters, "counters")?.meter.read()?)))
 }
 
 #[no_mangle]

@@ -4,7 +4,7 @@ use std::ffi::{c_char, CString};
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use evc::{Counts, Diagnostic, MetricValue, State, Total};
+use evc::{Reading, Row, Run, State};
 
 use crate::boundary::{free, given, lend};
 use crate::error::evc_error;
@@ -73,39 +73,39 @@ impl From<State> for evc_state {
     }
 }
 
-fn count(total: Total<'_>, strings: &mut Strings) -> evc_count {
-    let reading = total.reading();
+fn count(row: Row<'_>, reading: &Reading, strings: &mut Strings) -> evc_count {
     evc_count {
-        name: strings.keep(&total.name()),
-        state: reading.state().into(),
-        value: reading.value().unwrap_or(f64::NAN),
-        unit: strings.keep(total.event().unit()),
+        name: strings.keep(row.name()),
+        state: row.state().into(),
+        value: row.value().unwrap_or(f64::NAN),
+        unit: strings.keep(row.unit()),
         count: reading.count().unwrap_or(0),
         time_enabled: reading.time_enabled(),
         time_running: reading.time_running(),
     }
 }
 
-fn metric(value: &MetricValue, strings: &mut Strings) -> evc_metric {
+fn metric(row: Row<'_>, strings: &mut Strings) -> evc_metric {
     evc_metric {
-        name: strings.keep(value.metric().name()),
-        core_type: strings.keep(value.metric().core_type().unwrap_or_default()),
-        state: value.state().into(),
-        value: value.value().unwrap_or(f64::NAN),
-        unit: strings.keep(value.metric().unit()),
-        problem: value.cause().or(value.implausibility()).map_or(ptr::null(), |text| strings.keep(text)),
+        name: strings.keep(row.name()),
+        core_type: strings.keep(row.core_type().unwrap_or_default()),
+        state: row.state().into(),
+        value: row.value().unwrap_or(f64::NAN),
+        unit: strings.keep(row.unit()),
+        problem: row.problem().map_or(ptr::null(), |text| strings.keep(text)),
     }
 }
 
 impl evc_counts {
-    pub(crate) fn new(counts: &Counts, values: &[MetricValue], notes_of_open: &[Diagnostic]) -> Self {
-        let mut strings = Strings::default();
-        evc_counts {
-            totals: counts.totals().map(|total| count(total, &mut strings)).collect(),
-            metrics: values.iter().map(|value| metric(value, &mut strings)).collect(),
-            notes: rendered(notes_of_open.iter().chain(&counts.notes())),
-            _strings: strings,
+    pub(crate) fn new(run: &Run) -> Self {
+        let (mut strings, mut totals, mut metrics) = (Strings::default(), Vec::new(), Vec::new());
+        for row in run.rows() {
+            match row.readings().first() {
+                Some(reading) => totals.push(count(row, reading, &mut strings)),
+                None => metrics.push(metric(row, &mut strings)),
+            }
         }
+        evc_counts { totals, metrics, notes: rendered(run.notes()), _strings: strings }
     }
 }
 

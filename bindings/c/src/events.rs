@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::OnceLock;
 
-use evc::{Event, EventList, MetricList, MetricRequest, Verdict};
+use evc::{Event, EventList, Measurement, MetricList, MetricRequest, Verdict};
 
 use crate::boundary::{free, given, guard, item, lend, make, Argument};
 use crate::error::evc_error;
@@ -141,8 +141,9 @@ pub unsafe extern "C" fn evc_compile_metrics(
         let request = names.optional_text()?.into_iter().fold(MetricRequest::new(), MetricRequest::metrics);
         let lines = definitions.optional_text()?.unwrap_or_default().lines();
         let request = lines.filter(|line| !line.trim().is_empty()).fold(request, MetricRequest::define);
-        let metrics = given(machine, "machine")?.0.compile_metrics(&request, &given(target, "target")?.0)?;
-        Ok(evc_events::new(metrics.events().clone(), Some(metrics)))
+        let measurement = Measurement::new(&given(machine, "machine")?.0).metrics(request);
+        let compiled = measurement.without_default_events().compile(&given(target, "target")?.0)?;
+        Ok(evc_events::new(compiled.events, compiled.metrics))
     })
 }
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import SupportsIndex
 
 from . import _native
-from ._counts import Counts
+from ._counts import Counts, Moment
 from ._machine import EventList, strings
 
 Names = str | Iterable[str] | None
@@ -40,23 +40,10 @@ def choose_target(
     return target.on_cpus(cpus if isinstance(cpus, str) else ",".join(map(str, numbers(cpus, "cpus"))))
 
 
-@contextmanager
-def counting(target: _native.Target, events: EventList | Names, metrics: Names, define: Names) -> Iterator[Counts]:
+def measurement(events: EventList | Names, metrics: Names, define: Names) -> _native.Measurement:
     if events is not None and not isinstance(events, EventList):
         events = EventList(_native.Machine.for_counting().compile(strings(events), False))
-    counters = _native.Counters(target, None if events is None else events._native, strings(metrics), strings(define))
-    counts = Counts(counters)
-    opener = os.getpid()
-    counters.enable()
-    try:
-        yield counts
-    finally:
-        # A forked child shares the counters, and would stop them for its parent.
-        if os.getpid() == opener:
-            counters.disable()
-        counts._finish()
-        # A traceback may keep this frame, and must not keep the descriptors.
-        del counters
+    return _native.Measurement(None if events is None else events._native, strings(metrics), strings(define))
 
 
 @contextmanager
@@ -81,8 +68,20 @@ def count(
         cgroup: Count the tasks of this cgroup.
         cpus: Count only on these CPUs, such as "0-3,8". Alone, it counts all that runs there.
     """
-    with counting(choose_target(pid, tid, cgroup, cpus), events, metrics, define) as counts:
+    target = choose_target(pid, tid, cgroup, cpus)
+    meter = measurement(events, metrics, define).open(target)
+    counts = Counts(meter)
+    opener = os.getpid()
+    meter.enable()
+    try:
         yield counts
+    finally:
+        # A forked child shares the counters, and would stop them for its parent.
+        if os.getpid() == opener:
+            meter.disable()
+        counts._finish()
+        # A traceback may keep this frame, and must not keep the descriptors.
+        del meter
 
 
 def run(
@@ -102,18 +101,9 @@ def run(
     if isinstance(command, str | bytes) or not command:
         raise ValueError("the command must be a list of a program and its arguments")
     program, *arguments = (os.fspath(word) for word in command)
-    workload = _native.Workload(
+    results = measurement(events, metrics, define).run(
         program, arguments, None if cwd is None else os.fspath(cwd), None if env is None else dict(env)
     )
-    try:
-        with counting(workload.target(), events, metrics, define) as counts:
-            workload.start()
-            # It is not reaped yet, so that its times can still be read.
-            os.waitid(os.P_PID, workload.pid, os.WEXITED | os.WNOWAIT)
-    except BaseException:
-        workload.kill()
-        raise
-    finally:
-        returncode = workload.close()
-    counts.returncode = returncode
+    counts = Counts(Moment(results))
+    counts.returncode = results["returncode"]
     return counts

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
@@ -31,9 +30,11 @@ class Reading:
     time_running: int | None
     """The nanoseconds for which it did."""
     core_type: str | None
-    """On a hybrid machine, the core PMU that a metric is for."""
+    """On a hybrid machine, the core PMU that it is for, unless it sums all core types."""
     problem: str | None
     """Why a metric has no value, or why its value cannot be true."""
+    system_wide: bool = False
+    """Whether it is of the whole system although tasks were counted, as a package's energy is."""
 
 
 def row(reading: Reading) -> list[str]:
@@ -43,7 +44,8 @@ def row(reading: Reading) -> list[str]:
         value = f"{reading.count:,}"
     else:
         value = f"{reading.value:,.3f}"
-    return [reading.name, value, reading.unit, reading.state, reading.core_type or "", reading.problem or ""]
+    scope = "whole system" if reading.system_wide else ""
+    return [reading.name, value, reading.unit, reading.state, reading.core_type or "", reading.problem or "", scope]
 
 
 class Moment:
@@ -52,22 +54,12 @@ class Moment:
     def __init__(self, results: dict[str, Any]) -> None:
         self.notes: list[str] = results["notes"]
         self.elapsed: float = results["elapsed"]
-        written: list[list[str]] = [fields.pop("keys") for fields in results["readings"]]
-        self.readings = [Reading(**fields) for fields in results["readings"]]
-        # Each reading under its first free name, and under all its names.
-        self.by_key: dict[str, Reading] = {}
-        self.by_any_name: dict[str, Reading] = {}
-
-        metrics = Counter(reading.name for reading in self.readings if reading.kind == "metric")
-        for reading, names in zip(self.readings, written):
-            # The bare name of a metric that several core types have would pass one of them off as the whole.
-            if metrics[reading.name] < 2 or not reading.core_type:
-                names.append(reading.name)
-            if reading.core_type:
-                names.append(f"{reading.core_type}/{reading.name}/")
-            free = [name for name in names if name not in self.by_any_name]
-            self.by_key.update(dict.fromkeys(free[:1], reading))
-            self.by_any_name.update(dict.fromkeys(free, reading))
+        readings = [Reading(**fields) for fields in results["readings"]]
+        self.readings = readings[: results["listed"]]
+        self.by_any_name: dict[str, Reading] = {name: readings[position] for name, position in results["names"]}
+        # Each listed reading under its best name, which is its first.
+        best_names = {position: name for name, position in reversed(results["names"])}
+        self.by_key = {best_names[at]: reading for at, reading in enumerate(self.readings) if at in best_names}
 
 
 class Counts(Mapping[str, Reading]):
@@ -79,8 +71,8 @@ class Counts(Mapping[str, Reading]):
     returncode: int | None = None
     """After `run`: the command's exit status, or minus the signal that ended it."""
 
-    def __init__(self, counters: _native.Counters) -> None:
-        self._source: _native.Counters | Moment = counters
+    def __init__(self, source: _native.Meter | Moment) -> None:
+        self._source = source
 
     def _moment(self) -> Moment:
         source = self._source
@@ -123,7 +115,7 @@ class Counts(Mapping[str, Reading]):
 
     def _table(self) -> Table:
         moment = self._moment()
-        titles = ["NAME", "VALUE", "UNIT", "STATE", "CORE TYPE", "PROBLEM"]
+        titles = ["NAME", "VALUE", "UNIT", "STATE", "CORE TYPE", "PROBLEM", "SCOPE"]
         return Table(titles, [row(reading) for reading in moment.readings], moment.notes, numbers=1)
 
     def __repr__(self) -> str:

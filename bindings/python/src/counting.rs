@@ -1,13 +1,17 @@
-//! Targets, open events, and what they read.
+//! Targets, measurements and their open events.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
-use evc::{MetricList, MetricRequest, MetricValue, Plan, StatReport, Total};
+use evc::{MetricRequest, Observer, Stop, Subject};
 use pyo3::prelude::*;
 
-use crate::error::{Result, rendered};
+use crate::error::{Failure, Result};
 use crate::events::EventList;
+use crate::results::Results;
 
 #[pyclass(frozen, module = "perf_evc._native")]
 pub(crate) struct Target(pub(crate) evc::Target);
@@ -34,138 +38,106 @@ impl Target {
     }
 }
 
-/// An event's total or a metric's value.
-#[derive(Default, IntoPyObject)]
-struct Reading {
-    /// What else it can be asked for by, best first.
-    keys: Vec<String>,
-    name: String,
-    value: Option<f64>,
-    unit: String,
-    state: &'static str,
-    kind: &'static str,
-    count: Option<u64>,
-    time_enabled: Option<u64>,
-    time_running: Option<u64>,
-    core_type: Option<String>,
-    problem: Option<String>,
-}
-
-impl Reading {
-    fn of_total(total: Total<'_>, expression: &str) -> Self {
-        let (event, reading) = (total.event(), total.reading());
-        let text = expression.get(event.span()).filter(|_| !event.is_added());
-        Reading {
-            keys: [event.written_name()].into_iter().chain(text.map(str::to_owned)).collect(),
-            name: total.name(),
-            value: reading.value(),
-            unit: event.unit().into(),
-            state: reading.state().as_str(),
-            kind: "event",
-            count: reading.count(),
-            time_enabled: Some(reading.time_enabled()),
-            time_running: Some(reading.time_running()),
-            ..Reading::default()
-        }
-    }
-
-    fn of_metric(value: &MetricValue) -> Self {
-        let metric = value.metric();
-        Reading {
-            name: metric.name().into(),
-            value: value.value(),
-            unit: metric.unit().into(),
-            state: value.state().as_str(),
-            kind: "metric",
-            core_type: metric.core_type().map(str::to_owned),
-            problem: value.cause().or(value.implausibility()).map(str::to_owned),
-            ..Reading::default()
-        }
-    }
-}
-
-#[derive(IntoPyObject)]
-struct Results {
-    readings: Vec<Reading>,
-    notes: Vec<String>,
-    elapsed: f64,
-}
-
 #[pyclass(frozen, module = "perf_evc._native")]
-pub(crate) struct Counters {
-    /// Locked only without the GIL, so that neither waits for the other.
-    counters: Mutex<evc::Counters>,
-    metrics: Option<MetricList>,
+pub(crate) struct Measurement(evc::Measurement);
+
+/// Kills the command when a signal handler raises an exception, such as `KeyboardInterrupt`.
+#[derive(Default)]
+struct PythonSignals {
+    raised: Option<PyErr>,
 }
 
-impl Counters {
-    fn open(events: evc::EventList, metrics: Option<MetricList>, target: &evc::Target) -> Result<Self> {
-        Ok(Counters { counters: Mutex::new(Plan::counting(&events, target)?.open()?), metrics })
+impl Observer for PythonSignals {
+    fn stop_request(&mut self) -> Option<Stop> {
+        const SIGKILL: i32 = 9;
+        if self.raised.is_none() {
+            self.raised = Python::attach(|py| py.check_signals()).err();
+        }
+        self.raised.as_ref().map(|_| Stop::Now(SIGKILL))
     }
-
-    fn with<T: Send>(
-        &self,
-        py: Python<'_>,
-        action: impl FnOnce(&mut evc::Counters) -> Result<T> + Send,
-    ) -> Result<T> {
-        py.detach(|| action(&mut self.counters.lock().unwrap_or_else(PoisonError::into_inner)))
-    }
-}
-
-fn default_events(target: &evc::Target) -> Result<evc::EventList> {
-    let machine = evc::Machine::live()?;
-    Ok(machine.compile_inputs(StatReport::default_events(&machine, target.tasks().is_empty(), false))?)
 }
 
 #[pymethods]
-impl Counters {
+impl Measurement {
     /// With neither events nor metrics, it counts what `evc stat` would.
     #[new]
     fn new(
         py: Python<'_>,
-        target: &Target,
         events: Option<&EventList>,
         metrics: Vec<String>,
         definitions: Vec<String>,
     ) -> Result<Self> {
-        let (target, events) = (&target.0, events.map(|events| &events.0));
-        py.detach(|| {
-            if metrics.is_empty() && definitions.is_empty() {
-                return Counters::open(
-                    events.cloned().map_or_else(|| default_events(target), Ok)?,
-                    None,
-                    target,
-                );
-            }
-            let request = events.into_iter().fold(MetricRequest::new(), MetricRequest::events);
-            let request = metrics.iter().map(String::as_str).fold(request, MetricRequest::metrics);
-            let request = definitions.iter().map(String::as_str).fold(request, MetricRequest::define);
-            let machine = events.map_or_else(evc::Machine::live, |events| Ok(events.machine().clone()))?;
-            let list = machine.compile_metrics(&request, target)?;
-            Counters::open(list.events().clone(), Some(list), target)
-        })
+        let mut measurement = match events {
+            Some(events) => evc::Measurement::new(events.0.machine()).events(&events.0),
+            None => evc::Measurement::new(&py.detach(evc::Machine::live)?),
+        };
+        if !metrics.is_empty() || !definitions.is_empty() {
+            let request =
+                metrics.iter().map(String::as_str).fold(MetricRequest::new(), MetricRequest::metrics);
+            measurement = measurement
+                .metrics(definitions.iter().map(String::as_str).fold(request, MetricRequest::define));
+        }
+        Ok(Measurement(measurement))
     }
 
+    fn open(&self, py: Python<'_>, target: &Target) -> Result<Meter> {
+        Ok(Meter(Mutex::new(py.detach(|| self.0.open(&target.0))?)))
+    }
+
+    fn run(
+        &self,
+        py: Python<'_>,
+        program: PathBuf,
+        arguments: Vec<OsString>,
+        cwd: Option<PathBuf>,
+        env: Option<HashMap<OsString, OsString>>,
+    ) -> PyResult<Results> {
+        let make_command = || {
+            let mut command = Command::new(&program);
+            command.args(&arguments);
+            if let Some(cwd) = &cwd {
+                command.current_dir(cwd);
+            }
+            if let Some(env) = &env {
+                command.env_clear().envs(env);
+            }
+            command
+        };
+        let mut signals = PythonSignals::default();
+        let results = py
+            .detach(|| self.0.run(Subject::command(make_command), &mut signals).map(|run| Results::of(&run)));
+        match signals.raised {
+            Some(exception) => Err(exception),
+            None => Ok(results.map_err(Failure::from)?),
+        }
+    }
+}
+
+/// The mutex is locked only without the GIL, so that neither waits for the other.
+#[pyclass(frozen, module = "perf_evc._native")]
+pub(crate) struct Meter(Mutex<evc::Meter>);
+
+impl Meter {
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        action: impl FnOnce(&mut evc::Meter) -> Result<T> + Send,
+    ) -> Result<T> {
+        py.detach(|| action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+}
+
+#[pymethods]
+impl Meter {
     fn enable(&self, py: Python<'_>) -> Result<()> {
-        self.with(py, |counters| Ok(counters.enable()?))
+        self.with(py, |meter| Ok(meter.enable()?))
     }
 
     fn disable(&self, py: Python<'_>) -> Result<()> {
-        self.with(py, |counters| Ok(counters.disable()?))
+        self.with(py, |meter| Ok(meter.disable()?))
     }
 
     fn read(&self, py: Python<'_>) -> Result<Results> {
-        self.with(py, |counters| {
-            let counts = counters.read()?;
-            let values = self.metrics.as_ref().map(|metrics| metrics.evaluate(&counts)).transpose()?;
-            let events = counters.plan().events();
-            let totals = counts.totals().map(|total| Reading::of_total(total, events.expression()));
-            let notes_of_compiling = self.metrics.as_ref().map_or(events.notes(), MetricList::notes);
-            Ok(Results {
-                readings: totals.chain(values.iter().flatten().map(Reading::of_metric)).collect(),
-                notes: rendered(notes_of_compiling.iter().chain(counters.notes()).chain(&counts.notes())),
-                elapsed: counts.elapsed().as_secs_f64(),
-            })
-        })
+        self.with(py, |meter| Ok(Results::of(&meter.read()?)))
     }
 }

@@ -9,7 +9,7 @@ mod counting;
 mod error;
 mod events;
 mod machine;
-mod workload;
+mod results;
 
 use pyo3::prelude::*;
 
@@ -18,13 +18,11 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::counting::{Counters, Target};
+    use crate::counting::{Measurement, Meter, Target};
     #[pymodule_export]
     use crate::events::{Attr, EventList};
     #[pymodule_export]
     use crate::machine::Machine;
-    #[pymodule_export]
-    use crate::workload::Workload;
 
     #[pyfunction]
     fn printable(text: &str) -> String {

@@ -54,6 +54,8 @@ pub struct Counters {
     /// While the events are enabled: when `latest` was last brought up to date.
     since: Option<Instant>,
     was_disabled: bool,
+    /// Whether the events were last disabled while a task of the target was alive.
+    tasks_outlived_events: bool,
     /// Whether sampling is paused, so that only the side-band event runs.
     is_paused: bool,
     /// `Some` if the list has `user_time` or `system_time`.
@@ -123,6 +125,7 @@ impl Plan {
             baseline: None,
             since: None,
             was_disabled: false,
+            tasks_outlived_events: false,
             is_paused: self.is_sampling && self.target.is_delayed,
             buffer: vec![0; ReadResult::size(largest)],
         })
@@ -200,10 +203,15 @@ impl Counters {
         if let Some(cpu_times) = &mut self.cpu_times {
             cpu_times.restart(&self.layout.plan, &mut self.latest.times);
         }
-        self.since = Some(Instant::now());
+        if self.latest.stage == Stage::NeverEnabled {
+            self.check_online_cpus();
+            self.latest.hotplugs = 0;
+        }
+        (self.since, self.tasks_outlived_events) = (Some(Instant::now()), false);
         if self.latest.stage == Stage::NeverEnabled && self.plan().target.starts_at_exec() {
             self.latest.stage = Stage::WaitingForExec;
-            return Ok(());
+            // The exec enables only the events that follow the command.
+            return self.switch_events(true, |call| call.thread.is_none());
         }
         self.latest.stage = Stage::Started;
         self.switch(true)?;
@@ -222,6 +230,9 @@ impl Counters {
             self.latest.times.command = time_of_ended_command;
         }
         self.advance_time();
+        if self.is_enabled() {
+            self.tasks_outlived_events = time_of_ended_command.is_none() && !self.have_tasks_ended();
+        }
         (self.since, self.was_disabled) = (None, true);
 
         if time_of_ended_command.is_some() {
@@ -245,8 +256,8 @@ impl Counters {
 
     fn switch(&self, on: bool) -> Result<()> {
         match on {
-            true => self.switch_events(true).and_then(|()| self.switch_clocks(true)),
-            false => self.switch_clocks(false).and_then(|()| self.switch_events(false)),
+            true => self.switch_events(true, |_| true).and_then(|()| self.switch_clocks(true)),
+            false => self.switch_clocks(false).and_then(|()| self.switch_events(false, |_| true)),
         }
     }
 
@@ -265,9 +276,11 @@ impl Counters {
         self.switch(on)
     }
 
-    fn switch_events(&self, on: bool) -> Result<()> {
+    fn switch_events(&self, on: bool, is_meant: impl Fn(&Call) -> bool) -> Result<()> {
         let plan = self.plan();
-        for (index, call) in plan.calls.iter().enumerate().filter(|(_, call)| call.leader.is_none()) {
+        for (index, call) in
+            plan.calls.iter().enumerate().filter(|(_, call)| call.leader.is_none() && is_meant(call))
+        {
             let on = on && (!self.is_paused || plan.events.view(call.event).is_side_band());
             let action = if on { "enable" } else { "disable" };
             sys::set_enabled(self.descriptor(index), on)
@@ -340,7 +353,7 @@ impl Counters {
         let now = Instant::now();
         self.latest.times.elapsed += now - std::mem::replace(since, now);
         if let Some(cpu_times) = &mut self.cpu_times {
-            cpu_times.advance(&self.layout.plan, &mut self.latest.times);
+            cpu_times.advance(&self.layout.plan, &mut self.latest);
         }
     }
 
@@ -351,26 +364,46 @@ impl Counters {
         reader(self)?;
         self.clocks.correct(&mut self.latest.calls);
         self.latest.times.has_changed_owner |= self.owners.have_changed();
+        self.check_online_cpus();
         self.advance_stage();
-
         Ok(())
     }
 
+    fn check_online_cpus(&mut self) {
+        let machine = &self.layout.plan.events.machine;
+        if self.layout.needs_online_cpus
+            && let Some(now) = machine.platform().online_now()
+            && self.latest.online_cpus.as_deref() != Some(&now)
+        {
+            self.latest.hotplugs += u32::from(self.latest.online_cpus.is_some());
+            self.latest.online_cpus = Some(Arc::new(now));
+        }
+    }
+
+    fn have_tasks_ended(&self) -> bool {
+        let plan = self.plan();
+        let (threads, is_live) = (plan.target.tasks(), plan.events.machine.is_live());
+        is_live
+            && !threads.is_empty()
+            && !plan.target.includes_caller()
+            && !threads.iter().any(|&id| tasks::is_running(id))
+    }
+
     fn advance_stage(&mut self) {
-        let (latest, plan) = (&mut self.latest, &self.layout.plan);
-        let enabled = latest.calls.iter().fold(0, |sum: u64, raw| sum.wrapping_add(raw.true_enabled()));
-        let has_advanced = std::mem::replace(&mut latest.times.enabled, enabled) != enabled;
-        let has_ended = || {
-            let threads = plan.target.tasks();
-            plan.events.machine.is_live()
-                && !threads.is_empty()
-                && !threads.iter().any(|&id| tasks::is_running(id))
-        };
+        let plan = &self.layout.plan;
+        let states = plan.calls.iter().zip(&self.latest.calls);
+        let on_target = states.filter(|(call, _)| call.thread.is_some() || plan.target.is_system());
+        let enabled = on_target.fold(0, |sum: u64, (_, state)| sum.wrapping_add(state.true_enabled()));
         // An exec enables the events of a command, whether or not `enable` was called.
-        if has_advanced {
-            latest.stage = Stage::Started;
-        } else if latest.stage == Stage::Started && !latest.calls.is_empty() && has_ended() {
-            latest.stage = Stage::TasksEnded;
+        if std::mem::replace(&mut self.latest.times.enabled, enabled) != enabled {
+            self.latest.stage = Stage::Started;
+        } else if self.latest.stage == Stage::Started
+            && !self.latest.calls.is_empty()
+            // A task that was idle while the events were enabled, and ended later, has a true count of 0.
+            && !self.tasks_outlived_events
+            && self.have_tasks_ended()
+        {
+            self.latest.stage = Stage::TasksEnded;
         }
     }
 

@@ -13,6 +13,7 @@ use super::trust::Evidence;
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
 use crate::base::attr::{Attr, Field};
+use crate::base::cpus::CpuSet;
 use crate::base::generic::Tool;
 use crate::base::text::printable;
 use crate::compile::class::Class;
@@ -43,15 +44,30 @@ impl Counts {
         self.layout.sums.iter().map(|sum| Total { counts: self, sum })
     }
 
+    /// For each event that metrics count on every core type apart, its total over the types.
+    pub(crate) fn core_type_sums(&self) -> impl Iterator<Item = Total<'_>> + Clone {
+        self.layout.core_type_sums.iter().map(|sum| Total { counts: self, sum })
+    }
+
     /// The first total of the event that was written as `name`, whatever a fallback has made of it; or else the first
     /// of that [`Total::name`].
+    ///
+    /// A group's modifiers may be added to the name, as in `cycles:k` for `{cycles}:k`. The plain name of an event that
+    /// metrics count on each core type gives the sum over the types.
     pub fn get(&self, name: &str) -> Option<Total<'_>> {
-        let is_written_so = |total: &Total<'_>| {
-            let event = total.event();
-            event.written_name() == name
-                || !event.is_added() && self.plan().events.text[event.span()] == *name.trim()
-        };
-        self.totals().find(is_written_so).or_else(|| self.totals().find(|total| total.name() == name))
+        let mut all = self.totals().chain(self.core_type_sums());
+        let is_written_so = |total: &Total<'_>| total.written_names().iter().any(|own| own == name.trim());
+        all.clone().find(is_written_so).or_else(|| all.find(|total| total.name() == name))
+    }
+
+    /// The CPUs that were online at the end, if a metric or a tool event depends on them.
+    pub(crate) fn online_cpus(&self) -> Option<&CpuSet> {
+        self.end.online_cpus.as_deref()
+    }
+
+    /// Whether [`online_cpus`](Self::online_cpus) changed during this stretch.
+    pub(crate) fn has_hotplug(&self) -> bool {
+        self.end.hotplugs > self.start.as_ref().map_or(0, |start| start.hotplugs)
     }
 
     /// For how long the counters were enabled, by the clock.
@@ -128,6 +144,11 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// The attr that it was opened with, or else the one that was written.
+    pub(crate) fn attr(&self) -> &'a Attr {
+        self.call.map_or(&self.event.resolved().attr, |call| &call.attr)
+    }
+
     /// Its CPU, or `None` if it followed a thread to any.
     pub fn cpu(&self) -> Option<u32> {
         self.cpu
@@ -187,18 +208,48 @@ impl<'a> Total<'a> {
         self.counts.plan().events.view(self.sum.event)
     }
 
-    /// Its name as written, with the modifier `u` if it fell back to user space. If unlike PMUs have that name, the
-    /// PMU is part of it.
+    /// Its name as written, with the modifier `u` if it fell back to user space. The PMU is part of the name if
+    /// unlike PMUs have the event, or if it is a metric's count on one core type.
     pub fn name(self) -> String {
         let event = self.event();
         let name = match self.sum.is_one_of_several {
             true if self.parts().all(|part| part.event.pmu() == event.pmu()) => event.name_on(event.pmu()),
             true => event.name_on(names::family(event.pmu())),
+            false if self.sum.is_for_one_core_type(self.counts.plan()) => event.name(),
             false => event.written_name(),
         };
         match self.first_call() {
             Some(call) => name_as_opened(name, self.counts.plan().events.view(call.event), &call.attr),
             None => name,
+        }
+    }
+
+    /// The ways in which the user may name it. A metric's count on one core type has none, since it is only a part.
+    pub(crate) fn written_names(self) -> Vec<String> {
+        let event = self.event();
+        if self.sum.is_for_one_core_type(self.counts.plan()) {
+            return Vec::new();
+        }
+        let mut names = vec![event.written_name()];
+        if !event.is_added() {
+            names.push(self.counts.plan().events.text[event.span()].to_owned());
+        }
+        names.push(event.with_group_filters(event.written_name()));
+        names.dedup();
+        names
+    }
+
+    /// Its events on each PMU.
+    pub(crate) fn events(self) -> impl Iterator<Item = Event<'a>> {
+        self.sum.events.iter().map(move |&event| self.counts.plan().events.view(event))
+    }
+
+    /// Its cgroup, which an event without a descriptor has too.
+    pub(crate) fn cgroup(self) -> Option<Arc<Path>> {
+        let plan = self.counts.plan();
+        match self.first_call() {
+            Some(call) => call.cgroup.clone(),
+            None => plan.target.cgroup_of_copy(self.event().written_index() / plan.mentions_in_each_cgroup()),
         }
     }
 
@@ -229,12 +280,34 @@ impl<'a> Total<'a> {
             .unsupported
             .iter()
             .map(|&event| Part::without_call(events.view(event), Reading::UNSUPPORTED));
-        let tool_event =
-            self.event().class().tool().map(|tool| Part::without_call(self.event(), self.tool_reading(tool)));
-        counted.chain(self.missed_cpus()).chain(unsupported).chain(tool_event)
+        let tool_parts = self.event().class().tool().into_iter().flat_map(move |tool| self.tool_parts(tool));
+        counted.chain(self.missed_cpus()).chain(unsupported).chain(tool_parts)
     }
 
-    fn parts_of(self, timeline: &'a Timeline) -> impl Iterator<Item = Part<'a>> {
+    /// Its parts on the core PMU of type `kind`, as a metric of that core type needs them: a task's time on other types is
+    /// no gap, and is not scaled for.
+    pub(crate) fn parts_on_core_type(self, kind: u32) -> Vec<Part<'a>> {
+        let plan = self.counts.plan();
+        let is_on_type = |event| plan.events[event].pmu.kind == kind;
+        let mut parts = Vec::new();
+        for timeline in &self.sum.timelines {
+            let mut own = timeline.clone();
+            own.calls.retain(|&call| is_on_type(plan.calls[call].event));
+            own.is_whole &= own.calls.len() == timeline.calls.len();
+            own.is_for_own_cpus = !plan.target.is_system();
+            if !own.calls.is_empty() {
+                parts.extend(self.parts_of(&own));
+            }
+        }
+        let unsupported = self.sum.unsupported.iter().filter(|&&event| is_on_type(event));
+        parts.extend(
+            unsupported.map(|&event| Part::without_call(plan.events.view(event), Reading::UNSUPPORTED)),
+        );
+        parts.extend(self.missed_cpus());
+        parts
+    }
+
+    fn parts_of<'t>(self, timeline: &'t Timeline) -> impl Iterator<Item = Part<'a>> + use<'a, 't> {
         let (plan, evidence) = (self.counts.plan(), self.counts.evidence());
         let assessment = evidence.assess(timeline);
         timeline.calls.iter().map(move |&index| {
@@ -260,24 +333,39 @@ impl<'a> Total<'a> {
         })
     }
 
-    fn tool_reading(self, tool: Tool) -> Reading {
-        let (times, stage) = (self.counts.evidence().times(), self.counts.end.stage);
+    /// One part, or for the system's user or system time one for each CPU.
+    fn tool_parts(self, tool: Tool) -> Vec<Part<'a>> {
+        let (evidence, end) = (self.counts.evidence(), &self.counts.end);
         let nanoseconds = |time: Duration| time.as_nanos() as u64;
+        let part =
+            |cpu, count| Part { cpu, ..Part::without_call(self.event(), self.tool_reading(tool, count)) };
+        let kind = usize::from(tool == Tool::SystemTime);
         let count = match tool {
-            Tool::Duration => Some(nanoseconds(times.elapsed)),
-            Tool::UserTime => times.cpu.map(|[user, _]| nanoseconds(user)),
-            Tool::SystemTime => times.cpu.map(|[_, system]| nanoseconds(system)),
+            Tool::UserTime | Tool::SystemTime if !end.times_by_cpu.is_empty() => {
+                let of_cpu =
+                    |(cpu, times): (u32, [Duration; 2])| part(Some(cpu), Some(nanoseconds(times[kind])));
+                return evidence.times_by_cpu().map(of_cpu).collect();
+            }
+            Tool::UserTime | Tool::SystemTime => evidence.times().cpu.map(|times| nanoseconds(times[kind])),
+            Tool::Duration => Some(nanoseconds(evidence.times().elapsed)),
+            Tool::CpusOnline => self.counts.online_cpus().map(|cpus| cpus.len() as u64).or(self.sum.constant),
             _ => self.sum.constant,
         };
+        vec![part(None, count)]
+    }
+
+    fn tool_reading(self, tool: Tool, count: Option<u64>) -> Reading {
+        let (times, stage) = (self.counts.evidence().times(), self.counts.end.stage);
         let state = match tool {
             _ if tool.is_time() && stage == Stage::NeverEnabled => State::NeverScheduled,
             Tool::UserTime | Tool::SystemTime if times.lacks_cpu => State::Partial,
             Tool::UserTime | Tool::SystemTime if times.has_children || times.starts_with_children > 0 => {
                 State::Estimated
             }
+            Tool::CpusOnline if self.counts.has_hotplug() => State::Estimated,
             _ => State::Exact,
         };
-        let time = nanoseconds(times.elapsed);
+        let time = times.elapsed.as_nanos() as u64;
         count.map_or(Reading::UNSUPPORTED, |count| Reading::new(state, count, [time, time], 1.0))
     }
 }

@@ -102,15 +102,19 @@ impl Hotplug {
     pub(super) fn watch(plan: &Plan, function: &mut OpenFunction<'_>) -> io::Result<Self> {
         let machine = &plan.events.machine;
         let mut hotplug = Hotplug::none(machine);
-        let covered: CpuSet = plan.calls.iter().filter_map(|call| call.cpu).collect();
-        if covered.is_empty() || !machine.is_live() {
+        if plan.calls.iter().all(|call| call.cpu.is_none()) || !machine.is_live() {
             return Ok(hotplug);
         }
         // A task's events are its own, and outlast their CPU's absence.
-        if plan.target.is_system() {
-            for cpu in covered.iter() {
-                hotplug.set(cpu, Watch::Tripwire(Tripwire::open(cpu, function)?));
-            }
+        let system_wide = plan.calls.iter().filter(|call| call.thread.is_none());
+        for cpu in system_wide.filter_map(|call| call.cpu).collect::<CpuSet>().iter() {
+            hotplug.set(cpu, Watch::Tripwire(Tripwire::open(cpu, function)?));
+        }
+        // Events that follow a task to any CPU miss nothing when one comes online.
+        if !plan.target.is_system()
+            && plan.calls.iter().all(|call| call.thread.is_none() || call.cpu.is_none())
+        {
+            return Ok(hotplug);
         }
         let platform = machine.platform();
         let planned = machine.online_cpus()?.intersection(&platform.online_now().unwrap_or_default());

@@ -1,14 +1,15 @@
 //! Which descriptors add up to which total, worked out when a plan has been opened.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::tool_events;
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::{Call, Member};
+use crate::base::arch::Arch;
 use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
-use crate::base::generic::Generic;
+use crate::base::generic::{Generic, Tool};
 use crate::base::sorting;
 use crate::compile::class::Class;
 use crate::compile::events::Event;
@@ -19,11 +20,16 @@ use crate::machine::pmu::Role;
 
 /// Descriptors whose times running add up to one time enabled: one on a CPU, or all that follow one thread for one
 /// written event, each on its own core type or CPU.
+#[derive(Clone)]
 pub(super) struct Timeline {
     pub calls: Vec<usize>,
     /// Whether they cover all CPUs that the thread can run on, so that time left over is multiplexing.
     pub is_whole: bool,
+    /// Whether only the thread's time on their CPUs is asked about, as by one core type's metric.
+    pub is_for_own_cpus: bool,
     pub zero: Zero,
+    /// If they count instructions: the calls that count the cycles of the same tasks and privilege levels.
+    pub cycles: Vec<usize>,
 }
 
 /// What a count of 0 means, from an event that did run.
@@ -43,6 +49,8 @@ pub(super) enum Zero {
 pub(super) struct Sum {
     /// The first of its events.
     pub event: EventId,
+    /// Its events that were opened or refused, or else its tool event.
+    pub events: Vec<EventId>,
     /// Whether the written event has another total, on other PMUs.
     pub is_one_of_several: bool,
     pub timelines: Vec<Timeline>,
@@ -56,7 +64,11 @@ pub(super) struct Layout {
     pub plan: Plan,
     /// In the order written.
     pub sums: Vec<Sum>,
+    /// For each event that metrics count on every core type apart, the sum over the types.
+    pub core_type_sums: Vec<Sum>,
     pub unsupported: Vec<EventId>,
+    /// Whether each read must check which CPUs are online.
+    pub needs_online_cpus: bool,
 }
 
 /// What may be added up: a written event's counts on all core types, or on all units of one kind of PMU.
@@ -84,8 +96,62 @@ impl Layout {
                 || !plan.events[sum.event].class.is_opened()
         };
         sums.retain(has_parts);
-        Ok(Layout { plan, sums, unsupported })
+        for sum in &mut sums {
+            let opened =
+                sum.timelines.iter().flat_map(|timeline| &timeline.calls).map(|&call| plan.calls[call].event);
+            sum.events = sorting::distinct(opened.chain(sum.unsupported.iter().copied()));
+            if sum.events.is_empty() {
+                sum.events.push(sum.event);
+            }
+        }
+        let counts_online_cpus = |event: Event<'_>| event.class().tool() == Some(Tool::CpusOnline);
+        let needs_online_cpus =
+            plan.events.ir.needs_online_cpus || plan.events.events().any(counts_online_cpus);
+        let core_type_sums = core_type_sums(&plan, &sums)?;
+        Ok(Layout { plan, sums, core_type_sums, unsupported, needs_online_cpus })
     }
+}
+
+impl Sum {
+    /// Whether it is a metric's count of an event on only one of several core types.
+    pub(super) fn is_for_one_core_type(&self, plan: &Plan) -> bool {
+        let event = plan.events.view(self.event);
+        let is_core_event = event.resolved().pmu.role == Role::Core;
+        self.events.len() == 1
+            && is_core_event
+            && event.resolved().is_for_own_cpus
+            && event.mention().parts > 1
+    }
+}
+
+/// Joins the sums for single core types that have the same written name, where together they cover the target.
+fn core_type_sums(plan: &Plan, sums: &[Sum]) -> Result<Vec<Sum>> {
+    let mut by_name: BTreeMap<(usize, String), Vec<&Sum>> = BTreeMap::new();
+    for sum in sums.iter().filter(|sum| sum.is_for_one_core_type(plan)) {
+        let event = plan.events.view(sum.event);
+        let copy = event.written_index() / plan.mentions_in_each_cgroup();
+        let parts = by_name.entry((copy, event.written_name())).or_default();
+        if parts.iter().all(|part| plan.events[part.event].pmu.name != event.pmu()) {
+            parts.push(sum);
+        }
+    }
+    let mut joined = Vec::new();
+    for parts in by_name.into_values().filter(|parts| parts.len() > 1) {
+        let online = plan.events.machine.online_cpus()?;
+        let wanted = plan.target.cpus.as_ref().unwrap_or(online).intersection(online);
+        let uncovered = parts.iter().fold(wanted, |cpus, part| cpus.without(plan.events[part.event].cpus()));
+        if uncovered.is_empty() || parts.len() == plan.events.view(parts[0].event).mention().parts as usize {
+            joined.push(Sum {
+                event: parts[0].event,
+                events: parts.iter().map(|part| part.event).collect(),
+                is_one_of_several: false,
+                timelines: parts.iter().flat_map(|part| part.timelines.clone()).collect(),
+                unsupported: parts.iter().flat_map(|part| part.unsupported.clone()).collect(),
+                constant: None,
+            });
+        }
+    }
+    Ok(joined)
 }
 
 /// The sums with no descriptors yet, and for each event the position of its sum.
@@ -101,6 +167,7 @@ fn empty_sums(plan: &Plan) -> (Vec<Sum>, Vec<usize>) {
             let constant = |tool| tool_events::constant(&plan.events.machine, &plan.target, tool);
             sums.push(Sum {
                 event: first.id(),
+                events: Vec::new(),
                 is_one_of_several: alike.len() < of_mention.len(),
                 timelines: Vec::new(),
                 unsupported: Vec::new(),
@@ -114,7 +181,7 @@ fn empty_sums(plan: &Plan) -> (Vec<Sum>, Vec<usize>) {
 fn timelines(plan: &Plan) -> Result<Vec<Timeline>> {
     let mut timelines: Vec<Timeline> = Vec::new();
     let (mut packages, mut of_threads) = (HashSet::new(), HashMap::new());
-    let mut zeros = vec![None; plan.events.events().len()];
+    let mut generics = vec![None; plan.events.events().len()];
     for (index, call) in plan.calls.iter().enumerate() {
         let event = plan.events.view(call.event);
         if let Some(cpu) = call.cpu.filter(|_| event.is_per_package()) {
@@ -132,15 +199,22 @@ fn timelines(plan: &Plan) -> Result<Vec<Timeline>> {
             None => timelines.len(),
         };
         if position == timelines.len() {
-            let zero = *zeros[call.event.index()].get_or_insert_with(|| meaning_of_zero(event, call));
-            timelines.push(Timeline { calls: Vec::new(), is_whole: true, zero });
+            let generic = *generics[call.event.index()].get_or_insert_with(|| event.generic());
+            timelines.push(Timeline {
+                calls: Vec::new(),
+                is_whole: true,
+                is_for_own_cpus: event.resolved().is_for_own_cpus && call.thread.is_some(),
+                zero: meaning_of_zero(event, generic, call),
+                cycles: Vec::new(),
+            });
         }
         timelines[position].calls.push(index);
     }
     if !plan.target.is_system() {
         let online = plan.events.machine.online_cpus()?;
         let reach = reach(plan, online);
-        for timeline in &mut timelines {
+        for timeline in timelines.iter_mut().filter(|timeline| plan.calls[timeline.calls[0]].thread.is_some())
+        {
             let mut events: Vec<EventId> =
                 timeline.calls.iter().map(|&call| plan.calls[call].event).collect();
             events.dedup();
@@ -149,7 +223,30 @@ fn timelines(plan: &Plan) -> Result<Vec<Timeline>> {
             timeline.is_whole = covered == *online;
         }
     }
+    pair_with_cycles(plan, &mut timelines, |event| generics[event.index()].flatten());
     Ok(timelines)
+}
+
+/// Gives each timeline of instructions the cycles that it can be held against.
+fn pair_with_cycles(plan: &Plan, timelines: &mut [Timeline], generic: impl Fn(EventId) -> Option<Generic>) {
+    let first_call = |timeline: &Timeline| &plan.calls[timeline.calls[0]];
+    let scope = |call: &Call| {
+        let filters = (Field::EXCLUDES.map(|field| call.attr.has(field)), call.attr.has(Field::INHERIT));
+        (call.thread, call.cpu, call.cgroup.clone(), filters)
+    };
+    let mut cycles = HashMap::new();
+    for timeline in
+        timelines.iter().filter(|timeline| generic(first_call(timeline).event) == Some(Generic::CYCLES))
+    {
+        cycles.entry(scope(first_call(timeline))).or_insert_with(|| timeline.calls.clone());
+    }
+    // An idle Arm core may go on counting cycles, and executes nothing.
+    let can_idle = plan.target.is_system() && plan.events.machine.architecture() == Arch::Arm64;
+    for timeline in timelines {
+        if !can_idle && generic(first_call(timeline).event) == Some(Generic::INSTRUCTIONS) {
+            timeline.cycles = cycles.get(&scope(first_call(timeline))).cloned().unwrap_or_default();
+        }
+    }
 }
 
 /// The CPUs on which each event counts. A group that follows a task runs only where all its members can.
@@ -167,20 +264,19 @@ fn reach(plan: &Plan, online: &CpuSet) -> Vec<CpuSet> {
     reach
 }
 
-fn meaning_of_zero(event: Event<'_>, call: &Call) -> Zero {
+fn meaning_of_zero(event: Event<'_>, generic: Option<Generic>, call: &Call) -> Zero {
     let resolved = event.resolved();
-    let fell_back = call.attr.has(Field::EXCLUDE_KERNEL) && !resolved.attr.has(Field::EXCLUDE_KERNEL);
     // The kernel books these tracepoints to the user code that made the system call.
     let is_system_call =
         matches!(&event.mention().form, Form::Tracepoint(name) if name.starts_with("syscalls:"));
     let filters = [Field::EXCLUDE_USER, Field::EXCLUDE_KERNEL, Field::EXCLUDE_IDLE, Field::EXCLUDE_HOST];
     let is_filtered = filters.into_iter().any(|filter| call.attr.has(filter));
     match resolved.class {
-        Class::Scheduling | Class::Tracepoint if fell_back && !is_system_call => Zero::Forced,
+        Class::Scheduling | Class::Tracepoint if call.attr.has(Field::EXCLUDE_KERNEL) && !is_system_call => {
+            Zero::Forced
+        }
         Class::Hardware if resolved.pmu.lacks_common_event(call.attr.config()) => Zero::Unclaimed,
-        Class::Generic | Class::Hardware
-            if !is_filtered && event.generic().is_some_and(Generic::always_advances) =>
-        {
+        Class::Generic | Class::Hardware if !is_filtered && generic.is_some_and(Generic::always_advances) => {
             Zero::Impossible
         }
         _ => Zero::Possible,

@@ -1,10 +1,13 @@
 //! All that is known of open events at one moment, counted from when they were opened.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::attr::abi::read;
+use crate::base::cpus::CpuSet;
 
 /// One descriptor's count and times, and what has gone wrong with it. Every number only grows, so that an interval is a difference.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,6 +21,8 @@ pub(super) struct CallState {
     pub forgotten: u64,
     /// For how long the task ran on this event's core type while the event had no counter, if that is measured.
     pub waiting_on_own_cpus: Option<u64>,
+    /// The task's time on CPUs that came online with a core type for which no event was opened.
+    pub time_on_new_core_types: u64,
     /// How often the event was found to have missed something because its CPU had been offline.
     pub cpu_gaps: u32,
     /// How often it was found to have missed something because its cgroup had been removed.
@@ -41,6 +46,9 @@ impl CallState {
             running: self.running.saturating_sub(earlier.running),
             forgotten: self.forgotten.saturating_sub(earlier.forgotten),
             waiting_on_own_cpus: self.waiting_on_own_cpus.map(|time| time.saturating_sub(waited_before)),
+            time_on_new_core_types: self
+                .time_on_new_core_types
+                .saturating_sub(earlier.time_on_new_core_types),
             cpu_gaps: self.cpu_gaps.saturating_sub(earlier.cpu_gaps),
             cgroup_gaps: self.cgroup_gaps.saturating_sub(earlier.cgroup_gaps),
             ..self
@@ -52,7 +60,7 @@ impl CallState {
 pub(super) struct Times {
     /// For how long the events were enabled, by the clock.
     pub elapsed: Duration,
-    /// The sum of all calls' times enabled, which stands still when their tasks do.
+    /// The sum of the times enabled of the calls on the target, which stands still when its tasks do.
     pub enabled: u64,
     /// The target's user and system time, if an event asks for them.
     pub cpu: Option<[Duration; 2]>,
@@ -86,6 +94,12 @@ pub(super) struct Moment {
     pub calls: Vec<CallState>,
     /// A CPU is appended each time that it is found to have run with no event open on it.
     pub unwatched_cpus: Vec<u32>,
+    /// The user and system time of each CPU, if the target is the system and an event asks for them.
+    pub times_by_cpu: BTreeMap<u32, [Duration; 2]>,
+    /// The CPUs that are online, if a metric or a tool event depends on them.
+    pub online_cpus: Option<Arc<CpuSet>>,
+    /// How often `online_cpus` was found to have changed.
+    pub hotplugs: u32,
     pub times: Times,
     pub stage: Stage,
 }
@@ -95,7 +109,9 @@ impl Moment {
     pub(super) fn copy_from(&mut self, other: &Moment) {
         self.calls.clone_from(&other.calls);
         self.unwatched_cpus.clone_from(&other.unwatched_cpus);
-        (self.times, self.stage) = (other.times, other.stage);
+        self.times_by_cpu.clone_from(&other.times_by_cpu);
+        self.online_cpus.clone_from(&other.online_cpus);
+        (self.hotplugs, self.times, self.stage) = (other.hotplugs, other.times, other.stage);
     }
 }
 

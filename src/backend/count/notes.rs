@@ -6,6 +6,7 @@ use super::trust::Doubt;
 use crate::backend::open::permission;
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
+use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Severity};
@@ -81,6 +82,18 @@ fn explain(doubt: Doubt, plan: &Plan, call: &Call) -> Option<Diagnostic> {
             "the target had ended before this count began",
             "there is nothing more to count",
         ),
+        Doubt::CannotFireInUserSpace if plan.events[call.event].attr.has(Field::EXCLUDE_KERNEL) => {
+            about_event(
+                Kind::Modifier,
+                "this happens only in the kernel, so it has no count in user space",
+                "count it without `:u`",
+            )
+        }
+        Doubt::NewCoreType => about_event(
+            Kind::Partial,
+            "the task ran on a CPU that came online during the run, and whose core type is not counted",
+            "bring the CPUs online before the run",
+        ),
         Doubt::CannotFireInUserSpace => about_event(
             Kind::Permission,
             "this happens only in the kernel, which this user may not measure, so it has no count",
@@ -88,7 +101,7 @@ fn explain(doubt: Doubt, plan: &Plan, call: &Call) -> Option<Diagnostic> {
         ),
         Doubt::DeadCounter => about_event(
             Kind::Unsupported,
-            "this ran and read 0, which no working counter does",
+            "this ran and read 0 or next to it, which no working counter does",
             "a hypervisor may offer counters that are not connected; `evc check --probe` tests them",
         ),
         Doubt::NotImplemented | Doubt::Unclaimed => about_event(

@@ -1,15 +1,15 @@
 //! Tool events: the values that evc supplies in place of the kernel, such as `user_time` and `num_cpus`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::moment::Times;
+use super::moment::{Moment, Times};
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::{Scope, Target};
 use crate::backend::tasks::{self, ProcStat};
 use crate::base::cpus::CpuSet;
 use crate::base::generic::Tool;
 use crate::base::sorting;
-use crate::compile::class::Class;
 use crate::compile::events::Event;
 use crate::machine::platform::Location;
 use crate::machine::{Machine, processor};
@@ -17,32 +17,49 @@ use crate::sys;
 
 /// Adds up the target's user and system time while the events are enabled.
 pub(super) struct CpuTimes {
-    /// What [`so_far`] gave at the last read.
-    last: Vec<Option<[Duration; 2]>>,
+    /// What [`of_tasks`] gave at the last read.
+    last_of_tasks: Vec<Option<[Duration; 2]>>,
+    /// What [`of_cpus`] has last given for each CPU.
+    last_of_cpus: BTreeMap<u32, [Duration; 2]>,
+}
+
+/// Adds the time between `last` and `now` to `sum`.
+fn add_difference(sum: &mut [Duration; 2], last: [Duration; 2], now: [Duration; 2]) {
+    *sum = [0, 1].map(|kind| sum[kind] + now[kind].saturating_sub(last[kind]));
 }
 
 impl CpuTimes {
     /// `None` unless the list has `user_time` or `system_time`.
     pub(super) fn for_plan(plan: &Plan) -> Option<Self> {
-        let asks = |event: Event<'_>| matches!(event.class(), Class::Tool(Tool::UserTime | Tool::SystemTime));
-        plan.events.events().any(asks).then(|| CpuTimes { last: Vec::new() })
+        let asks = |event: Event<'_>| matches!(event.class().tool(), Some(Tool::UserTime | Tool::SystemTime));
+        plan.events
+            .events()
+            .any(asks)
+            .then(|| CpuTimes { last_of_tasks: Vec::new(), last_of_cpus: BTreeMap::new() })
     }
 
     pub(super) fn restart(&mut self, plan: &Plan, times: &mut Times) {
         times.starts_with_children += u32::from(times.has_children || has_children(plan));
-        self.last = so_far(plan);
+        (self.last_of_tasks, self.last_of_cpus) = (of_tasks(plan), of_cpus(&plan.target));
     }
 
-    pub(super) fn advance(&mut self, plan: &Plan, times: &mut Times) {
+    pub(super) fn advance(&mut self, plan: &Plan, moment: &mut Moment) {
+        let times = &mut moment.times;
         times.has_children = has_children(plan);
-        for (last, now) in self.last.iter_mut().zip(so_far(plan)) {
-            let (Some(last), Some(now)) = (last, now) else {
-                times.lacks_cpu = true;
-                continue;
-            };
-            let sums = times.cpu.get_or_insert_default();
-            *sums = [0, 1].map(|kind| sums[kind] + now[kind].saturating_sub(last[kind]));
-            *last = now;
+        for (last, now) in self.last_of_tasks.iter_mut().zip(of_tasks(plan)) {
+            match (last, now) {
+                (Some(last), Some(now)) => {
+                    add_difference(times.cpu.get_or_insert_default(), std::mem::replace(last, now), now)
+                }
+                _ => times.lacks_cpu = true,
+            }
+        }
+        for (cpu, now) in of_cpus(&plan.target) {
+            match self.last_of_cpus.insert(cpu, now) {
+                Some(last) => add_difference(moment.times_by_cpu.entry(cpu).or_default(), last, now),
+                // The CPU has come online, and its time since then is unknown.
+                None => times.lacks_cpu = true,
+            }
         }
     }
 }
@@ -56,9 +73,9 @@ fn has_children(plan: &Plan) -> bool {
     }
 }
 
-/// The user and system time that each of the target's tasks, or its CPUs together, have had. `None` for what cannot
+/// The user and system time that each of the target's tasks has had. `None` for what cannot
 /// be read, such as a thread that has ended.
-fn so_far(plan: &Plan) -> Vec<Option<[Duration; 2]>> {
+fn of_tasks(plan: &Plan) -> Vec<Option<[Duration; 2]>> {
     let target = &plan.target;
     let of_process = |id: u32| ProcStat::of_process(id)?.times_with_children();
     match &target.scope {
@@ -73,28 +90,29 @@ fn so_far(plan: &Plan) -> Vec<Option<[Duration; 2]>> {
             // The time of a thread's children is kept nowhere.
             own.chain(target.inherit.then_some(None)).collect()
         }
-        // The times in /proc/stat are not a cgroup's.
-        Scope::System(cgroups) if cgroups.iter().any(Option::is_some) => vec![None],
-        Scope::System(_) => {
-            let ticks =
-                std::fs::read_to_string("/proc/stat").map(|stat| system_ticks(&stat, target.cpus.as_ref()));
-            vec![ticks.ok().map(|ticks| ticks.map(|count| sys::clock_tick().mul_f64(count as f64)))]
-        }
+        Scope::System(_) => Vec::new(),
     }
 }
 
-fn system_ticks(stat: &str, cpus: Option<&CpuSet>) -> [u64; 2] {
-    let mut sums = [0; 2];
+/// The user and system time that each online CPU of a system-wide target has had. A cgroup has none of these.
+fn of_cpus(target: &Target) -> BTreeMap<u32, [Duration; 2]> {
+    if !matches!(&target.scope, Scope::System(cgroups) if cgroups.iter().all(Option::is_none)) {
+        return BTreeMap::new();
+    }
+    let (stat, mut times) = (std::fs::read_to_string("/proc/stat").unwrap_or_default(), BTreeMap::new());
     for line in stat.lines().filter_map(|line| line.strip_prefix("cpu")).filter(|line| !line.starts_with(' '))
     {
         let numbers: Vec<u64> = line.split_whitespace().map_while(|word| word.parse().ok()).collect();
         if let [cpu, user, nice, system, ..] = numbers[..]
-            && cpus.is_none_or(|cpus| cpus.contains(cpu as u32))
+            && target.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu as u32))
         {
-            sums = [sums[0] + user + nice, sums[1] + system];
+            times.insert(
+                cpu as u32,
+                [user + nice, system].map(|ticks| sys::clock_tick().mul_f64(ticks as f64)),
+            );
         }
     }
-    sums
+    times
 }
 
 /// The value of a tool event that does not change during a run.

@@ -21,12 +21,15 @@ pub(super) enum Doubt {
     /// It got no counter.
     NeverScheduled,
     CannotFireInUserSpace,
+    /// It ran, and read 0 or far less than a working counter can.
     DeadCounter,
     /// The core does not claim the event, and it read 0.
     NotImplemented,
     /// The core does not claim the event, and it counted something.
     Unclaimed,
     CpuWasOffline,
+    /// Its task ran on a core type that had no CPU online when the events were compiled.
+    NewCoreType,
     CgroupWasRemoved,
     ThreadsMayBeMissing,
     NotInherited,
@@ -47,7 +50,9 @@ impl Doubt {
                 State::NeverScheduled
             }
             DeadCounter | NotImplemented => State::Unsupported,
-            Unclaimed | CpuWasOffline | CgroupWasRemoved | ThreadsMayBeMissing => State::Partial,
+            Unclaimed | CpuWasOffline | NewCoreType | CgroupWasRemoved | ThreadsMayBeMissing => {
+                State::Partial
+            }
             NotInherited | Evicted | LeftCommand | Elsewhere => State::Partial,
             Multiplexed => State::Estimated,
         }
@@ -85,7 +90,8 @@ struct CoreTypeTimes {
 /// What any of a timeline's calls shows.
 #[derive(Default)]
 struct Signs {
-    has_counted: bool,
+    count: u64,
+    was_on_new_core_type: bool,
     has_cpu_gap: bool,
     has_cgroup_gap: bool,
     was_moved: bool,
@@ -97,7 +103,8 @@ struct Signs {
 
 impl Signs {
     fn add(&mut self, raw: &CallState) {
-        self.has_counted |= raw.value > 0;
+        self.count = self.count.saturating_add(raw.value);
+        self.was_on_new_core_type |= raw.time_on_new_core_types > 0;
         self.has_cpu_gap |= raw.cpu_gaps > 0;
         self.has_cgroup_gap |= raw.cgroup_gaps > 0;
         self.was_moved |= raw.was_moved;
@@ -131,6 +138,15 @@ impl<'a> Evidence<'a> {
             starts_with_children: now.starts_with_children.saturating_sub(earlier.starts_with_children),
             ..now
         }
+    }
+
+    /// The user and system time of each CPU.
+    pub(super) fn times_by_cpu(self) -> impl Iterator<Item = (u32, [Duration; 2])> {
+        self.end.times_by_cpu.iter().map(move |(&cpu, now)| {
+            let before =
+                self.start.and_then(|start| start.times_by_cpu.get(&cpu)).copied().unwrap_or_default();
+            (cpu, [0, 1].map(|kind| now[kind].saturating_sub(before[kind])))
+        })
     }
 
     /// CPUs that ran with no event open on them. One may come several times.
@@ -167,9 +183,9 @@ impl<'a> Evidence<'a> {
     fn limit_to_own_cpus(self, timeline: &Timeline, assessment: &mut Assessment) -> bool {
         let event = &self.layout.plan.events[self.first_call(timeline).event];
         match assessment.on_core_types {
-            Some(times) if timeline.is_whole || event.is_for_own_cpus => assessment.enabled = times.total,
+            Some(times) if timeline.is_whole || timeline.is_for_own_cpus => assessment.enabled = times.total,
             // A software event needs no counter, so it ran whenever the task was on its CPUs.
-            _ if event.is_for_own_cpus && event.pmu.role == Role::Software && !timeline.is_whole => {
+            _ if timeline.is_for_own_cpus && event.pmu.role == Role::Software && !timeline.is_whole => {
                 assessment.enabled = assessment.running;
             }
             _ => return timeline.is_whole,
@@ -193,22 +209,52 @@ impl<'a> Evidence<'a> {
     }
 
     fn why_no_count(self, timeline: &Timeline, signs: &Signs, times: &Assessment) -> Option<Doubt> {
-        /// A counter that was on for less may truly have seen nothing.
-        const SHORTEST_PROOF: u64 = 10_000;
-        let is_zero = !signs.has_counted;
+        let is_zero = signs.count == 0;
+        let follows_task = self.first_call(timeline).thread.is_some();
         let is_evicted = || self.is_evicted(timeline, signs, times.enabled);
         Some(match (self.end.stage, timeline.zero) {
             (Stage::NeverEnabled, _) => Doubt::NeverEnabled,
-            (Stage::WaitingForExec, _) if !self.end.times.has_changed_owner => Doubt::NoExec,
-            (Stage::TasksEnded, _) if self.has_time_stood_still() && !self.end.times.has_changed_owner => {
+            (Stage::WaitingForExec, _) if follows_task && !self.end.times.has_changed_owner => Doubt::NoExec,
+            (Stage::TasksEnded, _)
+                if follows_task && self.has_time_stood_still() && !self.end.times.has_changed_owner =>
+            {
                 Doubt::TasksHadEnded
             }
             _ if times.running == 0 && (times.enabled > 0 || is_evicted()) => Doubt::NeverScheduled,
             (_, Zero::Forced) if is_zero => Doubt::CannotFireInUserSpace,
             (_, Zero::Unclaimed) if is_zero => Doubt::NotImplemented,
-            (_, Zero::Impossible) if times.running >= SHORTEST_PROOF && is_zero => Doubt::DeadCounter,
+            _ if self.is_dead(timeline, signs.count, times.running) => Doubt::DeadCounter,
             _ => return None,
         })
+    }
+
+    /// Whether `count`, in `running` nanoseconds, is less than any working counter of cycles or instructions shows.
+    fn is_dead(self, timeline: &Timeline, count: u64, running: u64) -> bool {
+        /// A counter that ran for less may truly have seen nothing.
+        const SHORTEST_PROOF_OF_ZERO: u64 = 10_000;
+        /// No running task executes fewer than one instruction in this many nanoseconds or cycles.
+        const SLOWEST_INSTRUCTION: f64 = 100_000.0;
+        /// A stretch of fewer nanoseconds or cycles proves nothing about a count above 0.
+        const SHORTEST_PROOF: f64 = 10_000_000.0;
+        let is_too_low_for =
+            |length: f64| length >= SHORTEST_PROOF && count as f64 * SLOWEST_INSTRUCTION < length;
+
+        if timeline.zero == Zero::Impossible {
+            // A whole CPU may be idle for nearly all of its time, and a task is not.
+            let is_task_time = self.first_call(timeline).thread.is_some();
+            if count == 0 && running >= SHORTEST_PROOF_OF_ZERO
+                || is_task_time && is_too_low_for(running as f64)
+            {
+                return true;
+            }
+        }
+        let cycles = || timeline.cycles.iter().map(|&call| self.call_state(call));
+        let (cycle_count, cycle_time) = (
+            cycles().map(|state| state.value as f64).sum::<f64>(),
+            cycles().map(|state| state.running as f64).sum::<f64>(),
+        );
+        // Under multiplexing, the cycles may have come while the instructions were not counted.
+        running as f64 >= 0.9 * cycle_time && is_too_low_for(cycle_count)
     }
 
     fn has_time_stood_still(self) -> bool {
@@ -220,18 +266,22 @@ impl<'a> Evidence<'a> {
             let (elapsed, enabled) = (self.times().elapsed, Duration::from_nanos(times.enabled));
             enabled + Duration::from_millis(1) < elapsed.mul_f64(0.98)
         };
-        let plan = &self.layout.plan;
+        let (plan, follows_task) = (&self.layout.plan, self.first_call(timeline).thread.is_some());
         if signs.has_cpu_gap || signs.was_moved && lags_behind_clock() {
             Some(Doubt::CpuWasOffline)
         } else if signs.has_cgroup_gap {
             Some(Doubt::CgroupWasRemoved)
-        } else if plan.may_miss_threads {
+        } else if signs.was_on_new_core_type && !timeline.is_for_own_cpus {
+            Some(Doubt::NewCoreType)
+        } else if follows_task && plan.may_miss_threads {
             Some(Doubt::ThreadsMayBeMissing)
         } else if plan.uninherited.contains(&self.first_call(timeline).event) {
             Some(Doubt::NotInherited)
         } else if self.is_evicted(timeline, signs, times.enabled) {
             Some(Doubt::Evicted)
-        } else if self.end.times.has_changed_owner || self.has_left_command(timeline, signs, times.enabled) {
+        } else if follows_task && self.end.times.has_changed_owner
+            || self.has_left_command(timeline, signs, times.enabled)
+        {
             Some(Doubt::LeftCommand)
         } else if timeline.zero == Zero::Unclaimed {
             Some(Doubt::Unclaimed)

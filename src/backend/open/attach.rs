@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use super::request::{OpenFunction, OpenRequest};
 use super::{Opened, explain};
 use crate::backend::plan::Plan;
+use crate::backend::plan::batch::Batch;
 use crate::backend::plan::target::{Scope, Target};
 use crate::backend::tasks;
 use crate::base::attr::abi::read;
@@ -67,19 +68,22 @@ pub(super) fn catch_new_threads(opened: &mut Opened, function: &mut OpenFunction
             break is_complete;
         }
     };
-    let mut threads = Vec::from_iter(attaching.threads);
+    let mut threads = Vec::from_iter(std::mem::take(&mut attaching.threads));
     sorting::sort_by_key(&mut threads, |&(id, _)| id);
     if threads.is_empty() {
         return Err(explain::refusal(plan, &plan.calls[0], &std::io::Error::from_raw_os_error(libc::ESRCH)));
     }
-    for batch in 0..plan.batches.len() {
-        for (_, thread) in &mut threads {
-            opened.files.append(&mut thread.files[batch]);
+    for (number, batch) in plan.batches.iter().enumerate() {
+        if batch.is_system_wide(&plan.events, &plan.target) {
+            opened.files.extend(attaching.open_batch(batch, &plan.target)?);
         }
+        opened
+            .files
+            .extend(threads.iter_mut().flat_map(|(_, thread)| std::mem::take(&mut thread.files[number])));
     }
     let scope =
         Scope::Threads { ids: threads.iter().map(|&(id, _)| id).collect(), processes: processes.clone() };
-    let plan = plan.retargeted(Target { scope, ..plan.target.clone() });
+    let plan = plan.retargeted(plan.target.with_scope(scope));
     opened.plan = Plan { may_miss_threads: !is_complete, ..plan };
     Ok(())
 }
@@ -150,20 +154,23 @@ impl Attaching<'_, '_> {
         let marker = (self.function)(&OpenRequest::alone(&attr, Some(thread), None));
         let marker =
             marker.map_err(|error| Error::system(format_args!("watch thread {thread}"), &error))?.into();
-        let scope = Scope::Threads { ids: vec![thread], processes: Vec::new() };
-        let target = Target { scope, ..plan.target.clone() };
-        let mut all = Vec::new();
+        let target = plan.target.with_scope(Scope::Threads { ids: vec![thread], processes: Vec::new() });
+        let mut files = Vec::new();
         for batch in &plan.batches {
-            let mut files: Vec<File> = Vec::new();
-            for call in batch.calls(&plan.events, &target, 0) {
-                let request =
-                    OpenRequest::new(&call.attr, &call, None, call.leader.map(|leader| &files[leader]));
-                let file =
-                    (self.function)(&request).map_err(|error| explain::refusal(plan, &call, &error))?;
-                files.push(file.into());
-            }
-            all.push(files);
+            let is_system_wide = batch.is_system_wide(&plan.events, &target);
+            files.push(if is_system_wide { Vec::new() } else { self.open_batch(batch, &target)? });
         }
-        Ok(ThreadEvents { files: all, marker })
+        Ok(ThreadEvents { files, marker })
+    }
+
+    fn open_batch(&mut self, batch: &Batch, target: &Target) -> Result<Vec<File>> {
+        let mut files: Vec<File> = Vec::new();
+        for call in batch.calls(&self.plan.events, target, 0) {
+            let request = OpenRequest::new(&call.attr, &call, None, call.leader.map(|leader| &files[leader]));
+            let file =
+                (self.function)(&request).map_err(|error| explain::refusal(self.plan, &call, &error))?;
+            files.push(file.into());
+        }
+        Ok(files)
     }
 }

@@ -109,7 +109,10 @@ impl Member {
         let mut attr = attr.clone();
         events[self.event].set_leading(&mut attr, true);
         attr.set(Field::DISABLED, true);
-        attr.set(Field::ENABLE_ON_EXEC, target.starts_at_exec());
+        attr.set(
+            Field::ENABLE_ON_EXEC,
+            target.starts_at_exec() && !target.leaves_to_system(&events[self.event]),
+        );
         if has_members {
             attr.add_bits(Field::READ_FORMAT, read::GROUP);
         }
@@ -126,6 +129,10 @@ impl Member {
 }
 
 impl Batch {
+    pub(crate) fn is_system_wide(&self, events: &EventList, target: &Target) -> bool {
+        target.is_system() || target.leaves_to_system(&events[self.members[0].event])
+    }
+
     pub(crate) fn call_count(&self, target: &Target) -> usize {
         let on_one_thread: usize =
             self.members.iter().map(|member| member.cpus.as_ref().map_or(1, CpuSet::len)).sum();
@@ -144,10 +151,14 @@ impl Batch {
         let cpus =
             self.members.iter().filter_map(|member| member.cpus.clone()).reduce(|all, cpus| all.union(&cpus));
         let cpus: Vec<Option<u32>> = cpus.map_or(vec![None], |cpus| cpus.iter().map(Some).collect());
-        let threads = target.tasks().iter().copied().map(Some).chain(target.is_system().then_some(None));
+        let threads: Vec<Option<u32>> = match self.is_system_wide(events, target) {
+            true => vec![None],
+            false => target.tasks().iter().copied().map(Some).collect(),
+        };
 
         let mut calls = Vec::new();
-        for (thread, &cpu) in threads.flat_map(|thread| cpus.iter().map(move |cpu| (thread, cpu))) {
+        for (thread, &cpu) in threads.into_iter().flat_map(|thread| cpus.iter().map(move |cpu| (thread, cpu)))
+        {
             // A member finds its leader by CPU number, never by position in a list of CPUs.
             let leader_here = self.members[0].is_on(cpu).then_some(first + calls.len());
             for (index, member) in self.members.iter().enumerate().filter(|(_, member)| member.is_on(cpu)) {

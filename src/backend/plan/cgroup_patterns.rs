@@ -13,20 +13,24 @@ use crate::base::sorting;
 impl Target {
     /// [`each_cgroup`](Self::each_cgroup) for a comma-separated list, as perf takes it. If the list has any of
     /// `{}[]()|*+?^$`, each item is a POSIX basic regular expression, searched for in the path of every existing
-    /// cgroup.
-    ///
-    /// # Errors
-    /// If an expression is bad, or no cgroup matches.
+    /// cgroup. A [`Measurement`](crate::Measurement) does that at the start of each run.
     #[doc(hidden)]
-    pub fn each_cgroup_in(list: &str) -> Result<Target> {
-        let names = match list.contains(['{', '}', '[', ']', '(', ')', '|', '*', '+', '?', '^', '$']) {
-            true => matching(list)?,
-            false => list.split(',').map(|name| name.trim_start_matches('/').to_owned()).collect(),
-        };
-        let mut seen = std::collections::HashSet::new();
-        let distinct = names.iter().filter(|name| seen.insert(name.as_str()));
-        Ok(Target::each_cgroup(distinct.map(|name| PathBuf::from(if name.is_empty() { "/" } else { name }))))
+    pub fn each_cgroup_in(list: &str) -> Target {
+        let mut target = Target::each_cgroup(Vec::<PathBuf>::new());
+        target.cgroup_patterns = Some(list.into());
+        target
     }
+}
+
+/// The cgroups that `list` names now, each once.
+pub(super) fn expand(list: &str) -> Result<Vec<PathBuf>> {
+    let names = match list.contains(['{', '}', '[', ']', '(', ')', '|', '*', '+', '?', '^', '$']) {
+        true => matching(list)?,
+        false => list.split(',').map(|name| name.trim_start_matches('/').to_owned()).collect(),
+    };
+    let mut seen = std::collections::HashSet::new();
+    let distinct = names.iter().filter(|name| seen.insert(name.as_str()));
+    Ok(distinct.map(|name| PathBuf::from(if name.is_empty() { "/" } else { name })).collect())
 }
 
 fn matching(list: &str) -> Result<Vec<String>> {

@@ -136,6 +136,11 @@ impl Plan {
         &self.calls
     }
 
+    /// How many mentions the given list had, before it was repeated for each cgroup.
+    pub(crate) fn mentions_in_each_cgroup(&self) -> usize {
+        self.events.ir.mentions.len() / self.target.repeated_cgroups().len().max(1)
+    }
+
     /// The positions of the call at `leader` and of its members.
     pub(crate) fn group_at(&self, leader: usize) -> std::ops::Range<usize> {
         let members = self.calls[leader + 1..].iter().take_while(|call| call.leader == Some(leader));

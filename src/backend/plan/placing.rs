@@ -12,7 +12,7 @@ use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{counted, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
 use crate::compile::class::Class;
-use crate::compile::events::EventList;
+use crate::compile::events::{Event, EventList};
 use crate::compile::id::EventId;
 use crate::compile::regroup;
 use crate::machine::pmu::Role;
@@ -46,8 +46,16 @@ impl<'a> Placing<'a> {
             });
         }
 
-        let cpus: Vec<CpuSet> = events.events().map(|event| event.cpus().intersection(wanted)).collect();
+        let cpus_of = |event: Event<'_>| {
+            event.cpus().intersection(if target.leaves_to_system(event.resolved()) { online } else { wanted })
+        };
+        let cpus: Vec<CpuSet> = events.events().map(cpus_of).collect();
         for event in events.events().filter(|event| event.is_uncore() && !target.is_system()) {
+            if target.counts_uncore_for_system {
+                let message = "this counts for a package or a device, so it is counted for the whole system";
+                notes.merge(events.point(Diagnostic::note(Kind::Target, message), event.id()));
+                continue;
+            }
             let note = Diagnostic::warning(
                 Kind::Target,
                 "uncore events count for a whole package, and the kernel will not open them for a task",
@@ -120,7 +128,10 @@ impl<'a> Placing<'a> {
             let event = &self.events[index];
             let mut attr = event.attr.clone();
             event.set_leading(&mut attr, false);
-            attr.set(Field::INHERIT, inherit && !self.target.is_system());
+            attr.set(
+                Field::INHERIT,
+                inherit && !self.target.is_system() && !self.target.leaves_to_system(event),
+            );
             let cpus = if on_cpus { Some(self.cpus[index.index()].clone()) } else { None };
             Member { event: index, attr, rate_alone: None, cpus }
         };
@@ -130,6 +141,14 @@ impl<'a> Placing<'a> {
     /// The batches that count `whole_group`. On CPUs, it is split by its members' CPU sets.
     pub(super) fn for_counting(&self, whole_group: &[EventId], notes: &mut Notes) -> Result<Vec<Batch>> {
         let (list, all) = (self.events, &*self.events.ir);
+        // In `{power/energy-pkg/,faults}` for a task, the faults are still the task's.
+        let (for_system, for_tasks): (Vec<EventId>, Vec<EventId>) =
+            whole_group.iter().partition(|&&id| self.target.leaves_to_system(&all[id]));
+        if !for_system.is_empty() && !for_tasks.is_empty() {
+            return Ok(
+                [self.for_counting(&for_system, notes)?, self.for_counting(&for_tasks, notes)?].concat()
+            );
+        }
         // A tracer may lead events of both core types, and such a group must be opened per CPU.
         let is_mixed = |index: EventId| {
             all[whole_group[0]].class == Class::Tracer

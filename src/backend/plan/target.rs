@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::cgroup_patterns;
 use crate::backend::tasks;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::sorting;
+use crate::compile::ir::Resolved;
+use crate::machine::pmu::Role;
 use crate::sys;
 
 /// What events are opened for: tasks, CPUs, or the tasks of a cgroup.
@@ -19,6 +22,12 @@ pub struct Target {
     pub(crate) is_delayed: bool,
     /// Whether all events are repeated for each cgroup, as under `--for-each-cgroup`.
     pub(crate) repeats_events: bool,
+    /// The argument of `--for-each-cgroup`, which [`refreshed`](Self::refreshed) matches against the cgroups that exist.
+    pub(crate) cgroup_patterns: Option<Arc<str>>,
+    /// Whether [`refreshed`](Self::refreshed) lists every thread of the system.
+    is_every_thread: bool,
+    /// Whether uncore events are counted for the whole system if the target is tasks.
+    pub(crate) counts_uncore_for_system: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -37,8 +46,21 @@ pub(crate) fn kind_of_absence(id: u32) -> Kind {
 }
 
 impl Target {
+    /// In place of the id of a command that has yet to be started.
+    #[doc(hidden)]
+    pub const UNSTARTED: u32 = 0;
+
     fn new(scope: Scope, inherit: bool) -> Self {
-        Target { scope, cpus: None, inherit, is_delayed: false, repeats_events: false }
+        Target {
+            scope,
+            cpus: None,
+            inherit,
+            is_delayed: false,
+            repeats_events: false,
+            cgroup_patterns: None,
+            is_every_thread: false,
+            counts_uncore_for_system: false,
+        }
     }
 
     /// The thread that calls this, without its children.
@@ -96,8 +118,7 @@ impl Target {
     }
 
     /// Every thread that there is now, each on its own and without its children.
-    #[doc(hidden)]
-    pub fn all_threads() -> Self {
+    fn all_threads() -> Self {
         let threads =
             tasks::all_processes().into_iter().flat_map(|id| tasks::threads_of(id).unwrap_or_default());
         Self::threads(threads).with_children(false)
@@ -128,6 +149,76 @@ impl Target {
             Scope::Command(id) => std::slice::from_ref(id),
             Scope::System(_) => &[],
         }
+    }
+
+    /// The processes that were named, or else the threads.
+    pub(crate) fn named_tasks(&self) -> &[u32] {
+        match &self.scope {
+            Scope::Threads { processes, .. } if !processes.is_empty() => processes,
+            Scope::Threads { ids, .. } if !self.is_every_thread => ids,
+            _ => &[],
+        }
+    }
+
+    /// This target with the threads and cgroups that exist now.
+    pub(crate) fn refreshed(&self) -> Result<Target> {
+        let scope = match (&self.scope, &self.cgroup_patterns) {
+            (_, Some(patterns)) => Self::each_cgroup(cgroup_patterns::expand(patterns)?).scope,
+            _ if self.is_every_thread => Self::all_threads().scope,
+            (Scope::Threads { processes, .. }, _) if !processes.is_empty() => {
+                Self::processes(processes.clone())?.scope
+            }
+            (scope, _) => scope.clone(),
+        };
+        Ok(self.with_scope(scope))
+    }
+
+    pub(crate) fn with_scope(&self, scope: Scope) -> Target {
+        Target { scope, ..self.clone() }
+    }
+
+    /// This target with the command `id`, if it is for one that had yet to be started.
+    pub(crate) fn with_started_command(self, id: u32) -> Target {
+        match self.scope {
+            Scope::Command(Self::UNSTARTED) => Target { scope: Scope::Command(id), ..self },
+            _ => self,
+        }
+    }
+
+    /// Everything that runs on this target's CPUs.
+    pub(crate) fn widened_to_system(&self) -> Target {
+        self.with_scope(Scope::System(Vec::new()))
+    }
+
+    /// Every thread of the system on its own, as [`refreshed`](Self::refreshed) will list them.
+    pub(crate) fn thread_by_thread(self) -> Target {
+        Target { is_every_thread: true, cpus: self.cpus, ..Self::threads([]).with_children(false) }
+    }
+
+    pub(crate) fn has_cgroups(&self) -> bool {
+        self.cgroup_patterns.is_some() || matches!(&self.scope, Scope::System(cgroups) if !cgroups.is_empty())
+    }
+
+    pub(crate) fn has_cgroup_for_each_event(&self) -> bool {
+        !self.repeats_events && matches!(&self.scope, Scope::System(cgroups) if cgroups.len() > 1)
+    }
+
+    /// The cgroups that all events are repeated for.
+    pub(crate) fn repeated_cgroups(&self) -> &[Option<Arc<Path>>] {
+        match &self.scope {
+            Scope::System(cgroups) if !self.has_cgroup_for_each_event() => cgroups,
+            _ => &[],
+        }
+    }
+
+    /// The cgroup of the repetition `copy` of the events, if all of them have the same.
+    pub(crate) fn cgroup_of_copy(&self, copy: usize) -> Option<Arc<Path>> {
+        self.repeated_cgroups().get(copy)?.clone()
+    }
+
+    /// Whether `event` is counted for the whole system, although the target is tasks.
+    pub(crate) fn leaves_to_system(&self, event: &Resolved) -> bool {
+        self.counts_uncore_for_system && !self.is_system() && event.pmu.role == Role::Uncore
     }
 
     pub(crate) fn is_system(&self) -> bool {

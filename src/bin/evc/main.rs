@@ -11,7 +11,6 @@ mod output;
 mod parse;
 mod plan;
 mod record;
-mod run;
 mod sampling;
 mod signals;
 mod stat;
@@ -181,10 +180,6 @@ fn explain(failure: Failure, prints_json: bool, persona: &Persona) -> u8 {
         Failure::Usage(message) => {
             output::say(format!("error: {message}"));
             persona.statuses.bad_usage
-        }
-        Failure::NothingToCount => {
-            output::say("error: No supported events found.");
-            1
         }
         Failure::Command(error) => {
             output::report([&error]);

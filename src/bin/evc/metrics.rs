@@ -36,12 +36,6 @@ pub struct Compiled {
     pub metrics: Option<MetricList>,
 }
 
-impl Compiled {
-    pub fn is_all_uncore(&self) -> bool {
-        self.metrics.as_ref().map_or_else(|| self.events.needs_whole_system(), MetricList::is_uncore)
-    }
-}
-
 /// For `mut_group`: lets metrics do where events are required.
 pub fn or_metrics(events: ArgGroup) -> ArgGroup {
     events.args(["metrics", "define", "topdown", "td_level"])
@@ -54,6 +48,11 @@ impl MetricChoice {
 
     pub fn is_empty(&self, persona: &Persona) -> bool {
         self.metrics.is_empty() && self.define.is_empty() && !self.is_topdown(persona)
+    }
+
+    /// Whether an option for packing metrics is given.
+    pub fn has_packing_options(&self) -> bool {
+        self.metric_no_group || self.metric_no_merge || self.metric_no_threshold
     }
 
     pub fn request(&self, persona: &Persona) -> MetricRequest {

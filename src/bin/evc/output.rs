@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::sync::OnceLock;
 
-use evc::for_command::{Form, Page};
+use evc::for_command::{Form, Page, RunFailure};
 use evc::{Diagnostic, Severity, printable};
 
 /// Notes shown on standard error. JSON has them all.
@@ -17,8 +17,6 @@ pub enum Failure {
     Usage(String),
     /// The command to measure could not be run.
     Command(evc::Error),
-    /// The kernel has none of the events, which perf takes for a failure.
-    NothingToCount,
 }
 
 /// How warnings and remarks are written to standard error. Errors are always written in full.
@@ -46,6 +44,15 @@ pub type Outcome<T = std::process::ExitCode> = Result<T, Failure>;
 impl From<evc::Error> for Failure {
     fn from(error: evc::Error) -> Self {
         Failure::Evc(error)
+    }
+}
+
+impl From<RunFailure> for Failure {
+    fn from(failure: RunFailure) -> Self {
+        match failure {
+            RunFailure::Exec(error) => Failure::Command(error),
+            RunFailure::Other(error) => Failure::Evc(error),
+        }
     }
 }
 

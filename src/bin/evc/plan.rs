@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
+use evc::Measurement;
 use evc::for_command::{Page, Persona};
 
 use crate::events::Events;
@@ -11,9 +12,6 @@ use crate::metrics::{MetricChoice, or_metrics};
 use crate::output::{self, Outcome};
 use crate::sampling::SamplingChoice;
 use crate::target::TargetChoice;
-
-/// Stands for the id of a command that has not been started.
-const COMMAND: u32 = 0;
 
 #[derive(Args)]
 #[command(mut_group("sampling", |group| group.requires("sample")))]
@@ -43,23 +41,19 @@ pub struct Plan {
 impl Plan {
     pub fn run(&self, persona: &Persona) -> Outcome {
         let (text, machine) = (self.events.read()?, self.machine.load()?);
-        // Events and metrics that cannot follow a command are for the whole system.
-        let mut target = self.target.target(None, persona)?;
-        let mut compiled = self.metrics.compile(&text, &machine, &target, persona)?;
-        if !self.target.is_attached()
-            && !self.target.is_system()
-            && (self.sample || !compiled.is_all_uncore())
-        {
-            target = self.target.target(Some(COMMAND), persona)?;
-            if compiled.metrics.is_some() {
-                compiled = self.metrics.compile(&text, &machine, &target, persona)?;
+        let target = self.target.target(true, persona)?;
+        let (plan, metrics) = if self.sample {
+            (evc::Plan::sampling(&machine.compile_inputs(text)?, &target, &self.sampling.options())?, None)
+        } else {
+            let mut measurement = Measurement::new(&machine).inputs(text);
+            if !self.metrics.is_empty(persona) {
+                measurement = measurement.metrics(self.metrics.request(persona));
             }
-        }
-        let plan = match self.sample {
-            true => evc::Plan::sampling(&compiled.events, &target, &self.sampling.options())?,
-            false => evc::Plan::counting(&compiled.events, &target)?,
+            measurement.options.skips_trial_opens = true;
+            let compiled = measurement.compile(&target)?;
+            (evc::Plan::counting(&compiled.events, &compiled.target)?, compiled.metrics)
         };
-        let page = Page::plan(&plan).with_metrics(compiled.metrics.as_ref());
+        let page = Page::plan(&plan).with_metrics(metrics.as_ref());
         output::print(&page, output::form(self.json, self.verbose))?;
         output::report(page.notes());
         Ok(ExitCode::SUCCESS)

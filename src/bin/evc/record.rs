@@ -10,18 +10,17 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, FromArgMatches, ValueHint};
-use evc::for_command::Persona;
+use evc::for_command::{ControlRequest, DescriptorLimit, Life, Persona};
 use evc::{EventList, Plan, Recorder, Sampler};
 use rustix::stdio::dup2_stdout;
 
 use crate::events::EventChoice;
 use crate::input::Tables;
 use crate::output::{self, Failure, Outcome, Voice};
-use crate::run::{DescriptorLimit, Run};
 use crate::sampling::SamplingChoice;
 use crate::signals::Signals;
-use crate::switch::{Switch, SwitchChoice};
-use crate::target::TargetChoice;
+use crate::switch::SwitchChoice;
+use crate::target::{TargetChoice, command_of};
 
 /// The longest that a record waits in its ring.
 const FLUSH: Duration = Duration::from_millis(250);
@@ -85,22 +84,25 @@ impl Record {
             output::set_voice(Voice::Quiet);
         }
         let list = self.compile()?;
-        let mut switch = self.switch.open()?.for_events(&list);
-        let signals = Signals::catch()?;
-        let mut run =
-            self.away_from_output(|| Run::prepare(&signals, &self.command, self.target.ids(), None))??;
-        let target =
-            switch.target(self.target.with_events(&self.events, &list).target(run.command_id(), persona)?);
+        let template =
+            self.target.with_events(&self.events, &list).target(!self.command.is_empty(), persona)?;
+        let (mut switch, mut signals) = (self.switch.open(&list)?, Signals::catch()?);
+        let command = self.command.split_first().map(|(program, arguments)| command_of(program, arguments));
+        let mut life =
+            self.away_from_output(|| Life::prepare(command, None, &mut switch, &mut signals))??;
+        let target = life.target(&template)?;
         let plan = Plan::sampling(&list, &target, &self.sampling.options())?;
         let plan = if self.strict { plan.strict() } else { plan };
         let _limit = DescriptorLimit::raise_for(&plan);
         let mut recorder = self.start(&plan)?;
 
         // Without a delay, the events are enabled already.
-        switch.start(&mut run, || if switch.is_delayed() { recorder.set_paused(false) } else { Ok(()) })?;
-        let recorded = follow(&mut run, &mut recorder, &mut switch);
+        life.start(&mut |request| {
+            if self.switch.is_delayed() { obey(&mut recorder, request) } else { Ok(true) }
+        })?;
+        let recorded = follow(&mut life, &mut recorder);
         let recorded = recorded.and(recorder.stop().map_err(Failure::from));
-        let status = run.finish(persona)?;
+        let status = life.finish(persona)?.code;
         if !self.quiet {
             let recording = recorder.summary()?;
             output::report(recording.notes());
@@ -162,14 +164,23 @@ impl Record {
     }
 }
 
+/// Carries out a control request, and returns whether it is one that `record` knows.
+fn obey(recorder: &mut Recorder, request: &ControlRequest) -> Result<bool, evc::Error> {
+    match request {
+        ControlRequest::Enable => recorder.set_paused(false)?,
+        ControlRequest::Disable => recorder.set_paused(true)?,
+        ControlRequest::Stop => {}
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
 /// Writes records until the run is over.
-fn follow(run: &mut Run<'_>, recorder: &mut Recorder, switch: &mut Switch) -> Outcome<()> {
+fn follow(life: &mut Life<'_>, recorder: &mut Recorder) -> Outcome<()> {
     recorder.flush()?;
-    while !run.is_over() {
-        run.wait(recorder.poll_descriptors().chain(switch.descriptor()), FLUSH);
-        if switch.serve(|on| recorder.set_paused(!on))? {
-            run.stop();
-        }
+    while !life.is_over() {
+        life.wait(recorder.poll_descriptors(), FLUSH);
+        life.serve(&mut |request| obey(recorder, request))?;
         recorder.flush()?;
     }
     Ok(())

@@ -1,111 +1,134 @@
 //! The signals that end a run.
 
-use std::cell::Cell;
 use std::io::{self, Read};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use evc::for_command::is_ignored;
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Signal, getpgrp};
+use evc::{Observer, Stop};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use rustix::termios::tcgetpgrp;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::output::{Failure, Outcome};
+use crate::output::{self, Failure, Outcome};
 
 /// Catches the signals that end a run, and wakes a waiter for them and for a child's end.
 pub struct Signals {
     wakeups: UnixStream,
-    /// A signal that has come since the last look, or 0.
+    waker: UnixStream,
+    /// A signal that has come since the last check, or 0.
     arrived: Arc<AtomicUsize>,
-    /// The latest signal that asked to stop, and when the first did.
-    stop: Cell<Option<(Signal, Instant)>>,
-    is_repeated: Cell<bool>,
+    stop: Option<Stop>,
+    /// When the first signal came.
+    first: Option<Instant>,
 }
 
-/// Whether `signal` is in one of these sets of `/proc/PROCESS/status`.
-fn is_in_sets(process: u32, sets: &[&str], signal: i32) -> bool {
-    let mut status = String::with_capacity(4096);
-    let _ = std::fs::File::open(format!("/proc/{process}/status"))
-        .and_then(|mut file| file.read_to_string(&mut status));
-    let lines = status.lines().filter_map(|line| line.split_once(':')).filter(|(key, _)| sets.contains(key));
-    lines
-        .filter_map(|(_, set)| u64::from_str_radix(set.trim(), 16).ok())
-        .any(|set| set >> (signal - 1) & 1 == 1)
-}
-
-/// Whether a SIGINT was sent to evc alone: it was not a terminal's, and would have killed `process`.
-pub fn cannot_have_had_interrupt(process: u32) -> bool {
-    let is_in_foreground =
-        || std::fs::File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
-    !is_in_sets(process, &["SigCgt", "SigIgn", "SigBlk"], SIGINT) && !is_in_foreground()
+fn failure(error: io::Error) -> Failure {
+    Failure::Io("catch signals".into(), error)
 }
 
 impl Signals {
     pub fn catch() -> Outcome<Self> {
-        Self::register().map_err(|error| Failure::Io("catch signals".into(), error))
+        Self::register().map_err(failure)
     }
 
     fn register() -> io::Result<Self> {
         let (wakeups, waker) = UnixStream::pair()?;
         wakeups.set_nonblocking(true)?;
-        let arrived = Arc::new(AtomicUsize::new(0));
+        let signals = Signals { wakeups, waker, arrived: Arc::default(), stop: None, first: None };
+        signals.stop_at(SIGINT)?;
+        signals.stop_at(SIGTERM)?;
         // Under `nohup` a hangup is to end neither the run nor its command.
-        let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
-        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
-            signal_hook::flag::register_usize(signal, Arc::clone(&arrived), signal as usize)?;
-            signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
+        if !is_ignored(SIGHUP) {
+            signals.stop_at(SIGHUP)?;
         }
-        signal_hook::low_level::pipe::register(SIGCHLD, waker)?;
+        signal_hook::low_level::pipe::register(SIGCHLD, signals.waker.try_clone()?)?;
         // A file past its size limit is then a failed write, like a full disk.
         signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-        Ok(Signals { wakeups, arrived, stop: Cell::new(None), is_repeated: Cell::new(false) })
+        Ok(signals)
     }
 
-    /// The signal that asked to stop.
-    pub fn stop(&self) -> Option<Signal> {
-        /// `timeout` sends its signal twice, to its child and to the group. That is no second Ctrl-C.
-        const ECHO: Duration = Duration::from_millis(100);
-        if let Some(signal) = Signal::from_named_raw(self.arrived.swap(0, Ordering::SeqCst) as i32) {
-            let first = self.stop.get().map_or_else(Instant::now, |(_, first)| first);
-            self.is_repeated.set(self.is_repeated.get() || first.elapsed() > ECHO);
-            self.stop.set(Some((signal, first)));
-        }
-        self.stop.get().map(|(signal, _)| signal)
+    fn stop_at(&self, signal: i32) -> io::Result<()> {
+        signal_hook::flag::register_usize(signal, Arc::clone(&self.arrived), signal as usize)?;
+        signal_hook::low_level::pipe::register(signal, self.waker.try_clone()?).map(drop)
     }
 
-    /// Whether there is to be no waiting for a command: the signal was not Ctrl-C, or not the first.
-    pub fn must_stop(&self) -> bool {
-        self.stop().is_some_and(|signal| signal != Signal::INT || self.is_repeated.get())
+    /// Also ends the run at every other signal that would kill evc and can be caught, so that settings are restored.
+    pub fn catch_all_fatal(&self) -> Outcome<()> {
+        use libc::{
+            SIGABRT, SIGALRM, SIGIO, SIGPROF, SIGPWR, SIGQUIT, SIGSYS, SIGTRAP, SIGUSR1, SIGUSR2, SIGVTALRM,
+            SIGXCPU,
+        };
+        let named = [
+            SIGQUIT, SIGTRAP, SIGABRT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGVTALRM, SIGPROF, SIGIO, SIGPWR,
+            SIGSYS,
+        ];
+        let fatal = named.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+        fatal
+            .filter(|&signal| !is_ignored(signal))
+            .try_for_each(|signal| self.stop_at(signal))
+            .map_err(failure)
     }
 
-    /// Waits for a signal, for input on one of `others`, or until `timeout` has passed.
-    pub fn wait<'a>(&'a self, others: impl Iterator<Item = BorrowedFd<'a>>, timeout: Duration) {
-        self.wait_for(others.map(|other| PollFd::from_borrowed_fd(other, PollFlags::IN)).collect(), timeout);
-    }
-
-    /// Waits until `out` has room, and says whether it has. After a signal to stop, it waits only briefly.
-    pub fn wait_for_room(&self, out: BorrowedFd<'_>) -> bool {
+    /// Waits until `out` has room, and returns whether it has. After a signal to stop, it waits only briefly.
+    pub fn wait_for_room(&mut self, out: BorrowedFd<'_>) -> bool {
         loop {
-            let is_stopping = self.stop().is_some();
-            if self.wait_for(vec![PollFd::new(&out, PollFlags::OUT)], Duration::from_secs(1)) {
+            let is_stopping = self.stop_request().is_some();
+            let mut watches = [PollFd::new(&out, PollFlags::OUT), PollFd::new(&self.wakeups, PollFlags::IN)];
+            let _ = poll(&mut watches, Some(&Timespec { tv_sec: 1, tv_nsec: 0 }));
+            if !watches[0].revents().is_empty() {
                 return true;
             } else if is_stopping {
                 return false;
             }
         }
     }
+}
 
-    /// Says whether the first of `watches` is ready. Whatever ends the wait, the caller looks at everything again.
-    fn wait_for<'a>(&'a self, mut watches: Vec<PollFd<'a>>, timeout: Duration) -> bool {
-        watches.push(PollFd::new(&self.wakeups, PollFlags::IN));
-        let _ = poll(&mut watches, timeout.min(Duration::from_secs(86_400)).try_into().ok().as_ref());
-        if watches.last().is_some_and(|wakeups| !wakeups.revents().is_empty()) {
-            let _ = (&self.wakeups).read(&mut [0; 64]);
+impl Observer for Signals {
+    fn stop_request(&mut self) -> Option<Stop> {
+        /// `timeout` sends its signal twice, to its child and to the group. That is no second Ctrl-C.
+        const ECHO: Duration = Duration::from_millis(100);
+        let _ = self.wakeups.read(&mut [0; 64]);
+        if let signal @ 1.. = self.arrived.swap(0, Ordering::SeqCst) as i32 {
+            let is_first = self.first.get_or_insert_with(Instant::now).elapsed() <= ECHO;
+            let is_patient = signal == SIGINT && is_first && !matches!(self.stop, Some(Stop::Now(_)));
+            self.stop = Some(if is_patient { Stop::AfterCommand(signal) } else { Stop::Now(signal) });
         }
-        !watches[0].revents().is_empty()
+        self.stop
     }
+
+    fn wakeup(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.wakeups.as_fd())
+    }
+
+    fn remark(&mut self, line: &str) {
+        output::remark(line);
+    }
+
+    /// A SIGINT that came from no terminal, and that would have killed the command, was sent to evc alone.
+    fn command_lingers(&mut self, process: u32) {
+        let is_in_foreground =
+            std::fs::File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
+        if is_in_foreground || can_survive(process, SIGINT) {
+            output::remark("waiting for the command to end; another Ctrl-C ends it");
+        } else if let Some(process) = Pid::from_raw(process as i32) {
+            // The command may just have ended.
+            let _ = kill_process(process, Signal::INT);
+        }
+    }
+}
+
+/// Whether `process` catches, ignores or blocks `signal`.
+fn can_survive(process: u32, signal: i32) -> bool {
+    let status = std::fs::read(format!("/proc/{process}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let fields = status.lines().filter_map(|line| line.split_once(':'));
+    let sets = fields.filter(|(key, _)| ["SigCgt", "SigIgn", "SigBlk"].contains(key));
+    sets.filter_map(|(_, set)| u64::from_str_radix(set.trim(), 16).ok())
+        .any(|set| set >> (signal - 1) & 1 == 1)
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::Command;
 
 use clap::Args;
 use evc::for_command::Persona;
@@ -54,6 +55,10 @@ impl TargetChoice {
         self.cpu.as_ref()
     }
 
+    pub fn excludes_children(&self) -> bool {
+        self.no_inherit
+    }
+
     pub fn has_cgroups(&self) -> bool {
         !self.cgroup.is_empty()
     }
@@ -75,18 +80,21 @@ impl TargetChoice {
     }
 
     /// The processes or threads that were named.
-    pub fn ids(&self) -> &[u32] {
+    fn ids(&self) -> &[u32] {
         if self.pid.is_empty() { &self.tid } else { &self.pid }
     }
 
-    /// What the options name; else the command with this process id; else the system.
-    pub fn target(&self, command: Option<u32>, persona: &Persona) -> Outcome<Target> {
+    /// What the options name; else a command that is yet to be started, if there is one; else the system.
+    pub fn target(&self, has_command: bool, persona: &Persona) -> Outcome<Target> {
         let cgroup = |name: &String| (!name.is_empty()).then(|| PathBuf::from(name));
-        let target = match command {
-            _ if !self.pid.is_empty() => Target::processes(self.pid.iter().copied())?,
-            _ if !self.tid.is_empty() => Target::threads(self.tid.iter().copied()),
-            Some(id) if !self.is_system() => Target::command(id),
-            _ => Target::cgroups(self.cgroup.iter().map(cgroup)),
+        let target = if !self.pid.is_empty() {
+            Target::processes(self.pid.iter().copied())?
+        } else if !self.tid.is_empty() {
+            Target::threads(self.tid.iter().copied())
+        } else if has_command && !self.is_system() {
+            Target::command(Target::UNSTARTED)
+        } else {
+            Target::cgroups(self.cgroup.iter().map(cgroup))
         };
         Ok(self.narrowed(target, persona))
     }
@@ -113,4 +121,10 @@ impl TargetChoice {
             _ => format!("'{}'", command.join(" ".as_ref()).to_string_lossy()),
         }
     }
+}
+
+pub fn command_of(program: &OsString, arguments: &[OsString]) -> Command {
+    let mut command = Command::new(program);
+    command.args(arguments);
+    command
 }

@@ -1,21 +1,11 @@
 //! The times that end a table, in perf's wording, which scripts search for.
 
-use std::time::Duration;
-
 use super::options::StatOptions;
-use super::row::Mean;
+use crate::measure::run::Summary;
 
-/// How long one run took.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct RunTimes {
-    pub elapsed: Duration,
-    /// The user and system time of a command that was the target.
-    pub cpu: Option<[Duration; 2]>,
-}
-
-pub(super) fn footer(runs: &[RunTimes], options: &StatOptions) -> String {
+pub(super) fn footer(summary: &Summary, options: &StatOptions) -> String {
+    let (runs, mean) = (&summary.times, summary.mean_seconds());
     let seconds = runs.iter().map(|run| run.elapsed.as_secs_f64());
-    let mean = Mean::of(seconds.clone()).unwrap_or_default();
     if !options.shows_spread {
         let cpu = runs.first().and_then(|run| run.cpu).map(|times| times.map(|time| time.as_secs_f64()));
         let cpu =

@@ -1,22 +1,28 @@
 //! perf's `--metric-only`: a line for each place, and a column for each metric.
 
-use super::metrics::{self, Measured};
+use super::numbers::with_unit;
 use super::options::StatFormat;
-use super::page::Page;
-use super::place::Place;
-use super::script::{self, Line};
+use super::page::{RowPage, cgroup_text};
+use super::script::{self, JsonLine};
 use crate::base::text::printable;
+use crate::measure::rows::place::Place;
+use crate::measure::rows::value_row::ValueRow;
 use crate::metric::input_counts::weaker;
 use crate::metric::resolved::Metric;
 
 /// The title of a metric's column. The core type keeps a hybrid machine's apart.
-fn title(metric: &Metric) -> String {
-    metrics::label(metric, &metric.label())
+fn title(metric: &ValueRow) -> String {
+    with_unit(metric.metric().unit(), &metric.name_with_core_type())
 }
 
-pub(super) fn lines(page: &Page<'_>, columns: &[Metric], has_titles: bool) -> String {
-    let lines = page.metrics.chunk_by(|a, b| (a.place, &a.cgroup) == (b.place, &b.cgroup));
-    // What is in no place would be on a line of its own, all empty.
+/// The title of the column with the standard error of the column `title`.
+fn spread_title(title: &str) -> String {
+    format!("{title} variance")
+}
+
+pub(super) fn lines(page: &RowPage<'_>, columns: &[Metric], has_titles: bool) -> String {
+    let lines = page.metrics.chunk_by(|a, b| (a.place, &a.key.cgroup) == (b.place, &b.key.cgroup));
+    // Metrics that are in no place and have no value would be an empty line of their own.
     let lines = lines.filter(|line| {
         line[0].place != Place::Everywhere
             || page.some_place().is_none()
@@ -25,67 +31,98 @@ pub(super) fn lines(page: &Page<'_>, columns: &[Metric], has_titles: bool) -> St
     if page.options.format == StatFormat::Json {
         return lines.map(|line| json(page, line)).collect();
     }
-    let mut records: Vec<Vec<String>> = has_titles.then(|| titles(page, columns)).into_iter().collect();
+    let titles = titles(page, columns);
+    let mut records = if has_titles { vec![titles.clone()] } else { Vec::new() };
     records.extend(lines.map(|line| cells(page, line, columns.len())));
     if let StatFormat::Csv(separator) = &page.options.format {
         // As in perf, each line ends in a separator.
         records.iter_mut().for_each(|cells| cells.push(String::new()));
         return script::join(records.into_iter(), separator, page.options);
     }
-    let widths: Vec<usize> =
-        titles(page, columns).iter().map(|title| title.chars().count().max(20)).collect();
+    let widths: Vec<usize> = titles.iter().map(|title| title.chars().count().max(20)).collect();
     let pad = |cells: &Vec<String>| {
         cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$} ")).collect::<String>()
     };
     records.iter().map(|cells| printable(pad(cells).trim_end()).into_owned() + "\n").collect()
 }
 
-fn titles(page: &Page<'_>, columns: &[Metric]) -> Vec<String> {
+/// The spreads of repeated runs follow all the values, whose columns thus stay where they are.
+fn titles(page: &RowPage<'_>, columns: &[Metric]) -> Vec<String> {
     let place = page.some_place();
     let before = [
         (page.stamp.is_some() || page.options.labels_summary).then_some("time"),
         place.and_then(Place::key),
-        place.filter(|place| place.shows_counters()).map(|_| "ctrs"),
-        page.has_cgroups.then_some("cgroup"),
+        place.is_some_and(Place::shows_counters).then_some("ctrs"),
+        page.all.has_cgroups.then_some("cgroup"),
     ];
-    let metrics = columns.iter().map(|metric| script::text_cell(&title(metric), page.options));
+    let mut metrics = Vec::from_iter(columns.iter().map(|metric| with_unit(metric.unit(), &metric.label())));
+    page.metrics.iter().for_each(|metric| metrics[metric.index] = title(metric));
+    if page.options.shows_spread {
+        metrics.extend(Vec::from_iter(metrics.iter().map(|title| spread_title(title))));
+    }
+    let metrics = metrics.iter().map(|title| script::text_cell(title, page.options));
     before.into_iter().flatten().map(str::to_owned).chain(metrics).collect()
 }
 
 /// How many counters the first event in `place` sums.
-fn counters(page: &Page<'_>, place: Place) -> usize {
+fn counters(page: &RowPage<'_>, place: Place) -> usize {
     page.rows.iter().find(|row| row.place == place).map_or(0, |row| row.counters())
 }
 
-fn cells(page: &Page<'_>, line: &[Measured], columns: usize) -> Vec<String> {
-    let place = line[0].place;
+fn cells(page: &RowPage<'_>, line: &[&ValueRow], columns: usize) -> Vec<String> {
+    let (place, options) = (line[0].place, page.options);
     let mut cells = script::first_cells(page, place, counters(page, place), page.some_place());
-    cells.extend(
-        page.has_cgroups.then(|| script::text_cell(line[0].cgroup.as_deref().unwrap_or(""), page.options)),
-    );
-    let mut values = vec![String::new(); columns];
-    for own in line {
-        values[own.index] = own.number(3, page.options.persona.has_perf_layout).unwrap_or_default();
+    if page.all.has_cgroups {
+        cells.push(script::text_cell(&cgroup_text(line[0].key.cgroup.as_deref()), options));
+    }
+    let (mut values, mut spreads) = (vec![String::new(); columns], vec![String::new(); columns]);
+    for metric in line {
+        values[metric.index] = metric.number(3, options.persona.has_perf_layout).unwrap_or_default();
+        spreads[metric.index] =
+            metric.mean().map(|mean| format!("{:.2}%", mean.spread())).unwrap_or_default();
     }
     cells.extend(values);
+    if options.shows_spread {
+        cells.extend(spreads);
+    }
     cells
 }
 
-fn json(page: &Page<'_>, metrics: &[Measured]) -> String {
-    let (mut out, place) = (String::new(), metrics[0].place);
-    let mut line = Line::start(&mut out, page, place, counters(page, place));
-    if page.has_cgroups {
-        line.text("cgroup", metrics[0].cgroup.as_deref().unwrap_or(""));
+fn json(page: &RowPage<'_>, metrics: &[&ValueRow]) -> String {
+    let (mut out, place, options) = (String::new(), metrics[0].place, page.options);
+    let mut line = JsonLine::start(&mut out, page, place, counters(page, place));
+    if page.all.has_cgroups {
+        line.text("cgroup", &cgroup_text(metrics[0].key.cgroup.as_deref()));
     }
-    for own in metrics {
+    for metric in metrics {
         line.text(
-            &title(own.metric()),
-            own.number(3, page.options.persona.has_perf_layout).as_deref().unwrap_or("none"),
+            &title(metric),
+            metric.number(3, options.persona.has_perf_layout).as_deref().unwrap_or("none"),
         );
+        if let (true, Some(mean)) = (options.shows_spread, metric.mean()) {
+            line.number(&spread_title(&title(metric)), format_args!("{:.2}", mean.spread()));
+        }
     }
-    let known = metrics.iter().filter(|own| own.value().is_some()).map(Measured::state);
-    if page.options.persona.extends_json {
-        line.text("state", known.reduce(weaker).unwrap_or(metrics[0].state()).as_str());
+    if options.persona.extends_json {
+        add_marks(&mut line, metrics);
     }
     out + "}\n"
+}
+
+/// Adds the titles of the metrics that are the whole system's or implausible, and the state of the whole line.
+fn add_marks(line: &mut JsonLine<'_>, metrics: &[&ValueRow]) {
+    let titles = |is_meant: fn(&ValueRow) -> bool| {
+        Vec::from_iter(metrics.iter().filter(|metric| is_meant(metric)).map(|metric| title(metric)))
+    };
+    let implausible = titles(|metric| metric.implausibility().is_some());
+    for (key, titles) in
+        [("system-wide", &titles(|metric| metric.is_system_wide)), ("implausible", &implausible)]
+    {
+        if !titles.is_empty() {
+            line.number(key, crate::report::json::text(titles).unwrap_or_default());
+        }
+    }
+    let states = metrics.iter().filter(|metric| metric.value().is_some()).map(|metric| metric.state());
+    let state = states.reduce(weaker).unwrap_or(metrics[0].state());
+    line.text("state", if implausible.is_empty() { state.as_str() } else { "implausible" });
 }

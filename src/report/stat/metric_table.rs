@@ -3,25 +3,26 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::metrics::Measured;
-use super::page::Page;
-use super::place::Place;
+use super::numbers::SYSTEM_WIDE;
+use super::page::RowPage;
 use crate::backend::count::reading::State;
 use crate::base::sorting;
 use crate::base::text::printable;
+use crate::measure::rows::place::Place;
+use crate::measure::rows::value_row::ValueRow;
 use crate::metric::topdown;
 
 /// The characters of a bar of 100%.
 const BAR: usize = 20;
 
-pub(super) fn lines(page: &Page<'_>, draws_tree: bool) -> String {
+pub(super) fn lines(page: &RowPage<'_>, draws_tree: bool) -> String {
     let place_width = page.metrics.iter().map(|own| place(page, own).chars().count()).max().unwrap_or(0);
     let stamp = page.stamp.map(|stamp| format!("{stamp:>16} ")).unwrap_or_default();
     let mut out = String::new();
-    for metrics in page.metrics.chunk_by(|a, b| (a.place, &a.cgroup) == (b.place, &b.cgroup)) {
-        let (in_tree, others): (Vec<&Measured>, Vec<&Measured>) =
-            metrics.iter().partition(|own| draws_tree && own.metric().level().is_some());
-        let prefix = format!("{stamp}{:place_width$}", place(page, &metrics[0]));
+    for metrics in page.metrics.chunk_by(|a, b| (a.place, &a.key.cgroup) == (b.place, &b.key.cgroup)) {
+        let (in_tree, others): (Vec<&ValueRow>, Vec<&ValueRow>) =
+            metrics.iter().copied().partition(|own| draws_tree && own.metric().level().is_some());
+        let prefix = format!("{stamp}{:place_width$}", place(page, metrics[0]));
         for line in
             trees(page, &in_tree).into_iter().chain(others.iter().map(|own| plain(page, own, &others)))
         {
@@ -32,14 +33,15 @@ pub(super) fn lines(page: &Page<'_>, draws_tree: bool) -> String {
     out
 }
 
-fn place(page: &Page<'_>, own: &Measured) -> String {
+fn place(page: &RowPage<'_>, own: &ValueRow) -> String {
     let place =
-        Some(own.place).filter(|&place| place != Place::Everywhere).map(|place| page.places.label(place));
-    place.iter().chain(&own.cgroup).map(|word| format!("{word} ")).collect()
+        Some(own.place).filter(|&place| place != Place::Everywhere).map(|place| page.all.label(place));
+    let cgroup = own.key.cgroup.as_ref().map(|cgroup| cgroup.to_string_lossy().into_owned());
+    place.iter().chain(&cgroup).map(|word| format!("{word} ")).collect()
 }
 
 /// The value, behind a mark if it is not exact.
-fn marked(own: &Measured, number: Option<String>) -> String {
+fn marked(own: &ValueRow, number: Option<String>) -> String {
     match (number, own.state()) {
         (None, _) => "<no value>".into(),
         (Some(number), State::Exact) => number,
@@ -48,23 +50,24 @@ fn marked(own: &Measured, number: Option<String>) -> String {
     }
 }
 
-fn remarks(page: &Page<'_>, own: &Measured) -> String {
+fn remarks(page: &RowPage<'_>, own: &ValueRow) -> String {
     let mut remarks: Vec<String> = own.cause().map(str::to_owned).into_iter().collect();
-    remarks.extend(
-        own.mean().filter(|_| page.options.shows_spread).map(|mean| format!("+- {:.2}%", mean.spread())),
-    );
+    if let (true, Some(mean)) = (page.options.shows_spread, own.mean()) {
+        remarks.push(format!("+- {:.2}%", mean.spread()));
+    }
     if own.value().is_some() && own.state() == State::Partial {
         remarks.push("from incomplete counts".into());
     }
     remarks.extend(own.implausibility().map(|reason| format!("implausible: {reason}")));
-    remarks.iter().map(|remark| format!("  ({remark})")).collect()
+    let scope = if own.is_system_wide { SYSTEM_WIDE } else { "" };
+    remarks.iter().map(|remark| format!("  ({remark})")).collect::<String>() + scope
 }
 
-fn flag(own: &Measured) -> &'static str {
+fn flag(own: &ValueRow) -> &'static str {
     if own.exceeds_threshold() == Some(true) { " !" } else { "" }
 }
 
-fn plain(page: &Page<'_>, own: &Measured, all: &[&Measured]) -> String {
+fn plain(page: &RowPage<'_>, own: &ValueRow, all: &[&ValueRow]) -> String {
     let unit_width = all.iter().map(|other| other.metric().unit().chars().count()).max().unwrap_or(0);
     let number = if own.metric().is_share() {
         own.value().map(|share| format!("{share:.1}"))
@@ -72,14 +75,20 @@ fn plain(page: &Page<'_>, own: &Measured, all: &[&Measured]) -> String {
         own.number(2, false)
     };
     let (value, metric) = (marked(own, number), own.metric());
-    format!("{value:>18} {:unit_width$} {}{}{}", metric.unit(), metric.label(), flag(own), remarks(page, own))
+    format!(
+        "{value:>18} {:unit_width$} {}{}{}",
+        metric.unit(),
+        own.name_with_core_type(),
+        flag(own),
+        remarks(page, own)
+    )
 }
 
 /// One for each core type, the most used first. A task that only started on one has a tree there that says little.
-fn trees(page: &Page<'_>, metrics: &[&Measured]) -> Vec<String> {
-    let mut by_core: BTreeMap<Option<&str>, Vec<&Measured>> = BTreeMap::new();
+fn trees(page: &RowPage<'_>, metrics: &[&ValueRow]) -> Vec<String> {
+    let mut by_core: BTreeMap<Option<&str>, Vec<&ValueRow>> = BTreeMap::new();
     metrics.iter().for_each(|&own| by_core.entry(own.metric().core_type()).or_default().push(own));
-    let time_of = |nodes: &[&Measured]| nodes.iter().map(|own| own.time).max().unwrap_or(0);
+    let time_of = |nodes: &[&ValueRow]| nodes.iter().map(|own| own.time).max().unwrap_or(0);
     let whole: u64 = by_core.values().map(|nodes| time_of(nodes)).sum();
     let is_shared = by_core.len() > 1 && whole > 0;
     let mut by_core = Vec::from_iter(by_core);
@@ -99,14 +108,14 @@ fn trees(page: &Page<'_>, metrics: &[&Measured]) -> Vec<String> {
 }
 
 struct Tree<'a> {
-    nodes: Vec<&'a Measured>,
+    nodes: Vec<&'a ValueRow>,
     parents: Vec<Option<usize>>,
 }
 
 impl<'a> Tree<'a> {
-    fn new(mut nodes: Vec<&'a Measured>) -> Self {
+    fn new(mut nodes: Vec<&'a ValueRow>) -> Self {
         sorting::sort_by_key(&mut nodes, |own| own.metric().level());
-        let parent = |child: &&Measured| {
+        let parent = |child: &&ValueRow| {
             nodes.iter().position(|other| topdown::is_below(child.metric(), other.metric()))
         };
         Tree { parents: nodes.iter().map(parent).collect(), nodes }
@@ -144,12 +153,12 @@ impl<'a> Tree<'a> {
         for node in self.children(parent) {
             let metric = self.nodes[node].metric();
             let indent = "  ".repeat(metric.level().unwrap_or(1).clamp(1, 16) as usize - 1);
-            order.push((node, indent + metric.name()));
+            order.push((node, indent + &self.nodes[node].name));
             self.walk(Some(node), order);
         }
     }
 
-    fn lines(&self, page: &Page<'_>) -> Vec<String> {
+    fn lines(&self, page: &RowPage<'_>) -> Vec<String> {
         let (mut order, path) = (Vec::new(), self.bottleneck());
         self.walk(None, &mut order);
         let width = order.iter().map(|(_, name)| name.chars().count()).max().unwrap_or(0);

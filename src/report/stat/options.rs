@@ -1,6 +1,7 @@
 //! The choices that shape a report of counts.
 
 use crate::measure::persona::Persona;
+use crate::measure::rows::options::{Aggregation, PmuRows, RowOptions};
 
 /// How a [`StatReport`](crate::StatReport) is laid out. Start from `StatOptions::default()`, which is a table of
 /// totals.
@@ -9,14 +10,14 @@ use crate::measure::persona::Persona;
 pub struct StatOptions {
     /// The layout.
     pub format: StatFormat,
-    /// By what the counts of each event are kept apart.
+    /// Which places get rows of their own.
     pub aggregation: Aggregation,
     /// Which PMUs of one event get rows of their own.
     pub pmu_rows: PmuRows,
     /// Whose headings, keys, default rows and rates are printed.
     #[doc(hidden)]
     pub persona: Persona,
-    /// Whether rows show how much runs differ.
+    /// Whether rows show the standard error of their mean over runs.
     pub shows_spread: bool,
     /// Whether a table ends with the time of each run.
     #[doc(hidden)]
@@ -33,6 +34,9 @@ pub struct StatOptions {
     /// Whether the totals in CSV have `summary` in the column of an interval's time.
     #[doc(hidden)]
     pub labels_summary: bool,
+    /// Whether CSV gets a comment line that names the metrics whose values are implausible.
+    #[doc(hidden)]
+    pub comments_on_implausible: bool,
     /// Whether only metrics are shown, and no counts. For scripts, each metric then has a column or a key.
     pub metrics_only: bool,
 }
@@ -50,46 +54,21 @@ pub enum StatFormat {
     Json,
 }
 
-/// What gets a row of its own for each event.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Aggregation {
-    /// The whole target.
-    #[default]
-    Whole,
-    /// Each thread of the target.
-    Thread,
-    /// Each CPU.
-    Cpu,
-    /// Each core.
-    Core,
-    /// The CPUs that share a cache of this level, or of the highest.
-    Cache(Option<u8>),
-    /// Each cluster of cores.
-    Cluster,
-    /// Each die.
-    Die,
-    /// Each socket.
-    Socket,
-    /// Each NUMA node.
-    Node,
-}
-
-/// Which PMUs of one event get rows of their own. Unlike PMUs always do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum PmuRows {
-    /// Each core type of a hybrid machine. In evc's own table they stand below their total.
-    #[default]
-    CoreTypes,
-    /// None.
-    Merged,
-    /// Every PMU, even each unit of an uncore one.
-    All,
-}
-
 impl StatOptions {
     pub(super) fn has_own_table(&self) -> bool {
         self.format == StatFormat::Table && !self.persona.has_perf_layout
+    }
+
+    /// How to divide counts into the rows of this layout.
+    #[doc(hidden)]
+    pub fn row_options(&self) -> RowOptions {
+        RowOptions {
+            aggregation: self.aggregation,
+            pmu_rows: self.pmu_rows,
+            totals_core_types: self.has_own_table(),
+            unscaled: self.unscaled,
+            repeats_core_sums: self.repeats_core_sums,
+            persona: self.persona,
+        }
     }
 }

@@ -1,23 +1,30 @@
 //! What every layout is given: the rows of one interval, or of all runs.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::path::Path;
 use std::time::Duration;
 
-use super::metrics::Measured;
 use super::options::StatOptions;
-use super::place::{Place, Places};
-use super::row::Row;
+use crate::measure::rows::Rows;
+use crate::measure::rows::count_row::CountRow;
+use crate::measure::rows::place::Place;
+use crate::measure::rows::value_row::ValueRow;
 
-#[derive(Clone, Copy)]
-pub(super) struct Page<'a> {
-    pub rows: &'a [Row],
+pub(super) struct RowPage<'a> {
+    /// All rows, the hidden ones too.
+    pub all: &'a Rows,
+    pub rows: Vec<&'a CountRow>,
     /// Those of one place and cgroup are together.
-    pub metrics: &'a [Measured],
+    pub metrics: Vec<&'a ValueRow>,
     /// For an interval.
     pub stamp: Option<Stamp>,
     pub options: &'a StatOptions,
-    pub places: &'a Places,
-    pub has_cgroups: bool,
+}
+
+/// A cgroup's name, or nothing.
+pub(super) fn cgroup_text(cgroup: Option<&Path>) -> Cow<'_, str> {
+    cgroup.map(Path::to_string_lossy).unwrap_or_default()
 }
 
 /// The time of an interval's end.
@@ -30,14 +37,14 @@ impl fmt::Display for Stamp {
     }
 }
 
-impl Page<'_> {
-    /// A place that shows which columns places have, unless nothing has one.
+impl RowPage<'_> {
+    /// The place of some row, which shows which columns the places take. `None` if all rows are for the whole target.
     pub(super) fn some_place(&self) -> Option<Place> {
         self.rows.iter().map(|row| row.place).find(|&place| place != Place::Everywhere)
     }
 
     /// The row's value for a table, with commas between its thousands unless the options say otherwise.
-    pub(super) fn table_value(&self, row: &Row) -> String {
+    pub(super) fn table_value(&self, row: &CountRow) -> String {
         let mut number = row.short_value_text();
         if !self.options.plain_numbers {
             let digits = number.bytes().take_while(u8::is_ascii_digit).count();

@@ -2,21 +2,22 @@
 
 use std::fmt::Write;
 
-use super::metrics::{self, Entry, Measured};
+use super::entries::{Entry, entries};
 use super::options::StatOptions;
-use super::page::Page;
-use super::place::Place;
-use super::row::Row;
+use super::page::{RowPage, cgroup_text};
 use crate::base::text::printable;
+use crate::measure::rows::count_row::CountRow;
+use crate::measure::rows::place::Place;
+use crate::measure::rows::value_row::ValueRow;
 use crate::report::json;
 
 /// perf gives a tool event a time running of 1.
-fn time_running(row: &Row, options: &StatOptions) -> u64 {
-    if options.persona.has_perf_layout && !row.identity.class.is_opened() { 1 } else { row.time_running() }
+fn time_running(row: &CountRow, options: &StatOptions) -> u64 {
+    if options.persona.has_perf_layout && !row.counted.class.is_opened() { 1 } else { row.time_running() }
 }
 
 /// perf drops the fraction, and gives 100 for an event that was never enabled.
-fn percent_running(row: &Row, options: &StatOptions) -> f64 {
+fn percent_running(row: &CountRow, options: &StatOptions) -> f64 {
     match options.persona.has_perf_layout {
         true if row.mean().is_none() && row.readings[0].time_enabled() == 0 => 100.0,
         true => row.percent_running().trunc(),
@@ -24,10 +25,9 @@ fn percent_running(row: &Row, options: &StatOptions) -> f64 {
     }
 }
 
-pub(super) fn csv(page: &Page<'_>, separator: &str) -> String {
+pub(super) fn csv(page: &RowPage<'_>, separator: &str) -> String {
     let some_place = page.some_place();
-    let entries = metrics::entries(page.rows, page.metrics);
-    join(entries.iter().map(|entry| cells(page, entry, some_place)), separator, page.options)
+    join(entries(page).iter().map(|entry| cells(page, entry, some_place)), separator, page.options)
 }
 
 pub(super) fn join(
@@ -66,7 +66,7 @@ pub(super) fn text_cell(text: &str, options: &StatOptions) -> String {
 
 /// The time and the place. A line that is for no one place keeps the columns of `some_place`.
 pub(super) fn first_cells(
-    page: &Page<'_>,
+    page: &RowPage<'_>,
     place: Place,
     counters: usize,
     some_place: Option<Place>,
@@ -83,57 +83,54 @@ pub(super) fn first_cells(
             cells.extend(vec![String::new(); 1 + usize::from(other.shows_counters())])
         }
         (place, _) => {
-            cells.push(text_cell(&page.places.label(place), page.options));
+            cells.push(text_cell(&page.all.label(place), page.options));
             cells.extend(place.shows_counters().then(|| counters.to_string()));
         }
     }
     cells
 }
 
-fn cells(page: &Page<'_>, entry: &Entry<'_>, some_place: Option<Place>) -> Vec<String> {
+fn cells(page: &RowPage<'_>, entry: &Entry<'_>, some_place: Option<Place>) -> Vec<String> {
     let (options, row) = (page.options, entry.row);
     let text = |text: &str| text_cell(text, options);
     let mut cells = first_cells(page, entry.place, entry.counters, some_place);
     cells.extend(
         row.map(|row| [row.short_value_text(), text(&row.unit), text(&row.name)]).unwrap_or_default(),
     );
-    cells.extend(page.has_cgroups.then(|| text(entry.cgroup.unwrap_or(""))));
+    cells.extend(page.all.has_cgroups.then(|| text(&cgroup_text(entry.cgroup))));
     cells.extend(
         options.shows_spread.then(|| row.map(|row| format!("{:.2}%", row.spread())).unwrap_or_default()),
     );
     let times =
         |row| [time_running(row, options).to_string(), format!("{:.2}", percent_running(row, options))];
     cells.extend(row.map(times).unwrap_or_default());
-    cells.extend(match (entry.metric, row.and_then(|row| row.rate)) {
+    cells.extend(match (entry.metric, row.and_then(CountRow::shown_rate)) {
         (Some(metric), _) => {
             [metric.number(3, options.persona.has_perf_layout).unwrap_or_default(), text(&metric.label())]
         }
-        (None, Some(rate)) => [
-            rate.value.map(|value| format!("{value:.*}", rate.decimals)).unwrap_or_default(),
-            rate.label.to_owned(),
-        ],
+        (None, Some(rate)) => [rate.text().unwrap_or_default(), rate.label.to_owned()],
         (None, None) => Default::default(),
     });
     cells
 }
 
 /// An object on one line, spaced as perf's are, since some readers search for `"interval" : `.
-pub(super) struct Line<'a> {
+pub(super) struct JsonLine<'a> {
     out: &'a mut String,
     separator: &'static str,
 }
 
-impl<'a> Line<'a> {
+impl<'a> JsonLine<'a> {
     /// With the time and the place.
-    pub(super) fn start(out: &'a mut String, page: &Page<'_>, place: Place, counters: usize) -> Self {
+    pub(super) fn start(out: &'a mut String, page: &RowPage<'_>, place: Place, counters: usize) -> Self {
         out.push('{');
-        let mut line = Line { out, separator: "" };
+        let mut line = JsonLine { out, separator: "" };
         if let Some(stamp) = page.stamp {
             line.number("interval", stamp);
         }
         match (place, place.key()) {
             (Place::Cpu(cpu), _) => line.text("cpu", &cpu.to_string()),
-            (place, Some(key)) => line.text(key, &page.places.label(place)),
+            (place, Some(key)) => line.text(key, &page.all.label(place)),
             (_, None) => {}
         }
         if place.shows_counters() {
@@ -142,7 +139,7 @@ impl<'a> Line<'a> {
         line
     }
 
-    fn number(&mut self, key: &str, value: impl std::fmt::Display) {
+    pub(super) fn number(&mut self, key: &str, value: impl std::fmt::Display) {
         let key = json::text(key).unwrap_or_default();
         // Writing to a string cannot fail.
         let _ = write!(self.out, "{}{key} : {value}", std::mem::replace(&mut self.separator, ", "));
@@ -153,17 +150,17 @@ impl<'a> Line<'a> {
     }
 }
 
-pub(super) fn json(page: &Page<'_>) -> String {
+pub(super) fn json(page: &RowPage<'_>) -> String {
     let (options, mut out) = (page.options, String::new());
-    for entry in metrics::entries(page.rows, page.metrics) {
-        let mut line = Line::start(&mut out, page, entry.place, entry.counters);
+    for entry in entries(page) {
+        let mut line = JsonLine::start(&mut out, page, entry.place, entry.counters);
         if let Some(row) = entry.row {
             line.text("counter-value", &row.value_text(6));
             line.text("unit", &row.unit);
             line.text("event", &row.name);
         }
-        if page.has_cgroups {
-            line.text("cgroup", entry.cgroup.unwrap_or(""));
+        if page.all.has_cgroups {
+            line.text("cgroup", &cgroup_text(entry.cgroup));
         }
         if let Some(row) = entry.row {
             add_times_and_rate(&mut line, row, options);
@@ -171,22 +168,26 @@ pub(super) fn json(page: &Page<'_>) -> String {
         if let Some(metric) = entry.metric {
             add_metric(&mut line, metric, options);
         }
-        let state = entry.row.map(Row::state).or(entry.metric.map(Measured::state));
-        if let Some(state) = state.filter(|_| options.persona.extends_json) {
-            line.text("state", state.as_str());
+        if options.persona.extends_json {
+            if entry.is_system_wide() {
+                line.number("system-wide", true);
+            }
+            if let Some(state) = entry.row.map(CountRow::state).or(entry.metric.map(ValueRow::state)) {
+                line.text("state", state.as_str());
+            }
         }
         out.push_str("}\n");
     }
     out
 }
 
-fn add_times_and_rate(line: &mut Line<'_>, row: &Row, options: &StatOptions) {
+fn add_times_and_rate(line: &mut JsonLine<'_>, row: &CountRow, options: &StatOptions) {
     if options.shows_spread {
         line.number("variance", format_args!("{:.2}", row.spread()));
     }
     line.number("event-runtime", time_running(row, options));
     line.number("pcnt-running", format_args!("{:.2}", percent_running(row, options)));
-    if let Some(rate) = row.rate {
+    if let Some(rate) = row.shown_rate() {
         add_value(
             line,
             &rate.value.map_or("nan".into(), |value| format!("{value:.6}")),
@@ -196,7 +197,7 @@ fn add_times_and_rate(line: &mut Line<'_>, row: &Row, options: &StatOptions) {
     }
 }
 
-fn add_value(line: &mut Line<'_>, value: &str, label: &str, is_bad: Option<bool>) {
+fn add_value(line: &mut JsonLine<'_>, value: &str, label: &str, is_bad: Option<bool>) {
     line.text("metric-value", value);
     line.text("metric-unit", label);
     if let Some(is_bad) = is_bad {
@@ -204,19 +205,27 @@ fn add_value(line: &mut Line<'_>, value: &str, label: &str, is_bad: Option<bool>
     }
 }
 
-fn add_metric(line: &mut Line<'_>, metric: &Measured, options: &StatOptions) {
+fn add_metric(line: &mut JsonLine<'_>, metric: &ValueRow, options: &StatOptions) {
     let value = match options.persona.has_perf_layout {
         true => metric.value().map_or("nan".into(), |value| format!("{value:.6}")),
         false => metric.number(6, false).unwrap_or_else(|| "none".into()),
     };
     add_value(line, &value, &metric.label(), metric.exceeds_threshold());
+    if !options.persona.extends_json {
+        return;
+    }
+    if let (true, Some(mean)) = (options.shows_spread, metric.mean()) {
+        line.number("metric-variance", format_args!("{:.2}", mean.spread()));
+    }
     let details = [
         ("metric-state", Some(metric.state().as_str())),
         ("metric-core-type", metric.metric().core_type()),
         ("metric-cause", metric.cause()),
         ("metric-implausible", metric.implausibility()),
     ];
-    for (key, value) in details.into_iter().filter(|_| options.persona.extends_json) {
-        value.into_iter().for_each(|value| line.text(key, value));
+    for (key, value) in details {
+        if let Some(value) = value {
+            line.text(key, value);
+        }
     }
 }

@@ -2,22 +2,23 @@
 
 use std::fmt::Write as _;
 
-use super::page::Page;
-use super::place::Place;
-use super::row::Row;
+use super::numbers::SYSTEM_WIDE;
+use super::page::{RowPage, cgroup_text};
 use crate::backend::count::reading::State;
 use crate::base::text::printable;
+use crate::measure::rows::count_row::CountRow;
+use crate::measure::rows::place::Place;
 
 /// One very long cell is let run over, and does not widen its column.
 const WIDEST: usize = 72;
 const USUAL_LINE: usize = 80;
 
-pub(super) fn rows(page: &Page<'_>) -> String {
-    let cells = |row: &Row| {
+pub(super) fn rows(page: &RowPage<'_>) -> String {
+    let cells = |row: &&CountRow| {
         let place =
-            if row.place == Place::Everywhere { String::new() } else { page.places.label(row.place) + " " };
+            if row.place == Place::Everywhere { String::new() } else { page.all.label(row.place) + " " };
         let indent = if row.is_detail { "  " } else { "" };
-        [place, row.unit.clone(), [indent, &row.name, " ", row.cgroup.as_deref().unwrap_or("")].concat()]
+        [place, row.unit.clone(), [indent, &row.name, " ", &cgroup_text(row.key.cgroup.as_deref())].concat()]
     };
     let cells: Vec<[String; 3]> = page.rows.iter().map(cells).collect();
     let width =
@@ -34,13 +35,20 @@ pub(super) fn rows(page: &Page<'_>) -> String {
         // Writing to a string cannot fail.
         let _ =
             write!(line, "{stamp}{place:place_width$}{value:>18} {unit:unit_width$} {label:label_width$}");
-        if let Some((value, rate)) = row.rate.and_then(|rate| Some((rate.value?, rate))) {
-            let _ = write!(line, " # {value:>8.*} {}", rate.decimals, rate.label);
+        if let Some(rate) = row.shown_rate()
+            && let Some(number) = rate.text()
+        {
+            // The row's own mark covers its rate.
+            let number = if rate.is_estimated && mark.is_empty() { format!("~{number}") } else { number };
+            let _ = write!(line, " # {number:>8} {}", rate.label);
         }
         if page.options.shows_spread && row.mean().is_some() {
             let _ = write!(line, "  (+- {:.2}%)", row.spread());
         }
         line += &caveat;
+        if row.counted.is_system_wide {
+            line += SYSTEM_WIDE;
+        }
         out += &printable(line.trim_end());
         out.push('\n');
     }
@@ -48,9 +56,12 @@ pub(super) fn rows(page: &Page<'_>) -> String {
 }
 
 /// The mark before a value that is not exact, and the words behind its row.
-fn doubt(row: &Row) -> (&'static str, String) {
+fn doubt(row: &CountRow) -> (&'static str, String) {
     let percent = || row.percent_running();
     match row.state() {
+        State::Estimated if row.counted_runs() < row.runs => {
+            ("~", format!("  (the mean of only {} of {} runs)", row.counted_runs(), row.runs))
+        }
         State::Estimated => ("~", format!("  (estimated from {:.2}% of the time)", percent())),
         State::Partial if percent() >= 99.99 => (">=", "  (a lower bound)".into()),
         State::Partial => (">=", format!("  (counted for {:.2}% of the time, not scaled)", percent())),

@@ -24,7 +24,7 @@ const SHORTEST_BACKOFF: u32 = 4;
 const LONGEST_BACKOFF: u32 = 1024;
 
 /// For system-wide counters that are read again and again. It migrates the calling thread, and starts a watchdog thread.
-pub struct LocalReader {
+pub(crate) struct LocalReader {
     /// `None` if migrating would gain nothing.
     migrator: Option<Migrator>,
     remote_rounds_left: u32,
@@ -53,7 +53,7 @@ fn each_cpu(groups: &[GroupOnCpu]) -> impl Iterator<Item = &[GroupOnCpu]> {
 
 impl LocalReader {
     /// A reader that migrates only if some CPU of `plan` has enough groups to pay for it.
-    pub fn new(plan: &Plan) -> Self {
+    pub(crate) fn new(plan: &Plan) -> Self {
         let gains = plan.target.is_system()
             && each_cpu(&groups_by_cpu(plan)).any(|groups| groups.len() >= READS_WORTH_A_MIGRATION);
         let migrator = if gains { Migrator::new().ok() } else { None };
@@ -61,10 +61,7 @@ impl LocalReader {
     }
 
     /// As [`Counters::read`].
-    ///
-    /// # Errors
-    /// As for [`Counters::read`].
-    pub fn read(&mut self, counters: &mut Counters) -> Result<Counts> {
+    pub(crate) fn read(&mut self, counters: &mut Counters) -> Result<Counts> {
         let (Some(migrator), 0) = (&mut self.migrator, self.remote_rounds_left) else {
             self.remote_rounds_left = self.remote_rounds_left.saturating_sub(1);
             return counters.read();

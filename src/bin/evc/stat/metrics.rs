@@ -1,8 +1,8 @@
 //! The arguments of `evc stat` for metrics.
 
 use clap::Args;
-use evc::for_command::{Persona, SmiFreeze};
-use evc::{EventList, Machine, Metric, MetricList, MetricRequest, Target};
+use evc::MetricRequest;
+use evc::for_command::Persona;
 
 use super::Stat;
 use crate::metrics::MetricChoice;
@@ -18,7 +18,7 @@ pub struct StatMetrics {
     transaction: bool,
     /// Measure the cycles lost to system management interrupts
     #[arg(long)]
-    smi_cost: bool,
+    pub smi_cost: bool,
     /// Print metrics and no counts
     #[arg(long, overrides_with = "no_metric_only")]
     metric_only: bool,
@@ -42,8 +42,16 @@ impl StatMetrics {
         self.metric_only || is_implied && !self.no_metric_only
     }
 
-    pub fn freeze_on_smi(&self, machine: &Machine) -> Outcome<Option<SmiFreeze>> {
-        Ok(self.smi_cost.then(|| SmiFreeze::new(machine)).transpose()?)
+    /// For each option that can be without effect: whether it is, and what to say then.
+    pub fn idle_options(&self, has_events: bool, persona: &Persona) -> [(bool, &'static str); 2] {
+        let has_metrics = !self.is_empty(persona) || self.metric_only && !has_events;
+        [
+            (self.metric_only && !has_metrics, "--metric-only does nothing beside events without metrics"),
+            (
+                self.choice.has_packing_options() && !has_metrics,
+                "--metric-no-group, -merge and -threshold do nothing without metrics",
+            ),
+        ]
     }
 }
 
@@ -66,91 +74,26 @@ impl Stat {
             .map_or(Ok(()), |(_, problem)| Err(Failure::Usage(problem.into())))
     }
 
-    /// Beside its default events, perf shows level 1 of top-down where the vendor has put that among the defaults.
-    fn perfs_default_metrics(
-        &self,
-        events: &EventList,
-        is_system: bool,
-        persona: &Persona,
-    ) -> Option<MetricList> {
-        let has_core = || events.machine().core_pmus().next().is_some();
-        if !persona.has_perf_defaults
-            || !self.events.is_empty()
-            || self.null
-            || !has_core()
-            || self.check_metric_usage().is_err()
-        {
-            return None;
-        }
-        let list = self
-            .for_target(
-                self.at_level(MetricRequest::new().events(events).metrics("TopdownL1")),
-                events,
-                is_system,
-                persona,
-            )
-            .ok()?;
-        let is_default =
-            |metric: &Metric| metric.problem().is_none() && metric.groups().any(|group| group == "Default");
-        list.metrics().iter().all(is_default).then_some(list)
-    }
-
-    /// The metrics and the passes, with `events` among theirs. `None` if there are neither.
-    pub(super) fn compile_metrics(
-        &self,
-        events: &EventList,
-        is_system: bool,
-        persona: &Persona,
-    ) -> Outcome<Option<MetricList>> {
+    /// The request for metrics and for passes. `None` if the options ask for neither.
+    pub(super) fn metric_request(&self, persona: &Persona) -> Outcome<Option<MetricRequest>> {
         let own = &self.metrics;
         if own.is_empty(persona) && !own.metric_only && !own.no_multiplex {
-            return Ok(self.perfs_default_metrics(events, is_system, persona));
+            return Ok(None);
         }
         self.check_metric_usage()?;
-        let mut request = own.choice.request(persona).events(events).multiplexed(!own.no_multiplex);
-        request = request.core_types_merged(self.output.hybrid_merge);
+        let mut request = own
+            .choice
+            .request(persona)
+            .multiplexed(!own.no_multiplex)
+            .core_types_merged(self.output.hybrid_merge);
         let has_default_metrics = own.metric_only && own.is_empty(persona) && self.events.is_empty();
-        if has_default_metrics {
-            request = request.events(&EventList::empty(events.machine())).metrics("Default");
-        }
-        for (is_chosen, group) in [(own.transaction, "transaction"), (own.smi_cost, "smi")] {
-            request = if is_chosen { request.metrics(group) } else { request };
-        }
-        let list = self.for_target(self.at_level(request), events, is_system, persona)?;
-        match list.metrics().iter().find_map(Metric::problem) {
-            Some(problem) if self.strict => Err(problem.clone().into()),
-            _ => Ok(Some(list)),
-        }
-    }
-
-    fn at_level(&self, request: MetricRequest) -> MetricRequest {
-        match (self.all_user, self.all_kernel) {
-            (true, _) => request.in_user_space(),
-            (_, true) => request.in_kernel(),
-            _ => request,
-        }
-    }
-
-    fn for_target(
-        &self,
-        request: MetricRequest,
-        events: &EventList,
-        is_system: bool,
-        persona: &Persona,
-    ) -> Outcome<MetricList> {
-        // Only the kind of target matters here, so no task need exist yet.
-        let system = match &self.for_each_cgroup {
-            Some(names) => self.target.narrowed(Target::each_cgroup_in(names)?, persona),
-            None if self.target.is_attached() => self.target.narrowed(Target::command(0), persona),
-            None if is_system && self.output.aggregation(true) == evc::Aggregation::Thread => {
-                Target::command(0)
+        for (is_chosen, group) in
+            [(has_default_metrics, "Default"), (own.transaction, "transaction"), (own.smi_cost, "smi")]
+        {
+            if is_chosen {
+                request = request.metrics(group);
             }
-            None => self.target.target(None, persona)?,
-        };
-        let is_uncore =
-            || events.machine().compile_metrics(&request, &system).is_ok_and(|list| list.is_uncore());
-        let target =
-            if is_system || self.target.is_attached() || is_uncore() { system } else { Target::command(0) };
-        Ok(events.machine().compile_metrics(&request.probed(true), &target)?)
+        }
+        Ok(Some(request))
     }
 }

@@ -1,19 +1,20 @@
 //! `evc stat`: its arguments.
 
+mod console;
 mod metrics;
 mod options;
-mod session;
 mod sink;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, ValueHint};
-use evc::for_command::Persona;
-use evc::{Aggregation, EventList, Machine, MetricList, StatReport};
+use console::Console;
+use evc::for_command::{Job, Level, Persona, SmiFreeze, StatPrinter};
+use evc::{Aggregation, Machine, Measurement, Observer, StatOptions, Subject, Target};
 use metrics::StatMetrics;
-use options::{OutputChoice, Refused};
-use session::Session;
+use options::{OutputChoice, RefusedOptions};
 use sink::Sink;
 
 use crate::events::EventChoice;
@@ -21,7 +22,7 @@ use crate::input::Tables;
 use crate::output::{self, Failure, Outcome, Voice};
 use crate::signals::Signals;
 use crate::switch::SwitchChoice;
-use crate::target::TargetChoice;
+use crate::target::{TargetChoice, command_of};
 
 #[derive(Args)]
 #[command(infer_long_args = true)]
@@ -51,7 +52,7 @@ pub struct Stat {
     /// Count all events for each of these cgroups: names, or basic regular expressions
     #[arg(long, value_name = "NAMES", help_heading = "Target", conflicts_with_all = ["cgroup", "pid", "tid"])]
     for_each_cgroup: Option<String>,
-    /// Refuse to fall back, and to report a count that is not exact
+    /// Refuse to fall back, and to report a row that is not exact
     #[arg(long)]
     strict: bool,
     /// Run the command this many times, and report means; with 0, report each run for ever
@@ -76,6 +77,11 @@ pub struct Stat {
     /// Write the file systems' caches out before each run
     #[arg(short = 'S', long)]
     sync: bool,
+    /// Never migrate evc to the CPUs whose counters it reads
+    #[arg(long, overrides_with = "affinity")]
+    no_affinity: bool,
+    #[arg(long, hide = true)]
+    affinity: bool,
     /// The command to count, or to count for as long as it runs
     #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -88,7 +94,7 @@ pub struct Stat {
     #[command(flatten)]
     output: OutputChoice,
     #[command(flatten)]
-    refused: Refused,
+    refused: RefusedOptions,
 }
 
 impl Stat {
@@ -100,41 +106,114 @@ impl Stat {
         });
         self.check_usage(persona)?;
         let machine = self.machine()?;
-        let mut is_system = self.target.is_system()
+        let is_system = self.target.is_system()
             || self.for_each_cgroup.is_some()
             || self.command.is_empty() && !self.target.is_attached();
-        let (list, has_default_events) = self.compile(&machine, is_system, persona)?;
-        let metrics = self.compile_metrics(&list, is_system, persona)?;
-        is_system |= !self.target.is_attached()
-            && metrics.as_ref().map_or_else(|| list.needs_whole_system(), MetricList::is_uncore);
-        self.check_aggregation(is_system)?;
+        let layout = self.layout(is_system, persona)?;
+        let measurement = self.measurement(&machine, &layout, persona)?;
+        let mut job = Job::new(&measurement, self.subject(&machine, persona)?)?;
+        let compiled = job.compiled();
+        self.check_aggregation(compiled.is_system)?;
+        if persona.adds_warnings {
+            self.idle_options(persona).for_each(|idle| output::remark(format!("warning: {idle}")));
+        }
 
-        let mut options = self.output.options(is_system, self.repeat > 1, persona)?;
-        options.metrics_only = self.metrics.hides_counts(!self.events.is_empty(), persona);
-        let mut report = StatReport::new(options);
-        if let Some(metrics) = &metrics {
-            report = report.with_metrics(metrics);
-        }
-        if has_default_events {
-            report = report.of_default_events();
-        }
-        let (switch, sink) = (self.switch.open()?.for_events(&list), Sink::open(&self.output, persona)?);
-        let signals = Signals::catch()?;
-        let _freeze = self.metrics.freeze_on_smi(&machine)?;
-        let session = Session {
-            stat: self,
-            persona,
-            list,
-            metrics,
-            is_system,
-            has_default_events,
-            signals: &signals,
-            switch,
-            report,
-            sink,
-            said: Vec::new(),
+        let subject = self.target.describe(&self.command, compiled.is_system, persona);
+        let mut switch = self.switch.open(&compiled.events)?;
+        let mut console = Console {
+            choice: &self.output,
+            printer: StatPrinter::new(layout),
+            sink: Sink::open(&self.output, persona)?,
+            signals: Signals::catch()?,
+            hides_missing_events: persona.has_perf_defaults && compiled.has_default_events,
+            said: Default::default(),
         };
-        session.run().map(ExitCode::from)
+        let mut _freeze = None;
+        if self.metrics.smi_cost {
+            console.signals.catch_all_fatal()?;
+            _freeze = Some(SmiFreeze::new(&machine)?);
+        }
+        let mut status = 0;
+        loop {
+            // `-r 0` reports each run by itself, for ever.
+            let series = job.repeat(self.repeat.max(1) as u64, &mut switch, &mut console);
+            console.summarise(&series.summary, &subject);
+            if series.code != 0 || !persona.remembers_failed_runs {
+                status = series.code;
+            }
+            let is_last = self.repeat > 0 || series.summary.failure().is_some() || console.sink.has_failed();
+            if is_last || console.stop_request().is_some() && (status != 0 || series.summary.runs() == 0) {
+                return console.sink.finish().map(|()| ExitCode::from(status));
+            }
+        }
+    }
+
+    fn layout(&self, is_system: bool, persona: &Persona) -> Outcome<StatOptions> {
+        let mut layout = self.output.options(is_system, self.repeat > 1, persona)?;
+        layout.metrics_only = self.metrics.hides_counts(!self.events.is_empty(), persona);
+        Ok(layout)
+    }
+
+    fn measurement(
+        &self,
+        machine: &Machine,
+        layout: &StatOptions,
+        persona: &Persona,
+    ) -> Outcome<Measurement> {
+        let mut measurement = Measurement::new(machine).inputs(self.events.read()?);
+        if let Some(request) = self.metric_request(persona)? {
+            measurement = measurement.metrics(request);
+        }
+        measurement = measurement.interval(Duration::from_millis(self.output.interval_print.into()));
+        let options = &mut measurement.options;
+        options.rows = layout.row_options();
+        options.detail = if self.null && self.events.is_empty() { 0 } else { self.detailed };
+        options.has_no_defaults = self.null;
+        options.level = match (self.all_user, self.all_kernel) {
+            (true, _) => Some(Level::User),
+            (_, true) => Some(Level::Kernel),
+            _ => None,
+        };
+        options.is_strict = self.strict;
+        options.interval_count = Some(self.output.interval_count).filter(|&count| count > 0);
+        options.keeps_affinity = self.no_affinity;
+        options.timeout = self.timeout.map(Duration::from_millis);
+        (options.pre, options.post, options.syncs) = (self.pre.clone(), self.post.clone(), self.sync);
+        Ok(measurement)
+    }
+
+    fn subject(&self, machine: &Machine, persona: &Persona) -> Outcome<Subject<'_>> {
+        let has_command = !self.command.is_empty();
+        let target = match (&self.for_each_cgroup, self.events.inputs_before_lone_cgroup()) {
+            (Some(names), _) => self.target.narrowed(Target::each_cgroup_in(names), persona),
+            (None, Some(_)) => {
+                let events = machine.compile_inputs(self.events.read()?)?;
+                self.target.with_events(&self.events, &events).target(has_command, persona)?
+            }
+            (None, None) => self.target.target(has_command, persona)?,
+        };
+        Ok(match self.command.split_first() {
+            Some((program, arguments)) => {
+                Subject::target(target).while_running(|| command_of(program, arguments))
+            }
+            None => Subject::target(target),
+        })
+    }
+
+    /// What to say of options that were given and that do nothing beside the others.
+    fn idle_options(&self, persona: &Persona) -> impl Iterator<Item = &'static str> {
+        let is_system = self.target.is_system() || self.for_each_cgroup.is_some();
+        let names_something = !self.events.is_empty() || !self.metrics.is_empty(persona);
+        let own = [
+            (self.null && names_something, "--null does nothing beside events or metrics"),
+            (self.null && !names_something && self.detailed > 0, "-d does nothing beside --null"),
+            (self.target.excludes_children() && is_system, "--no-inherit does nothing for CPUs or cgroups"),
+        ];
+        let all = own
+            .into_iter()
+            .chain(self.output.idle_options())
+            .chain(self.metrics.idle_options(!self.events.is_empty(), persona));
+        all.filter(|&(is_idle, _)| is_idle).map(|(_, words)| words)
     }
 
     fn check_usage(&self, persona: &Persona) -> Outcome<()> {
@@ -170,27 +249,6 @@ impl Stat {
             (Some(core_type), _) => machine.with_core_type(core_type)?,
             (None, Some(name)) => machine.with_pmu_filter(name),
             (None, None) => machine,
-        })
-    }
-
-    /// The events, and whether they are the default ones.
-    fn compile(&self, machine: &Machine, is_system: bool, persona: &Persona) -> Outcome<(EventList, bool)> {
-        let mut inputs = self.events.read()?;
-        let is_default = inputs.is_empty() && self.metrics.is_empty(persona);
-        if is_default && self.null {
-            return Ok((EventList::empty(machine), false));
-        } else if is_default {
-            inputs = StatReport::default_events(machine, is_system, persona.has_perf_defaults);
-        }
-        if is_default || persona.details_any_events {
-            inputs.extend(StatReport::detailed_events(machine, self.detailed));
-        }
-        let list =
-            if inputs.is_empty() { EventList::empty(machine) } else { machine.compile_inputs(inputs)? };
-        Ok(match (self.all_user, self.all_kernel) {
-            (true, _) => (list.in_user_space(), is_default),
-            (_, true) => (list.in_kernel(), is_default),
-            _ => (list, is_default),
         })
     }
 }

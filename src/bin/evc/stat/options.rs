@@ -103,7 +103,7 @@ pub struct OutputChoice {
     #[arg(long, help_heading = "Rows")]
     pub hybrid_merge: bool,
 
-    // These undo an earlier option, or change nothing that can be seen.
+    // These undo an earlier option.
     #[arg(long, hide = true)]
     csv_summary: bool,
     #[arg(long, hide = true)]
@@ -112,8 +112,6 @@ pub struct OutputChoice {
     aggr: bool,
     #[arg(long, hide = true)]
     merge: bool,
-    #[arg(long, alias = "no-affinity", hide = true)]
-    affinity: bool,
 }
 
 /// perf groups digits as the locale does, and the C locale does not group them.
@@ -132,6 +130,18 @@ fn cache_level(text: &str) -> Result<u8, &'static str> {
 impl OutputChoice {
     pub fn is_for_scripts(&self) -> bool {
         self.field_separator.is_some() || self.json_output
+    }
+
+    /// For each option that can be without effect: whether it is, and what to say then.
+    pub fn idle_options(&self) -> [(bool, &'static str); 5] {
+        let has_intervals = self.interval_print > 0;
+        [
+            (self.append && self.output.is_none(), "--append does nothing without -o"),
+            (self.interval_clear && !has_intervals, "--interval-clear does nothing without -I"),
+            (self.no_csv_summary && !self.summary, "--no-csv-summary does nothing without --summary"),
+            (self.percore_show_thread && !self.no_aggr, "--percore-show-thread does nothing without -A"),
+            (self.no_merge && self.hybrid_merge, "--no-merge keeps no PMUs apart beside --hybrid-merge"),
+        ]
     }
 
     /// Of several, the finest wins. As in perf, `--no-merge` also keeps CPUs apart.
@@ -179,6 +189,8 @@ impl OutputChoice {
         };
         options.persona = *persona;
         options.shows_spread = is_repeated;
+        options.comments_on_implausible =
+            persona.adds_warnings && (self.output.is_some() || self.log_fd != 0);
         options.lists_runs = self.table;
         options.plain_numbers = self.no_big_num || persona.has_perf_layout && is_c_locale();
         options.unscaled = self.no_scale;
@@ -192,7 +204,7 @@ impl OutputChoice {
 
 // The options of `perf stat` that need what evc does not have.
 #[derive(Args)]
-pub struct Refused {
+pub struct RefusedOptions {
     #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
     iostat: Option<Option<String>>,
     #[arg(long, hide = true)]
@@ -207,7 +219,7 @@ pub struct Refused {
     bpf_attr_map: Option<String>,
 }
 
-impl Refused {
+impl RefusedOptions {
     pub fn check(&self) -> Outcome<()> {
         const LATENCIES: &str = "samples retire latencies for metrics in a second process; leave it out, and evc uses the vendor's means";
         const SHARING: &str =

@@ -47,7 +47,7 @@ impl Sink {
     }
 
     /// After a failure it writes nothing more. A reader that has stopped reading does not keep evc from ending.
-    pub fn write(&mut self, text: &str, signals: &Signals) {
+    pub fn write(&mut self, text: &str, signals: &mut Signals) {
         let Some(file) = &mut self.file else { return };
         for piece in text.as_bytes().chunks(if self.can_block { PIPE_BYTES } else { usize::MAX }) {
             let has_room = !self.can_block || signals.wait_for_room(file.as_fd());

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 
 use super::options::Aggregation;
 use crate::backend::tasks;
@@ -11,7 +12,7 @@ use crate::machine::Machine;
 use crate::machine::platform::Location;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Place {
+pub(crate) enum Place {
     Everywhere,
     Thread(u32),
     Cpu(u32),
@@ -41,7 +42,7 @@ pub(super) enum Place {
 
 impl Place {
     /// Its key in JSON, and its title in a table.
-    pub(super) fn key(self) -> Option<&'static str> {
+    pub(crate) fn key(self) -> Option<&'static str> {
         Some(match self {
             Place::Everywhere => return None,
             Place::Thread(_) => "thread",
@@ -56,7 +57,7 @@ impl Place {
     }
 
     /// Whether perf follows it with the number of counters that were summed.
-    pub(super) fn shows_counters(self) -> bool {
+    pub(crate) fn shows_counters(self) -> bool {
         !matches!(self, Place::Everywhere | Place::Thread(_) | Place::Cpu(_) | Place::WholeCore(_))
     }
 }
@@ -80,24 +81,24 @@ impl fmt::Display for Place {
 }
 
 /// The places of CPUs and the names of threads. They are read early and kept, since both can go away.
-pub(super) struct Places {
+pub(crate) struct Places {
     aggregation: Aggregation,
     of_cpus: HashMap<u32, Place>,
     locations: HashMap<u32, Location>,
-    thread_names: HashMap<u32, String>,
+    pub thread_names: Arc<HashMap<u32, String>>,
 }
 
 impl Places {
-    pub(super) fn new(aggregation: Aggregation) -> Self {
+    pub(crate) fn new(aggregation: Aggregation) -> Self {
         Places {
             aggregation,
             of_cpus: HashMap::new(),
             locations: HashMap::new(),
-            thread_names: HashMap::new(),
+            thread_names: Arc::default(),
         }
     }
 
-    pub(super) fn learn_cpu(&mut self, machine: &Machine, cpu: u32) -> Result<()> {
+    pub(crate) fn learn_cpu(&mut self, machine: &Machine, cpu: u32) -> Result<()> {
         if matches!(self.aggregation, Aggregation::Whole | Aggregation::Thread)
             || self.of_cpus.contains_key(&cpu)
         {
@@ -130,14 +131,14 @@ impl Places {
         Ok(())
     }
 
-    pub(super) fn learn_threads(&mut self, threads: &[u32]) {
+    pub(crate) fn learn_threads(&mut self, threads: &[u32]) {
         if self.aggregation == Aggregation::Thread {
-            self.thread_names
+            Arc::make_mut(&mut self.thread_names)
                 .extend(threads.iter().filter_map(|&thread| Some((thread, tasks::name_of(thread)?))));
         }
     }
 
-    pub(super) fn of(&self, cpu: Option<u32>, thread: Option<u32>) -> Place {
+    pub(crate) fn of(&self, cpu: Option<u32>, thread: Option<u32>) -> Place {
         match self.aggregation {
             Aggregation::Whole => Place::Everywhere,
             Aggregation::Thread => thread.map_or(Place::Everywhere, Place::Thread),
@@ -145,27 +146,15 @@ impl Places {
         }
     }
 
-    pub(super) fn whole_core_of(&self, cpu: u32) -> Option<Place> {
+    pub(crate) fn whole_core_of(&self, cpu: u32) -> Option<Place> {
         self.locations.get(&cpu).copied().map(Place::WholeCore)
     }
 
     /// The CPUs of the core at `location`, in order.
-    pub(super) fn cpus_at(&self, location: Location) -> Vec<u32> {
+    pub(crate) fn cpus_at(&self, location: Location) -> Vec<u32> {
         let mut cpus: Vec<u32> =
             self.locations.iter().filter(|(_, at)| **at == location).map(|(&cpu, _)| cpu).collect();
         sorting::sort(&mut cpus);
         cpus
-    }
-
-    pub(super) fn thread_name(&self, thread: u32) -> &str {
-        self.thread_names.get(&thread).map_or("unknown", String::as_str)
-    }
-
-    /// `place` as CSV and evc's table show it.
-    pub(super) fn label(&self, place: Place) -> String {
-        match place {
-            Place::Thread(thread) => format!("{}-{thread}", self.thread_name(thread)),
-            place => place.to_string(),
-        }
     }
 }

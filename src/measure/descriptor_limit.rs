@@ -1,0 +1,57 @@
+//! Raises the process's limit on descriptors while a plan needs that.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::backend::plan::Plan;
+use crate::sys;
+
+/// Room for threads, CPUs and cgroups that are yet to come.
+const SPARE: u64 = 16_384;
+
+/// A limit that may have been raised. Dropping it restores the old one, which later commands then inherit.
+#[derive(Debug)]
+pub struct DescriptorLimit {
+    old: Rlimit,
+    raised: Rlimit,
+}
+
+impl DescriptorLimit {
+    /// Raises the limit if `plan` could come near it, or if its target can grow. If the limit cannot be raised and that
+    /// matters, the open says so.
+    pub fn raise_for(plan: &Plan) -> Self {
+        // Besides the plan's own, opening takes a few descriptors for each CPU and thread.
+        let needed = 4 * plan.calls().len() as u64 + plan.target.tasks().len() as u64;
+        let can_grow = !plan.target.includes_caller() && !plan.target.starts_at_exec();
+        let has_room = getrlimit(Resource::Nofile).current.is_none_or(|soft| 8 * needed < soft);
+        Self::raise_to(if can_grow || !has_room { needed + SPARE } else { 0 })
+    }
+
+    /// Grows the descriptor table. Call this before any thread is spawned: growing a shared table waits for an RCU grace
+    /// period.
+    pub fn make_room() {
+        let limit = Self::raise_to(SPARE);
+        sys::make_room_for_descriptors(limit.raised.current.unwrap_or(SPARE).clamp(1, SPARE) as usize - 1);
+    }
+
+    fn raise_to(wanted: u64) -> Self {
+        let old = getrlimit(Resource::Nofile);
+        if old.current.is_none_or(|soft| soft >= wanted) {
+            return DescriptorLimit { old, raised: old };
+        }
+        // Only root may raise the hard limit.
+        let as_wanted = Rlimit { current: Some(wanted), maximum: old.maximum.map(|hard| hard.max(wanted)) };
+        let as_allowed = Rlimit { current: old.maximum, ..old };
+        let raised =
+            [as_wanted, as_allowed].into_iter().find(|&limit| setrlimit(Resource::Nofile, limit).is_ok());
+        DescriptorLimit { old, raised: raised.unwrap_or(old) }
+    }
+}
+
+impl Drop for DescriptorLimit {
+    fn drop(&mut self) {
+        // A limit that someone else has set since then stays.
+        if self.raised != self.old && getrlimit(Resource::Nofile) == self.raised {
+            let _ = setrlimit(Resource::Nofile, self.old);
+        }
+    }
+}

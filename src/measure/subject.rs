@@ -1,0 +1,37 @@
+//! What a run measures, and what marks its end.
+
+use std::fmt;
+use std::process::Command;
+
+use crate::backend::plan::target::Target;
+
+/// What a [`Measurement`](crate::Measurement) is run on.
+#[must_use]
+pub struct Subject<'a> {
+    pub(super) target: Target,
+    pub(super) make_command: Option<Box<dyn FnMut() -> Command + 'a>>,
+}
+
+impl<'a> Subject<'a> {
+    /// A command and its children, from its exec to its end. `make` is called for each run and each pass.
+    pub fn command(make: impl FnMut() -> Command + 'a) -> Self {
+        Self::target(Target::command(Target::UNSTARTED)).while_running(make)
+    }
+
+    /// Running tasks, CPUs or cgroups. A run lasts until those tasks have ended, the time is up, or the observer asks to
+    /// stop.
+    pub fn target(target: Target) -> Self {
+        Subject { target, make_command: None }
+    }
+
+    /// Makes each run last for as long as a command runs.
+    pub fn while_running(self, make: impl FnMut() -> Command + 'a) -> Self {
+        Subject { make_command: Some(Box::new(make)), ..self }
+    }
+}
+
+impl fmt::Debug for Subject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subject").field("target", &self.target).finish_non_exhaustive()
+    }
+}

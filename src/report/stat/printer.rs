@@ -1,0 +1,132 @@
+//! Chooses the rows to show and their layout, for each interval and for the summary.
+
+use std::fmt;
+
+use super::options::{StatFormat, StatOptions};
+use super::page::{RowPage, Stamp};
+use super::{doubts, footer, metric_only, metric_table, perf_table, script, table};
+use crate::backend::count::reading::State;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::sorting;
+use crate::base::text::printable;
+use crate::measure::rows::Rows;
+use crate::measure::rows::count_row::CountRow;
+use crate::measure::run::{Run, Summary};
+use crate::metric::list::MetricList;
+
+/// perf repeats the titles of its table after this many intervals.
+const INTERVALS_PER_PAGE: u64 = 26;
+
+/// Prints the intervals and summaries of one measurement.
+#[derive(Debug)]
+pub struct StatPrinter {
+    options: StatOptions,
+    intervals: u64,
+    notes: Vec<Diagnostic>,
+}
+
+impl StatPrinter {
+    /// A printer that has printed nothing yet.
+    pub fn new(options: StatOptions) -> Self {
+        StatPrinter { options, intervals: 0, notes: Vec::new() }
+    }
+
+    /// Warnings about the metrics that were printed since the last call, if the layout has no room for them.
+    pub fn take_notes(&mut self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.notes)
+    }
+
+    /// The lines of one interval.
+    pub fn interval(&mut self, interval: &Run) -> String {
+        let text = self.lay_out(&interval.rows, Some(Stamp(interval.end)));
+        self.intervals += 1;
+        text
+    }
+
+    /// The lines of `summary`. A table's heading says that they are for `subject`.
+    pub fn summary(&mut self, summary: &Summary, subject: &str) -> String {
+        let body = self.lay_out(&summary.rows, None);
+        if self.options.format != StatFormat::Table {
+            return body;
+        }
+        let gap = if body.is_empty() { "" } else { "\n" };
+        let heading = self.heading(&printable(subject), summary.runs());
+        format!("{heading}{body}{gap}{}", footer::footer(summary, &self.options))
+    }
+
+    fn heading(&self, subject: &str, runs: usize) -> String {
+        match (self.options.persona.has_perf_layout, self.options.shows_spread) {
+            (true, _) if self.intervals > 0 => String::new(),
+            (true, true) => format!("\n Performance counter stats for {subject} ({runs} runs):\n\n"),
+            (true, false) => format!("\n Performance counter stats for {subject}:\n\n"),
+            (false, true) => format!("\n Counts for {subject} (mean of {runs} runs):\n\n"),
+            (false, false) => format!("\n Counts for {subject}:\n\n"),
+        }
+    }
+
+    /// The rows that are not hidden, in the order in which they are shown.
+    fn page<'a>(&'a self, all: &'a Rows, stamp: Option<Stamp>) -> RowPage<'a> {
+        let options = &self.options;
+        let (mut rows, mut metrics) = (Vec::from_iter(&all.counts), Vec::from_iter(&all.values));
+        if options.hides_zeros {
+            let is_nonzero = |row: &CountRow| row.mean().is_some_and(|mean| mean.value != 0.0);
+            rows.retain(|row| row.state() == State::Unsupported || is_nonzero(row));
+            metrics.retain(|metric| !metric.is_idle());
+        }
+        if rows.iter().any(|row| row.place.shows_counters()) {
+            sorting::sort_by_key(&mut rows, |row| row.place);
+        }
+        RowPage { all, rows, metrics, stamp, options }
+    }
+
+    fn lay_out(&mut self, rows: &Rows, stamp: Option<Stamp>) -> String {
+        let (options, page) = (&self.options, self.page(rows, stamp));
+        let starts_page = stamp.is_some() && self.intervals.is_multiple_of(INTERVALS_PER_PAGE);
+        let only_metrics =
+            rows.metrics.as_ref().filter(|list| options.metrics_only && !list.metrics().is_empty());
+        let mut text = match (&options.format, only_metrics) {
+            _ if options.has_own_table() => own_table(&page, only_metrics.is_none()),
+            (format, Some(list)) => {
+                let has_titles = self.intervals == 0 || starts_page && *format == StatFormat::Table;
+                metric_only::lines(&page, list.metrics(), has_titles)
+            }
+            (StatFormat::Csv(separator), _) => script::csv(&page, separator),
+            (StatFormat::Json, _) => script::json(&page),
+            (StatFormat::Table, _) if starts_page => perf_table::titles(&page) + &perf_table::rows(&page),
+            (StatFormat::Table, _) => perf_table::rows(&page),
+        };
+        // CSV has no column for it, and the warning on standard error does not reach the file's reader.
+        if options.comments_on_implausible && matches!(options.format, StatFormat::Csv(_)) {
+            text.extend(doubts::implausible(&page.metrics).map(|doubt| format!("# {}\n", doubt.to_line())));
+        }
+        let tells_all =
+            options.has_own_table() || options.format == StatFormat::Json && only_metrics.is_none();
+        if !tells_all && (only_metrics.is_some() || !rows.has_default_events) {
+            let doubts = doubts::all(&page.metrics, only_metrics.is_none());
+            self.notes.extend(doubts);
+        }
+        text
+    }
+}
+
+fn own_table(page: &RowPage<'_>, shows_counts: bool) -> String {
+    let counts = if shows_counts { table::rows(page) } else { String::new() };
+    let values = metric_table::lines(page, page.all.metrics.as_ref().is_some_and(MetricList::is_topdown));
+    let is_apart = page.stamp.is_none() && !counts.is_empty() && !values.is_empty();
+    [counts, values].join(if is_apart { "\n" } else { "" })
+}
+
+/// The rows as the table of `evc stat`, without its heading.
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&StatPrinter::new(StatOptions::default()).lay_out(&self.rows, None))
+    }
+}
+
+/// The rows as the table of `evc stat`, without its heading.
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let options = StatOptions { shows_spread: self.runs() > 1, ..StatOptions::default() };
+        f.write_str(&StatPrinter::new(options).lay_out(&self.rows, None))
+    }
+}
