@@ -71,6 +71,7 @@ pub mod for_command;
 mod machine;
 mod measure;
 mod metric;
+mod profile;
 mod query;
 mod report;
 mod sys;
@@ -115,7 +116,7 @@ pub use query::decode::Decoded;
 pub use query::fit::answer::{Fit, GroupFit, Verdict};
 pub use query::list::listing::{Listed, ListedPmu, Listing, Source};
 
-pub use report::perf_data::recorder::Recorder;
-pub use report::perf_data::summary::Recording;
+pub use profile::write::recorder::Recorder;
+pub use profile::write::summary::Recording;
 pub use report::stat::options::{StatFormat, StatOptions};
 pub use report::stat::report::StatReport;

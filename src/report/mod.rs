@@ -5,7 +5,6 @@
 mod json;
 #[cfg(feature = "cli")]
 pub(crate) mod pages;
-pub(crate) mod perf_data;
 mod schema;
 pub(crate) mod stat;
 mod table;
