@@ -47,6 +47,22 @@ if [ "$CHIP" = alderlake ]; then
     echo 0 >$online
     evc stat -j -a --hybrid-merge -e cycles sh -c "echo 1 >$online; sleep 0.3" >log 2>&1
     expect "a small core that comes online" '"state" : "partial".*CPUs 3 counted for only part' cat log
+
+    # CPU 3 is small, and comes online after the task's events were opened.
+    echo 0 >$online
+    evc stat -j -e cycles sh -c "echo 1 >$online; work 3:100" >log 2>&1
+    expect "its time is not the big cores'" '"cpu_atom/cycles/"[^}]*"state" : "exact".*"cpu_core/cycles/"[^}]*"exact"' cat log
+
+    evc stat -e cycles -M cycles_frequency work 0:90 2:10 >log 2>&1
+    near "the rate beside a metric's event" "$(sed -n 's/.* cycles  *# *\([0-9.]*\) GHz$/\1/p' log)" 1.9 5
+
+    evc stat -j -e power/energy-pkg/ -M package_power,insn_per_cycle work 0:100 >log 2>&1
+    near "a package's power beside a task's events" "$(grep package_power log | field metric-value)" 50 5
+    expect "only the package's rows are the system's" '^[^c]*power/energy-pkg/[^c]*$' sh -c 'grep system-wide log | grep -o "event. : [^,]*"'
+
+    freeze=/sys/bus/event_source/devices/cpu_core/freeze_on_smi
+    evc stat --smi-cost -a sh -c 'kill -QUIT $PPID; exec sleep 5' >log 2>&1
+    expect "freeze_on_smi is restored after a signal" "^0 .*smi" sh -c "cat $freeze log"
 fi
 
 if [ "$CHIP" = cascadelakex ]; then

@@ -8,5 +8,6 @@ mod offline;
 mod record;
 mod run;
 mod stat;
+mod stat_life;
 mod stat_metrics;
 mod stat_output;

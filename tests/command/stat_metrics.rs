@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::common::needs::{can_count, can_count_system_wide};
-use crate::run::{STORES, shell};
+use crate::run::{STORES, column, said, shell};
 
 const FIFTY: &str = "stores 50";
 
@@ -94,4 +94,28 @@ fn passes_need_a_command_and_no_intervals() {
     {
         assert_eq!(shell(&format!("evc stat {options}")).status, 2, "{options}");
     }
+}
+
+#[test]
+fn an_implausible_value_is_marked_in_every_file() {
+    let script = |layout| {
+        format!(
+            "evc stat {layout} --metric-only -o log --define 'a[%]=150 + 0 * faults:u' true 2>/dev/null; cat log >&2"
+        )
+    };
+    let Some(json) = said(&script("-j")) else { return };
+    let line: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!((&line["state"], &line["implausible"][0]), (&"implausible".into(), &"%  a".into()));
+    let csv = said(&script("-x,")).unwrap();
+    assert!(csv.starts_with("%  a,\n150.000,\n# warning: implausible"), "{csv}");
+}
+
+#[test]
+fn each_cpu_has_its_own_user_time() {
+    if !can_count_system_wide() {
+        return;
+    }
+    let cpus = Vec::from_iter(evc::Machine::live().unwrap().online_cpus().unwrap().iter());
+    let csv = said("evc stat -x, -a -A -e user_time sleep 0.05").unwrap();
+    assert_eq!(column(&csv, 0), Vec::from_iter(cpus.iter().map(|cpu| format!("CPU{cpu}"))));
 }

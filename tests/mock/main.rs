@@ -6,4 +6,8 @@ mod common;
 mod counts;
 mod fallbacks;
 mod kernel;
+mod laws;
+mod machines;
 mod refusals;
+mod rows;
+mod steady;

@@ -6,6 +6,8 @@
 mod cgroup_clocks;
 pub(crate) mod counters;
 pub(crate) mod counts;
+#[cfg(test)]
+mod doubt_tests;
 mod following;
 mod hotplug;
 mod layout;

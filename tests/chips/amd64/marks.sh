@@ -17,6 +17,16 @@ expect "one that comes and goes unseen" 'CPUs 3 counted' $count -a sh -c "echo 1
 echo 1 >$online
 expect "strict mode refuses it" 'error: CPUs 3' $count --strict -a sh -c "echo 0 >$online; echo 1 >$online"
 expect "the percentage shows it" ',99\.99,' evc stat -x, -a -e cs sh -c "echo 0 >$online; echo 1 >$online"
+expect "#num_cpus_online follows hotplug" '^8 .*7 $' \
+    sh -c "evc stat -x, -a -I 100 --metric-only --define n=#num_cpus_online sh -c 'sleep 0.3; echo 0 >$online; sleep 0.5' 2>&1 |
+        sed -n 's/^[0-9.]*,\([0-9]\)\..*/\1/p'"
+echo 1 >$online
+evc stat -x, -a -A -e user_time taskset -c 3 sh -c 'i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done' >log 2>&1
+expect "user time is booked to the CPU that spent it" '^CPU3,' sh -c 'sort -t, -k2 -nr log'
+
+evc stat -x, -r 3 -e cs --for-each-cgroup '^new' --pre 'mkdir /sys/fs/cgroup/new$((9 - $(ls /sys/fs/cgroup | grep -c new)))' true >log 2>&1
+expect "cgroups that appear between runs have a row each" '^new9 new8 new7 $' sh -c 'grep -v "^#" log | cut -d, -f4'
+rmdir /sys/fs/cgroup/new*
 
 group=/sys/fs/cgroup/service
 mkdir $group

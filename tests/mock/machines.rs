@@ -1,0 +1,1 @@
+//! Counts and metrics on machines that are derived from the models.
