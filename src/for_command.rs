@@ -2,8 +2,10 @@
 
 pub use crate::backend::control::ControlRequest;
 pub use crate::backend::smi::SmiFreeze;
+pub use crate::base::whole_file::check_replaceable;
 pub use crate::measure::compile::CompiledMeasurement;
 pub use crate::measure::descriptor_limit::DescriptorLimit;
+pub use crate::measure::hook::Hook;
 pub use crate::measure::job::Job;
 pub use crate::measure::life::{Life, RunFailure};
 pub use crate::measure::measurement::Level;

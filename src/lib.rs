@@ -120,3 +120,13 @@ pub use profile::write::recorder::Recorder;
 pub use profile::write::summary::Recording;
 pub use report::stat::options::{StatFormat, StatOptions};
 pub use report::stat::report::StatReport;
+#[cfg(feature = "compare")]
+pub use {
+    measure::compare::benchmark::Benchmark,
+    measure::compare::candidate::Candidate,
+    measure::compare::change::{Change, Direction},
+    measure::compare::comparison::Comparison,
+    measure::compare::gate::{Gate, GateOutcome},
+    measure::compare::samples::{CommandSamples, Samples},
+    measure::hook::CommandOutput,
+};

@@ -1,13 +1,15 @@
 //! A command that waits before its exec, so that events can be opened on it first.
 
-use std::io::{self, PipeWriter, Read, Write};
+use std::io::{self, PipeWriter, Write};
 use std::os::fd::AsRawFd;
 use std::process::{Child, Command, ExitStatus};
 use std::thread::JoinHandle;
 
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Result};
-use crate::sys;
+use crate::base::programs::find_program;
+use crate::sys::lean_exec::LeanExec;
+use crate::sys::{self, HeldChild, Usage};
 
 /// A command that has been forked, and is held before its exec until [`start`](Self::start).
 ///
@@ -15,7 +17,7 @@ use crate::sys;
 #[derive(Debug)]
 pub struct Workload {
     program: String,
-    id: u32,
+    at_hold: HeldChild,
     /// `Command::spawn` returns only after the exec, so a thread waits in it.
     held: Option<(PipeWriter, JoinHandle<io::Result<Child>>)>,
     child: Option<Child>,
@@ -26,23 +28,34 @@ impl Workload {
     ///
     /// # Errors
     /// If no process can be made.
-    pub fn new(mut command: Command) -> Result<Workload> {
+    pub fn new(command: Command) -> Result<Workload> {
+        Self::hold(command, None)
+    }
+
+    /// As [`new`](Self::new), but the command's time and peak memory do not depend on this process's size. `command`
+    /// must not have had `env_clear`.
+    pub(crate) fn lean(command: Command) -> Result<Workload> {
+        // For a program that cannot be run, the ordinary way gives the error.
+        let lean = find_program(command.get_program()).and_then(|path| LeanExec::new(&path, &command).ok());
+        Self::hold(command, lean)
+    }
+
+    fn hold(mut command: Command, lean: Option<LeanExec>) -> Result<Workload> {
         let program = quote(&command.get_program().to_string_lossy());
         let failure = |error: io::Error| Error::system(format_args!("start {program}"), &error);
-        let ((mut ids, report), (gate, opener)) =
+        let ((mut reports, report), (gate, opener)) =
             (io::pipe().map_err(failure)?, io::pipe().map_err(failure)?);
-        sys::hold_before_exec(&mut command, report, gate, opener.as_raw_fd());
+        sys::hold_before_exec(&mut command, lean, report, gate, opener.as_raw_fd());
         let spawner = std::thread::Builder::new().spawn(move || command.spawn()).map_err(failure)?;
-        let mut id = [0; 4];
-        if let Err(silence) = ids.read_exact(&mut id) {
-            return Err(failure(spawner.join().ok().and_then(io::Result::err).unwrap_or(silence)));
+        match HeldChild::read(&mut reports) {
+            Ok(at_hold) => Ok(Workload { program, at_hold, held: Some((opener, spawner)), child: None }),
+            Err(silence) => Err(failure(spawner.join().ok().and_then(io::Result::err).unwrap_or(silence))),
         }
-        Ok(Workload { program, id: u32::from_ne_bytes(id), held: Some((opener, spawner)), child: None })
     }
 
     /// Its process id.
     pub fn id(&self) -> u32 {
-        self.id
+        self.at_hold.id
     }
 
     fn release(&mut self, byte: u8) -> io::Result<()> {
@@ -64,12 +77,22 @@ impl Workload {
 
     /// Whether it has ended. Unlike [`wait`](Self::wait), this leaves its `user_time` and `system_time` to be read.
     pub fn has_ended(&self) -> bool {
-        !matches!(sys::ended_child(self.id), Ok(None))
+        !matches!(sys::ended_child(self.id()), Ok(None))
     }
 
     /// The user and system time of it and of the children that it waited for, between its end and [`wait`](Self::wait).
     pub fn cpu_times(&self) -> Option<[std::time::Duration; 2]> {
-        sys::ended_child(self.id).ok()?
+        Some(sys::ended_child(self.id()).ok()??.times)
+    }
+
+    /// What it had used before its exec.
+    pub(crate) fn usage_at_hold(&self) -> Usage {
+        self.at_hold.usage
+    }
+
+    /// What it has used in all, between its end and [`wait`](Self::wait).
+    pub(crate) fn usage_at_end(&self) -> Option<Usage> {
+        sys::ended_child(self.id()).ok()?
     }
 
     /// Starts it if need be, and waits for its end.

@@ -75,14 +75,14 @@ impl Measurement {
         Ok(CompiledMeasurement { events, metrics, target, has_default_events, is_system })
     }
 
-    fn names_events(&self) -> bool {
+    pub(super) fn names_events(&self) -> bool {
         let is_in_request =
             matches!(&self.metrics, Some(Metrics::Requested(request)) if request.has_events());
         self.events.is_some() || !self.inputs.is_empty() || is_in_request
     }
 
     /// A request may ask only for passes, and name no metric.
-    fn names_metrics(&self) -> bool {
+    pub(super) fn names_metrics(&self) -> bool {
         match &self.metrics {
             Some(Metrics::Requested(request)) => !request.is_empty(),
             Some(Metrics::Compiled(_)) => true,

@@ -1,15 +1,15 @@
 //! Runs a measurement on a subject: its repeats, the passes of each run, and the intervals of each pass.
 
-use std::process::Command;
 use std::time::Duration;
 
 use super::compile::CompiledMeasurement;
 use super::descriptor_limit::DescriptorLimit;
+use super::hook::Hook;
 use super::life::{Ending, Life, RunFailure, code_of_signal};
 use super::measurement::Measurement;
 use super::observer::Observer;
 use super::rows::tabulator::Tabulator;
-use super::run::{Run, RunTimes, Summary};
+use super::run::{CommandCost, Run, RunTimes, Summary};
 use super::subject::Subject;
 use super::switch::Switch;
 use crate::backend::control::ControlRequest;
@@ -41,9 +41,9 @@ pub struct Series {
 }
 
 /// A run, unless it was stopped before all its passes were counted, and the status for evc to exit with.
-struct Attempt {
-    run: Option<Run>,
-    code: u8,
+pub(super) struct Attempt {
+    pub run: Option<Run>,
+    pub code: u8,
 }
 
 /// One execution of the command, with the events of one pass.
@@ -52,6 +52,7 @@ struct CountedPass {
     /// The notes of opening.
     notes: Vec<Diagnostic>,
     times: RunTimes,
+    cost: Option<CommandCost>,
     ending: Ending,
 }
 
@@ -130,7 +131,7 @@ impl<'a> Job<'a> {
     }
 
     /// One whole run, which without multiplexing may take several passes.
-    fn attempt(&mut self, switch: &mut Switch, observer: &mut dyn Observer) -> RunResult<Attempt> {
+    pub(super) fn attempt(&mut self, switch: &mut Switch, observer: &mut dyn Observer) -> RunResult<Attempt> {
         let (options, lists) = (&self.measurement.options, self.compiled.passes());
         observer.notes(self.compiled.notes());
         let (mut passes, mut was_stopped) = (Vec::<CountedPass>::new(), false);
@@ -160,7 +161,8 @@ impl<'a> Job<'a> {
             return Ok(Attempt { run: None, code: ending.code });
         }
 
-        let (times, mut notes, mut counts) = (passes[0].times, self.compiled.notes().to_vec(), Vec::new());
+        let CountedPass { times, cost, .. } = passes[0];
+        let (mut notes, mut counts) = (self.compiled.notes().to_vec(), Vec::new());
         for pass in passes {
             notes.extend(pass.notes.into_iter().chain(pass.counts.notes()));
             counts.push(pass.counts);
@@ -168,6 +170,7 @@ impl<'a> Job<'a> {
         let run = Run {
             times,
             status: ending.status,
+            cost,
             was_stopped,
             ..Run::new(&mut self.tabulator, counts, notes)?
         };
@@ -180,7 +183,7 @@ impl<'a> Job<'a> {
         let options = &self.measurement.options;
         if let Some(pre) = &options.pre {
             let mut no_switch = Switch::default();
-            let mut life = Life::prepare(Some(shell(pre)), None, &mut no_switch, observer)?;
+            let mut life = Life::prepare(Some(pre.command()), None, &mut no_switch, observer)?;
             life.start(&mut |_| Ok(true))?;
             life.let_command_finish();
             let status = life.finish(&options.rows.persona)?.status;
@@ -188,9 +191,11 @@ impl<'a> Job<'a> {
                 && !status.success()
                 && observer.stop_request().is_none()
             {
-                return Err(
-                    Error::error(Kind::System, format!("cannot run the command of --pre: {status}")).into()
-                );
+                return Err(Error::error(
+                    Kind::System,
+                    format!("the command of {} failed ({status})", pre.option),
+                )
+                .into());
             }
         }
         if options.syncs {
@@ -211,9 +216,9 @@ impl<'a> Job<'a> {
         if !is_command_counted {
             DescriptorLimit::make_room();
         }
-        let command = self.subject.make_command.as_mut().map(|make| make());
+        let command = self.subject.make_command.as_mut().map(|make| make()).transpose()?;
         let has_command = command.is_some();
-        let mut life = Life::prepare(command, options.timeout, switch, observer)?;
+        let mut life = Life::prepare_with(command, self.subject.fork, options.timeout, switch, observer)?;
         let target = life.target(&self.compiled.target)?;
         self.require_online_cpu(&target, life.observer)?;
         let plan = self.measurement.plan(events, &target)?;
@@ -238,9 +243,10 @@ impl<'a> Job<'a> {
         let elapsed = counts.as_ref().map_or(Duration::ZERO, |counts| time_into_run(&life, counts));
         life.let_command_finish();
         let cpu = if is_command_counted { life.cpu_times() } else { None };
+        let cost = life.cost();
         let ending = life.finish(&options.rows.persona)?;
         let notes = counters.notes().to_vec();
-        Ok(Some(CountedPass { counts: counts?, notes, times: RunTimes { elapsed, cpu }, ending }))
+        Ok(Some(CountedPass { counts: counts?, notes, times: RunTimes { elapsed, cpu }, cost, ending }))
     }
 
     fn require_online_cpu(&self, target: &Target, observer: &mut dyn Observer) -> Result<()> {
@@ -337,15 +343,9 @@ fn time_into_run(life: &Life<'_>, counts: &Counts) -> Duration {
     if life.can_pause() { life.elapsed() } else { counts.elapsed() }
 }
 
-fn shell(line: &str) -> Command {
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", line]);
-    command
-}
-
 /// Runs `--post`, to its end even after a signal. Its failure does not make the run's counts wrong.
-fn clean_up(line: &str, observer: &mut dyn Observer) {
-    match shell(line).status() {
+fn clean_up(post: &Hook, observer: &mut dyn Observer) {
+    match post.command().status() {
         Ok(status) if status.success() => {}
         Ok(status) => observer.remark(&format!("warning: the command of --post failed ({status})")),
         Err(error) => observer.remark(&format!("warning: cannot run the command of --post: {error}")),

@@ -12,6 +12,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 
 use super::observer::{Observer, Stop};
 use super::persona::Persona;
+use super::run::CommandCost;
 use super::switch::{Start, Switch};
 use crate::backend::control::ControlRequest;
 use crate::backend::plan::target::Target;
@@ -48,6 +49,9 @@ struct HeldCommand {
     workload: Workload,
     /// Readable once the command has ended. Linux has pidfds since 5.3.
     pidfd: Option<OwnedFd>,
+    /// When it was let go on to its exec, and when it was first seen to have ended.
+    released: Option<Instant>,
+    ended: Option<Instant>,
 }
 
 /// A Ctrl-C, which ends a command's run only when the command has ended, since the command may be tidying up.
@@ -112,12 +116,22 @@ impl<'a> Life<'a> {
         switch: &'a mut Switch,
         observer: &'a mut dyn Observer,
     ) -> Result<Self> {
+        Self::prepare_with(command, Workload::new, timeout, switch, observer)
+    }
+
+    pub(super) fn prepare_with(
+        command: Option<Command>,
+        fork: fn(Command) -> Result<Workload>,
+        timeout: Option<Duration>,
+        switch: &'a mut Switch,
+        observer: &'a mut dyn Observer,
+    ) -> Result<Self> {
         let hold = |command: Command| {
             let program = command.get_program().to_string_lossy().into_owned();
-            let workload = Workload::new(command)?;
+            let workload = fork(command)?;
             let pidfd =
                 Pid::from_raw(workload.id() as i32).and_then(|id| pidfd_open(id, PidfdFlags::empty()).ok());
-            Ok::<_, Error>(HeldCommand { program, workload, pidfd })
+            Ok::<_, Error>(HeldCommand { program, workload, pidfd, released: None, ended: None })
         };
         Ok(Life {
             observer,
@@ -150,6 +164,18 @@ impl<'a> Life<'a> {
         self.command.as_ref()?.workload.cpu_times()
     }
 
+    /// What a command that has ended cost, from its exec on.
+    pub(super) fn cost(&self) -> Option<CommandCost> {
+        let command = self.command.as_ref()?;
+        let (before, all) = (command.workload.usage_at_hold(), command.workload.usage_at_end()?);
+        Some(CommandCost {
+            wall_time: command.ended? - command.released?,
+            cpu_times: [0, 1].map(|kind| all.times[kind].saturating_sub(before.times[kind])),
+            peak_memory: all.peak_memory,
+            memory_before_exec: before.peak_memory,
+        })
+    }
+
     pub(super) fn can_pause(&self) -> bool {
         self.switch.can_pause()
     }
@@ -170,6 +196,7 @@ impl<'a> Life<'a> {
         }
         self.started = Instant::now();
         if let Some(command) = &mut self.command {
+            command.released = Some(self.started);
             command.workload.start().map_err(RunFailure::Exec)?;
         }
         if let Start::After(delay) = self.switch.start {
@@ -231,9 +258,15 @@ impl<'a> Life<'a> {
 
     /// Whether the command or the tasks have ended, the time is up, or the observer has asked to stop.
     pub fn is_over(&mut self) -> bool {
+        if let Some(command) = &mut self.command {
+            let now = Instant::now();
+            if command.ended.is_none() && command.workload.has_ended() {
+                command.ended = Some(now);
+            }
+        }
         let stop = self.observer.stop_request();
         let has_ended = match &self.command {
-            Some(command) => command.workload.has_ended() || matches!(stop, Some(Stop::Now(_))),
+            Some(command) => command.ended.is_some() || matches!(stop, Some(Stop::Now(_))),
             None => stop.is_some() || !self.tasks.is_empty() && tasks::have_ended(&self.tasks),
         };
         has_ended || self.is_out_of_time()

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use super::defaults;
+use super::hook::Hook;
 use super::job::Job;
 use super::meter::Meter;
 use super::observer::Observer;
@@ -85,9 +86,9 @@ pub struct MeasureOptions {
     /// After how long a run ends.
     pub timeout: Option<Duration>,
     /// A shell command to run before each pass.
-    pub pre: Option<String>,
+    pub pre: Option<Hook>,
     /// A shell command to run after each pass that succeeds.
-    pub post: Option<String>,
+    pub post: Option<Hook>,
     /// Whether the file systems' caches are written out before each pass.
     pub syncs: bool,
 }

@@ -2,11 +2,14 @@
 //!
 //! A `measurement` holds the choices, and `compile` turns them into events for one target. A `meter` counts a stretch
 //! that the caller marks; a `job` counts a `subject` through its `life`. Both hand their counts to `rows`, and return a
-//! `run`. Nothing here formats a result.
+//! `run`. `compare` runs several commands in turns. Nothing here formats a result.
 
+#[cfg(feature = "compare")]
+pub(crate) mod compare;
 pub(crate) mod compile;
 pub(crate) mod defaults;
 pub(crate) mod descriptor_limit;
+pub(crate) mod hook;
 pub(crate) mod job;
 pub(crate) mod life;
 pub(crate) mod measurement;

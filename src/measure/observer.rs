@@ -24,6 +24,9 @@ pub trait Observer {
         ControlFlow::Continue(())
     }
 
+    /// Called after each round of a comparison, with the rounds so far and the number that there will probably be.
+    fn round(&mut self, _done: usize, _expected: usize) {}
+
     /// Whether the measurement is to stop. Once this has returned a request, it should keep returning one.
     fn stop_request(&mut self) -> Option<Stop> {
         None
@@ -65,7 +68,8 @@ pub enum Stop {
 }
 
 impl Stop {
-    pub(super) fn signal(self) -> i32 {
+    /// The number of the signal.
+    pub fn signal(self) -> i32 {
         let (Stop::AfterCommand(signal) | Stop::Now(signal)) = self;
         signal
     }

@@ -19,6 +19,17 @@ pub(crate) struct RunTimes {
     pub cpu: Option<[Duration; 2]>,
 }
 
+/// What a command cost from its exec to its end, with the children that it waited for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CommandCost {
+    pub wall_time: Duration,
+    /// The user and the system time.
+    pub cpu_times: [Duration; 2],
+    /// In bytes. The kernel gives the larger of the command's peak and its process's before the exec.
+    pub peak_memory: u64,
+    pub memory_before_exec: u64,
+}
+
 /// The rows of one run or one interval, or of one read of a [`Meter`](crate::Meter).
 #[derive(Clone)]
 pub struct Run {
@@ -30,6 +41,7 @@ pub struct Run {
     /// For an interval, the time from the start of its run to its end.
     pub(crate) end: Duration,
     pub(crate) status: Option<ExitStatus>,
+    pub(crate) cost: Option<CommandCost>,
     /// Whether a request to stop came while it was counted.
     pub(crate) was_stopped: bool,
 }
@@ -38,7 +50,7 @@ impl Run {
     pub(crate) fn new(tabulator: &mut Tabulator, counts: Vec<Counts>, notes: Vec<Diagnostic>) -> Result<Run> {
         let elapsed = counts.first().map(Counts::elapsed).unwrap_or_default();
         let (rows, times) = (tabulator.rows(&counts)?, RunTimes { elapsed, cpu: None });
-        Ok(Run { rows, counts, notes, times, end: elapsed, status: None, was_stopped: false })
+        Ok(Run { rows, counts, notes, times, end: elapsed, status: None, cost: None, was_stopped: false })
     }
 
     /// The events' rows in the order written, and then the metrics'.

@@ -4,12 +4,16 @@ use std::fmt;
 use std::process::Command;
 
 use crate::backend::plan::target::Target;
+use crate::backend::workload::Workload;
+use crate::base::diagnostic::Result;
 
 /// What a [`Measurement`](crate::Measurement) is run on.
 #[must_use]
 pub struct Subject<'a> {
     pub(super) target: Target,
-    pub(super) make_command: Option<Box<dyn FnMut() -> Command + 'a>>,
+    pub(super) make_command: Option<Box<dyn FnMut() -> Result<Command> + 'a>>,
+    /// How a command is forked and held.
+    pub(super) fork: fn(Command) -> Result<Workload>,
 }
 
 impl<'a> Subject<'a> {
@@ -21,12 +25,12 @@ impl<'a> Subject<'a> {
     /// Running tasks, CPUs or cgroups. A run lasts until those tasks have ended, the time is up, or the observer asks to
     /// stop.
     pub fn target(target: Target) -> Self {
-        Subject { target, make_command: None }
+        Subject { target, make_command: None, fork: Workload::new }
     }
 
     /// Makes each run last for as long as a command runs.
-    pub fn while_running(self, make: impl FnMut() -> Command + 'a) -> Self {
-        Subject { make_command: Some(Box::new(make)), ..self }
+    pub fn while_running(self, mut make: impl FnMut() -> Command + 'a) -> Self {
+        Subject { make_command: Some(Box::new(move || Ok(make()))), ..self }
     }
 }
 

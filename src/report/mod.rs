@@ -2,6 +2,8 @@
 //!
 //! Nothing here reads arguments or knows a terminal.
 
+#[cfg(feature = "compare")]
+mod compare;
 mod json;
 #[cfg(feature = "cli")]
 pub(crate) mod pages;

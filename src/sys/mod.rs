@@ -6,6 +6,7 @@ pub(crate) mod affinity;
 mod child;
 #[cfg_attr(not(has_perf_bindings), path = "no_events.rs")]
 mod events;
+pub(crate) mod lean_exec;
 pub(crate) mod mapping;
 pub(crate) mod user_page;
 
@@ -17,7 +18,7 @@ use std::time::Duration;
 use rustix::event::PollFd;
 use rustix::time::{ClockId, DynamicClockId};
 
-pub(crate) use child::{GO, ended_child, hold_before_exec};
+pub(crate) use child::{GO, HeldChild, Usage, ended_child, hold_before_exec};
 pub(crate) use events::{id, open, pause_output, set_enabled, set_filter, set_output};
 
 fn checked<T: Default + PartialOrd>(result: T) -> io::Result<T> {
@@ -72,7 +73,6 @@ pub(crate) fn make_room_for_descriptors(count: usize) {
 }
 
 /// Whether this process was started with `signal` ignored, as `nohup` does.
-#[cfg(feature = "cli")]
 pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: it is a C struct of numbers, for which all zeros is a value.
     let mut action: libc::sigaction = unsafe { std::mem::zeroed() };

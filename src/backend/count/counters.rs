@@ -244,7 +244,7 @@ impl Counters {
     /// The CPU time of the target, if it is a command that has ended and has not been waited for.
     fn time_of_ended_command(&self) -> Option<Duration> {
         let Scope::Command(id) = self.plan().target.scope else { return None };
-        sys::ended_child(id).ok().flatten().map(|[user, system]| user + system)
+        sys::ended_child(id).ok().flatten().map(|usage| usage.times.into_iter().sum())
     }
 
     /// Holds the samples back while the side-band event goes on, so that later samples find their mappings.

@@ -80,7 +80,7 @@ fn of_tasks(plan: &Plan) -> Vec<Option<[Duration; 2]>> {
     let of_process = |id: u32| ProcStat::of_process(id)?.times_with_children();
     match &target.scope {
         &Scope::Command(id) if target.inherit => {
-            vec![sys::ended_child(id).ok().flatten().or_else(|| of_process(id))]
+            vec![sys::ended_child(id).ok().flatten().map(|usage| usage.times).or_else(|| of_process(id))]
         }
         Scope::Threads { processes, .. } if target.inherit && !processes.is_empty() => {
             processes.iter().copied().map(of_process).collect()

@@ -1,6 +1,7 @@
 //! The `evc` command: arguments, signals and printing. The library does the rest.
 
 mod check;
+mod compare;
 mod decode;
 mod events;
 mod input;
@@ -42,6 +43,8 @@ enum Command {
     Plan(plan::Plan),
     /// Count events, as perf stat does
     Stat(Box<stat::Stat>),
+    /// Run commands in turns, and say whether they differ
+    Compare(Box<compare::Compare>),
     /// Sample events into a perf.data, as perf record does
     Record(record::Record),
     /// Print the machine as JSON, for --machine to use anywhere
@@ -68,6 +71,7 @@ impl Command {
             Command::Check(check) => return check.run(persona),
             Command::Plan(plan) => return plan.run(persona),
             Command::Stat(stat) => return stat.run(persona),
+            Command::Compare(compare) => return compare.run(persona),
             Command::Record(record) => return record.run(persona),
             Command::Snapshot(machine) => {
                 let (json, left_out) = machine.load()?.snapshot()?;
@@ -99,6 +103,7 @@ impl Command {
             Command::Decode(decode) => decode.json,
             Command::Check(check) => check.json,
             Command::Plan(plan) => plan.json,
+            Command::Compare(compare) => compare.json,
             _ => false,
         }
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint};
 use console::Console;
-use evc::for_command::{Job, Level, Persona, SmiFreeze, StatPrinter};
+use evc::for_command::{Hook, Job, Level, Persona, SmiFreeze, StatPrinter};
 use evc::{Aggregation, Machine, Measurement, Observer, StatOptions, Subject, Target};
 use metrics::StatMetrics;
 use options::{OutputChoice, RefusedOptions};
@@ -178,7 +178,9 @@ impl Stat {
         options.interval_count = Some(self.output.interval_count).filter(|&count| count > 0);
         options.keeps_affinity = self.no_affinity;
         options.timeout = self.timeout.map(Duration::from_millis);
-        (options.pre, options.post, options.syncs) = (self.pre.clone(), self.post.clone(), self.sync);
+        options.pre = self.pre.as_ref().map(|line| Hook::new("--pre", line));
+        options.post = self.post.as_ref().map(|line| Hook::new("--post", line));
+        options.syncs = self.sync;
         Ok(measurement)
     }
 
