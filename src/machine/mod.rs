@@ -46,6 +46,8 @@ struct MachineOptions {
     assumes_core_pmu: bool,
     /// Glob from `--pmu-filter`. Bare names and wildcards expand only to PMUs that match it.
     pmu_filter: Option<String>,
+    /// Whether a uprobe's file is read only when the probe is opened, and not when it is compiled too.
+    defers_uprobes: bool,
 }
 
 struct MachineState {
@@ -165,6 +167,16 @@ impl Machine {
     #[doc(hidden)]
     pub fn with_pmu_filter(&self, name: &str) -> Machine {
         self.with_options(|options| options.pmu_filter = Some(name.into()))
+    }
+
+    /// A copy that does not read a uprobe's file while compiling, as the file may not be there yet, or not be the one that
+    /// the target sees.
+    pub(crate) fn deferring_uprobes(&self) -> Machine {
+        self.with_options(|options| options.defers_uprobes = true)
+    }
+
+    pub(crate) fn defers_uprobes(&self) -> bool {
+        self.0.options.defers_uprobes
     }
 
     fn with_options(&self, change: impl FnOnce(&mut MachineOptions)) -> Machine {

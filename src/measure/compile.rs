@@ -49,6 +49,13 @@ impl Measurement {
     /// If a metric is unknown, nothing can be measured, or a strict measurement has a metric that cannot be.
     #[doc(hidden)]
     pub fn compile(&self, target: &Target) -> Result<CompiledMeasurement> {
+        // `--pre` may build a probe's file, and a running process or a cgroup may have files of its own.
+        let may_have_other_files = self.options.pre.is_some()
+            || matches!(target.scope, Scope::Threads { .. })
+            || target.has_cgroups();
+        if may_have_other_files && self.machine.is_live() && !self.machine.defers_uprobes() {
+            return Measurement { machine: self.machine.deferring_uprobes(), ..self.clone() }.compile(target);
+        }
         let has_default_events =
             !self.names_events() && !self.names_metrics() && !self.options.has_no_defaults;
         let events = self.own_events(has_default_events, target.is_system())?;

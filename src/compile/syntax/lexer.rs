@@ -50,7 +50,8 @@ enum Top {
 
 #[derive(Logos, Clone, Copy)]
 enum InTerms {
-    #[regex(r"[A-Za-z0-9_*?\[\]][A-Za-z0-9_*?\[\].!:\-]*")]
+    /// A word may end in a symbol's version, as in `malloc@@GLIBC_2.2.5`.
+    #[regex(r"[A-Za-z0-9_*?\[\]][A-Za-z0-9_*?\[\].!:\-]*(@@?[A-Z][A-Za-z0-9_.]*)?")]
     Word,
     #[regex(r#"'[^'\x00-\x1f\x7f]+'|"[^"'\x00-\x1f\x7f]+""#)]
     Quoted,
