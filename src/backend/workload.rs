@@ -18,6 +18,8 @@ use crate::sys::{self, HeldChild, Usage};
 pub struct Workload {
     program: String,
     at_hold: HeldChild,
+    /// Its peak resident size while it was held, if it was forked lean.
+    memory_at_hold: Option<u64>,
     /// `Command::spawn` returns only after the exec, so a thread waits in it.
     held: Option<(PipeWriter, JoinHandle<io::Result<Child>>)>,
     child: Option<Child>,
@@ -37,7 +39,9 @@ impl Workload {
     pub(crate) fn lean(command: Command) -> Result<Workload> {
         // For a program that cannot be run, the ordinary way gives the error.
         let lean = find_program(command.get_program()).and_then(|path| LeanExec::new(&path, &command).ok());
-        Self::hold(command, lean)
+        let mut workload = Self::hold(command, lean)?;
+        workload.memory_at_hold = peak_memory_of(workload.id());
+        Ok(workload)
     }
 
     fn hold(mut command: Command, lean: Option<LeanExec>) -> Result<Workload> {
@@ -48,7 +52,13 @@ impl Workload {
         sys::hold_before_exec(&mut command, lean, report, gate, opener.as_raw_fd());
         let spawner = std::thread::Builder::new().spawn(move || command.spawn()).map_err(failure)?;
         match HeldChild::read(&mut reports) {
-            Ok(at_hold) => Ok(Workload { program, at_hold, held: Some((opener, spawner)), child: None }),
+            Ok(at_hold) => Ok(Workload {
+                program,
+                at_hold,
+                memory_at_hold: None,
+                held: Some((opener, spawner)),
+                child: None,
+            }),
             Err(silence) => Err(failure(spawner.join().ok().and_then(io::Result::err).unwrap_or(silence))),
         }
     }
@@ -85,9 +95,9 @@ impl Workload {
         Some(sys::ended_child(self.id()).ok()??.times)
     }
 
-    /// What it had used before its exec.
+    /// What it had used before its exec. A peak of memory that is unknown is the largest possible.
     pub(crate) fn usage_at_hold(&self) -> Usage {
-        self.at_hold.usage
+        Usage { times: self.at_hold.times, peak_memory: self.memory_at_hold.unwrap_or(u64::MAX) }
     }
 
     /// What it has used in all, between its end and [`wait`](Self::wait).
@@ -111,6 +121,15 @@ impl Workload {
     pub fn child(&mut self) -> Option<&mut Child> {
         self.child.as_mut()
     }
+}
+
+/// The peak resident size of a running process, in bytes.
+fn peak_memory_of(process: u32) -> Option<u64> {
+    let status = std::fs::read(format!("/proc/{process}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"))?;
+    Some(kibibytes.parse::<u64>().ok()? * 1024)
 }
 
 impl Drop for Workload {

@@ -9,14 +9,12 @@ use super::run::Run;
 use crate::backend::count::counters::Counters;
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::Target;
-use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
+use crate::base::diagnostic::{Error, Kind, Result};
 
 /// The open events of a [`Measurement`]. They start disabled.
 pub struct Meter {
     counters: Counters,
     tabulator: Tabulator,
-    /// The notes of compiling and opening.
-    notes: Vec<Diagnostic>,
     /// Restored on drop, after the descriptors have been closed.
     _limit: DescriptorLimit,
 }
@@ -37,8 +35,7 @@ impl Meter {
         let counters = open(&plan)?;
         let mut tabulator = measurement.tabulator(&compiled, target);
         tabulator.begin(counters.plan())?;
-        let notes = [compiled.notes(), counters.notes()].concat();
-        Ok(Meter { counters, tabulator, notes, _limit: limit })
+        Ok(Meter { counters, tabulator, _limit: limit })
     }
 
     /// Starts counting, or resumes it; see [`Counters::enable`].
@@ -70,13 +67,7 @@ impl Meter {
     /// # Errors
     /// If a descriptor cannot be read, or the measurement is strict and a row is not exact.
     pub fn read(&mut self) -> Result<Run> {
-        let counts = self.counters.read()?;
-        let notes = [self.notes.clone(), counts.notes()].concat();
-        let run = Run::new(&mut self.tabulator, vec![counts], notes)?;
-        if self.counters.plan().is_strict {
-            run.rows.require_exact()?;
-        }
-        Ok(run)
+        Run::of_meter(&mut self.tabulator, self.counters.read()?)
     }
 }
 

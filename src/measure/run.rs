@@ -9,7 +9,7 @@ use super::rows::mean::Mean;
 use super::rows::row::Row;
 use super::rows::tabulator::Tabulator;
 use crate::backend::count::counts::Counts;
-use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
 
 /// How long one run took.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +34,7 @@ pub(crate) struct CommandCost {
 #[derive(Clone)]
 pub struct Run {
     pub(crate) rows: Rows,
+    pub(crate) tabulator: Tabulator,
     /// The counts of each pass.
     pub(crate) counts: Vec<Counts>,
     pub(crate) notes: Vec<Diagnostic>,
@@ -50,7 +51,46 @@ impl Run {
     pub(crate) fn new(tabulator: &mut Tabulator, counts: Vec<Counts>, notes: Vec<Diagnostic>) -> Result<Run> {
         let elapsed = counts.first().map(Counts::elapsed).unwrap_or_default();
         let (rows, times) = (tabulator.rows(&counts)?, RunTimes { elapsed, cpu: None });
-        Ok(Run { rows, counts, notes, times, end: elapsed, status: None, cost: None, was_stopped: false })
+        Ok(Run {
+            tabulator: tabulator.clone(),
+            rows,
+            counts,
+            notes,
+            times,
+            end: elapsed,
+            status: None,
+            cost: None,
+            was_stopped: false,
+        })
+    }
+
+    /// The rows of what was counted after `earlier` was read. Multiplexed counts are scaled, and metrics evaluated, for
+    /// that stretch alone; the difference of two scaled counts would be wrong.
+    ///
+    /// # Errors
+    /// Unless both are reads of one [`Meter`](crate::Meter), and `earlier` is not the later one.
+    pub fn since(&self, earlier: &Run) -> Result<Run> {
+        let counts = match (&self.counts[..], &earlier.counts[..]) {
+            ([later], [earlier]) if later.follows(earlier) => later.since(earlier),
+            _ => {
+                return Err(Error::error(
+                    Kind::Target,
+                    "these are not an earlier and a later read of the same counters",
+                ));
+            }
+        };
+        Run::of_meter(&mut self.tabulator.clone(), counts)
+    }
+
+    /// The run of one read, with all notes. Under a strict plan, its rows must be exact.
+    pub(super) fn of_meter(tabulator: &mut Tabulator, counts: Counts) -> Result<Run> {
+        let (notes, is_strict) =
+            ([tabulator.notes_of_opening(counts.plan()), counts.notes()].concat(), counts.plan().is_strict);
+        let run = Run::new(tabulator, vec![counts], notes)?;
+        if is_strict {
+            run.rows.require_exact()?;
+        }
+        Ok(run)
     }
 
     /// The events' rows in the order written, and then the metrics'.

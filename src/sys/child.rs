@@ -47,19 +47,16 @@ pub(crate) const GO: u8 = 1;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HeldChild {
     pub id: u32,
-    /// What it has used so far, which is no part of its command.
-    pub usage: Usage,
+    /// Its user and system time so far, which are no part of its command's.
+    pub times: [Duration; 2],
 }
 
 impl HeldChild {
     pub(crate) fn read(report: &mut impl io::Read) -> io::Result<HeldChild> {
-        let mut words = [[0; 8]; 4];
+        let mut words = [[0; 8]; 3];
         report.read_exact(words.as_flattened_mut())?;
-        let [id, user, system, peak_memory] = words.map(u64::from_ne_bytes);
-        Ok(HeldChild {
-            id: id as u32,
-            usage: Usage { times: [user, system].map(Duration::from_nanos), peak_memory },
-        })
+        let [id, user, system] = words.map(u64::from_ne_bytes);
+        Ok(HeldChild { id: id as u32, times: [user, system].map(Duration::from_nanos) })
     }
 }
 
@@ -72,7 +69,7 @@ fn wait_at_gate(report: RawFd, gate: RawFd) {
         (Usage::of(&usage), BorrowedFd::borrow_raw(report), BorrowedFd::borrow_raw(gate))
     };
     let [user, system] = usage.times.map(|time| time.as_nanos() as u64);
-    let words = [std::process::id().into(), user, system, usage.peak_memory].map(u64::to_ne_bytes);
+    let words = [std::process::id().into(), user, system].map(u64::to_ne_bytes);
     let mut byte = [!GO];
     if rustix::io::write(report, words.as_flattened()).is_ok() {
         let _ = rustix::io::retry_on_intr(|| rustix::io::read(gate, &mut byte));

@@ -1,7 +1,7 @@
 //! An exec from a child that has first given up its copy of the parent's memory.
 //!
 //! The kernel carries a process's peak resident size over an exec, so `/bin/true` reads as large as the program that
-//! forked it. The exec also takes the longer, the more memory it has to unmap. So the child drops the anonymous memory
+//! forked it. The exec also takes the longer, the more memory it has to unmap. So the child drops the memory
 //! that it does not need, resets its peak, and then calls `execve` with arguments that were copied aside.
 
 use std::collections::BTreeMap;
@@ -13,11 +13,14 @@ use std::path::Path;
 use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
+use rustix::mm::{Advice, madvise};
 
 use super::page_size;
 
 /// How much of the child's stack stays, on each side of the current frame. Its thread-local data lies just above.
 const STACK_KEPT: usize = 64 << 10;
+/// The most code that one page fault is to map. It is a whole number of pages on every architecture.
+const STRIPE: usize = 64 << 10;
 
 /// All that the child needs, in three allocations that it keeps.
 pub(crate) struct LeanExec {
@@ -27,20 +30,81 @@ pub(crate) struct LeanExec {
     addresses: Vec<usize>,
     /// Where the environment starts in `addresses`.
     environment: usize,
-    /// The memory to drop.
+    /// The anonymous memory to drop.
     spare: Vec<Range<usize>>,
+    code: [Range<usize>; 4],
     page_size: usize,
 }
 
-/// The private anonymous mappings of this process. Without `/proc` there are none, and nothing is dropped.
-fn anonymous_mappings() -> Vec<Range<usize>> {
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    let range = |line: &str| {
-        let [range, "rw-p", _, _, "0", ..] = Vec::from_iter(line.split_whitespace())[..] else { return None };
+/// The mappings of this process that a child can drop. Without `/proc` there are none.
+struct Droppable {
+    anonymous: Vec<Range<usize>>,
+    /// The code and the constants of evc and of the C library, which the child reads from their files again as it needs them.
+    code: [Range<usize>; 4],
+}
+
+/// One line of `/proc/self/maps`.
+struct MapsLine<'a> {
+    range: Range<usize>,
+    access: &'a str,
+    is_start_of_file: bool,
+    inode: &'a str,
+}
+
+impl MapsLine<'_> {
+    fn parse(line: &str) -> Option<MapsLine<'_>> {
+        let [range, access, offset, _, inode, ..] = Vec::from_iter(line.split_whitespace())[..] else {
+            return None;
+        };
+        let number = |text| usize::from_str_radix(text, 16).ok();
         let (start, end) = range.split_once('-')?;
-        Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
-    };
-    String::from_utf8_lossy(&maps).lines().filter_map(range).collect()
+        Some(MapsLine {
+            range: number(start)?..number(end)?,
+            access,
+            is_start_of_file: number(offset)? == 0,
+            inode,
+        })
+    }
+}
+
+impl Droppable {
+    fn now() -> Droppable {
+        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+        let maps = String::from_utf8_lossy(&maps);
+        let (anonymous, of_files): (Vec<_>, Vec<_>) =
+            maps.lines().filter_map(MapsLine::parse).partition(|line| line.inode == "0");
+        let anonymous =
+            anonymous.into_iter().filter(|line| line.access == "rw-p").map(|line| line.range).collect();
+        let mut code: [Range<usize>; 4] = Default::default();
+        let functions = [reset_signal_handlers as *const (), libc::execve as *const ()];
+        for (function, ranges) in functions.into_iter().zip(code.chunks_mut(2)) {
+            let Some(text) = of_files.iter().find(|line| line.range.contains(&function.addr())) else {
+                continue;
+            };
+            // Later read-only parts of a file hold relocated addresses, which the file does not have.
+            let constants = of_files
+                .iter()
+                .find(|line| line.inode == text.inode && line.is_start_of_file && line.access == "r--p");
+            ranges[0] = text.range.clone();
+            ranges[1] = constants.map(|line| line.range.clone()).unwrap_or_default();
+        }
+        Droppable { anonymous, code }
+    }
+}
+
+/// # Safety
+/// The caller must not depend on what `advice` does to the memory.
+unsafe fn advise(range: Range<usize>, advice: Advice) {
+    // SAFETY: the caller vouches for it. A range that has been unmapped since gives only an error.
+    let _ = unsafe { madvise(std::ptr::without_provenance_mut(range.start), range.len(), advice) };
+}
+
+/// Cuts a mapping into stripes. One page fault can map megabytes of a file, but never more than one mapping.
+fn cut_into_stripes(code: &Range<usize>) {
+    for start in code.clone().step_by(2 * STRIPE) {
+        // SAFETY: this only leaves the stripe out of core dumps, which makes it a mapping of its own.
+        unsafe { advise(start..code.end.min(start + STRIPE), Advice::LinuxDontDump) };
+    }
 }
 
 /// The parts of `range` below and above the pages that `kept` touches. Either may be empty.
@@ -80,8 +144,9 @@ impl LeanExec {
         addresses.insert(environment - 1, 0);
         addresses.push(0);
 
+        let Droppable { anonymous, code } = Droppable::now();
         // Each kept allocation splits at most one range, so `spare` never has to move.
-        let (mut ranges, page_size) = (anonymous_mappings(), page_size());
+        let (mut ranges, page_size) = (anonymous, page_size());
         let mut spare = Vec::with_capacity(ranges.len() + 3);
         for kept in [memory_of(&strings), memory_of(&addresses), memory_of(&spare)] {
             ranges = ranges
@@ -91,7 +156,7 @@ impl LeanExec {
                 .collect();
         }
         spare.extend(ranges);
-        Ok(LeanExec { _strings: strings, addresses, environment, spare, page_size })
+        Ok(LeanExec { _strings: strings, addresses, environment, spare, code, page_size })
     }
 
     /// Drops the spare memory, calls `hold`, and then makes the exec. It returns only the error of that.
@@ -102,6 +167,7 @@ impl LeanExec {
         // `self` is among the memory to drop, so all that is needed of it is copied to the stack first.
         let (addresses, environment, spare, page_size) =
             (&self.addresses[..], self.environment, &self.spare[..], self.page_size);
+        let code = self.code.clone();
         let frame = (&raw const page_size).addr();
         let stack = frame.saturating_sub(STACK_KEPT)..frame + STACK_KEPT;
         reset_signal_handlers();
@@ -109,9 +175,12 @@ impl LeanExec {
             spare.iter().flat_map(|range| around(range, &stack, page_size)).filter(|part| !part.is_empty())
         {
             // SAFETY: from here on the child reads only its stack, the three kept allocations, and mappings of files.
-            unsafe {
-                libc::madvise(std::ptr::without_provenance_mut(range.start), range.len(), libc::MADV_DONTNEED)
-            };
+            unsafe { advise(range, Advice::LinuxDontNeed) };
+        }
+        code.iter().for_each(cut_into_stripes);
+        for range in code {
+            // SAFETY: the pages of code are read from their file again.
+            unsafe { advise(range, Advice::LinuxDontNeed) };
         }
         // If this fails, the child reports a large peak, and the parent marks a command's that is no larger.
         if let Ok(file) =

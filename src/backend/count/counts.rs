@@ -75,6 +75,12 @@ impl Counts {
         self.evidence().times().elapsed
     }
 
+    /// Whether `earlier` was read from the same counters, and no later.
+    pub(crate) fn follows(&self, earlier: &Counts) -> bool {
+        Arc::ptr_eq(&self.plan().events, &earlier.plan().events)
+            && earlier.end.times.elapsed <= self.end.times.elapsed
+    }
+
     /// What was counted after `earlier` was read, even if the counters were reset in between. A snapshot event keeps
     /// its level.
     ///

@@ -32,7 +32,7 @@ pub(super) fn of_process(run: &Run) -> Vec<Samples> {
     let Some(cost) = run.cost else { return Vec::new() };
     let seconds = |name, time: Duration| one(name, "s", 1e-6, Some(time.as_secs_f64()), State::Exact);
     // A peak no larger than the process's before its exec may be that one, and so is only an upper bound.
-    let is_own_peak = cost.peak_memory > cost.memory_before_exec + MEMORY_STEP;
+    let is_own_peak = cost.peak_memory > cost.memory_before_exec.saturating_add(MEMORY_STEP);
     let state = if is_own_peak { State::Exact } else { State::Estimated };
     vec![
         seconds(WALL_TIME, cost.wall_time),

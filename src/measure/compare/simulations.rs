@@ -68,7 +68,7 @@ fn origin() -> Origin {
 fn a_command_against_itself_raises_an_alarm_in_at_most_one_comparison_of_twenty() {
     let (mut dice, origin) = (Rng::with_seed(1), origin());
     for (name, noise) in NOISES {
-        for (commands, measures, rounds) in [(2, 1, 2), (2, 4, 3), (2, 1, 10), (3, 4, 10)] {
+        for (commands, measures, rounds) in [(2, 1, 2), (2, 4, 3), (2, 1, 5), (2, 1, 8), (3, 4, 10)] {
             let has_alarm = |_: &usize| {
                 let comparison = simulate(&mut dice, &origin, noise, &vec![1.0; commands], measures, rounds);
                 comparison.changes().iter().any(|change| change.direction() != Direction::Unclear)

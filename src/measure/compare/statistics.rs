@@ -13,6 +13,10 @@ const FALSE_ALARMS: f64 = 0.04;
 /// With fewer runs, a measure that moves in steps may well show no variance by chance.
 const RUNS_TO_SHOW_STEPS: usize = 4;
 
+/// With fewer rounds, all of them may well have the same order by chance, and drift would then look like a steady change.
+/// So it is counted as noise.
+const ROUNDS_TO_CANCEL_DRIFT: usize = 8;
+
 /// Values are taken from the first, so that equal values have exactly that mean.
 pub(super) fn mean(values: &[f64]) -> f64 {
     values[0] + values.iter().map(|value| value - values[0]).sum::<f64>() / values.len() as f64
@@ -68,7 +72,8 @@ impl TwoSamples<'_> {
         let mut noise =
             Noise { old: of_means(self.old, self.old), new: of_means(self.new, self.new), shared: 0.0 };
         if self.are_paired {
-            noise.shared = of_means(self.old, self.new);
+            let shared = of_means(self.old, self.new);
+            noise.shared = if self.runs() < ROUNDS_TO_CANCEL_DRIFT { shared.min(0.0) } else { shared };
         }
         if self.runs() < RUNS_TO_SHOW_STEPS {
             // Rounding two values to a step adds twice the variance of a uniform distribution.

@@ -81,6 +81,7 @@ impl fmt::Display for Place {
 }
 
 /// The places of CPUs and the names of threads. They are read early and kept, since both can go away.
+#[derive(Clone)]
 pub(crate) struct Places {
     aggregation: Aggregation,
     of_cpus: HashMap<u32, Place>,

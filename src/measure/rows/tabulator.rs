@@ -12,11 +12,13 @@ use super::value_row::ValueRow;
 use super::{Rows, rates};
 use crate::backend::count::counts::{Counts, Total};
 use crate::backend::plan::Plan;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::sorting;
 use crate::compile::events::EventList;
 use crate::metric::list::MetricList;
 
+/// Clones are cheap, and each run keeps one.
+#[derive(Clone)]
 pub(crate) struct Tabulator {
     options: RowOptions,
     /// The metrics whose passes the counts are of.
@@ -24,10 +26,10 @@ pub(crate) struct Tabulator {
     pub has_default_events: bool,
     /// Whether the user asked about tasks, so that a row of the whole system must say so.
     pub was_asked_for_tasks: bool,
-    places: Places,
+    places: Arc<Places>,
     /// The list that `labels` are of.
-    labelled: Option<EventList>,
-    labels: Vec<Label>,
+    labelled: Option<Arc<EventList>>,
+    labels: Arc<[Label]>,
 }
 
 impl Tabulator {
@@ -37,17 +39,23 @@ impl Tabulator {
             metrics: None,
             has_default_events: false,
             was_asked_for_tasks: false,
-            places: Places::new(options.aggregation),
+            places: Arc::new(Places::new(options.aggregation)),
             labelled: None,
-            labels: Vec::new(),
+            labels: Arc::default(),
         }
     }
 
     /// Notes where the CPUs are and what the threads are called, while they exist. Call it at the start of each run.
     pub(crate) fn begin(&mut self, plan: &Plan) -> Result<()> {
-        self.places.learn_threads(plan.target.tasks());
+        let places = Arc::make_mut(&mut self.places);
+        places.learn_threads(plan.target.tasks());
         let machine = &plan.events.machine;
-        machine.online_cpus()?.iter().try_for_each(|cpu| self.places.learn_cpu(machine, cpu))
+        machine.online_cpus()?.iter().try_for_each(|cpu| places.learn_cpu(machine, cpu))
+    }
+
+    /// The notes of compiling `plan`'s events and of opening them.
+    pub(crate) fn notes_of_opening(&self, plan: &Plan) -> Vec<Diagnostic> {
+        [self.metrics.as_ref().map_or(plan.events.notes(), MetricList::notes), plan.notes()].concat()
     }
 
     /// The rows of one run, which has counts for each pass.
@@ -78,7 +86,7 @@ impl Tabulator {
         if self.options.aggregation != Aggregation::Whole {
             for cpu in plan.calls.iter().filter_map(|call| call.cpu) {
                 // A CPU that came and has gone again has no place.
-                let _ = self.places.learn_cpu(&plan.events.machine, cpu);
+                let _ = Arc::make_mut(&mut self.places).learn_cpu(&plan.events.machine, cpu);
             }
         }
         let (list, mentions) = match &self.metrics {
@@ -88,7 +96,7 @@ impl Tabulator {
         if !self.labelled.as_ref().is_some_and(|known| known.text.is(&list.text))
             || self.labels.len() != mentions
         {
-            (self.labelled, self.labels) = (Some(list.clone()), key::labels(list, mentions));
+            (self.labelled, self.labels) = (Some(Arc::new(list.clone())), key::labels(list, mentions).into());
         }
     }
 

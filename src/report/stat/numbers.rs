@@ -81,7 +81,7 @@ impl ValueRow {
     /// The value with perf's decimals; or with at least `least`, and enough for three digits.
     pub(super) fn number(&self, least: usize, has_perf_decimals: bool) -> Option<String> {
         let value = self.value()?;
-        // The fewest decimals that show three digits. `log10` would make every run load the maths library.
+        // The fewest decimals that show three digits.
         let mut shifted = std::iter::successors(Some(value.abs()), |size| Some(size * 10.0)).take(12);
         let enough = if value == 0.0 { 2 } else { shifted.position(|size| size >= 100.0).unwrap_or(12) };
         let decimals = match has_perf_decimals {
