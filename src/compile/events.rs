@@ -248,7 +248,8 @@ impl<'a> Event<'a> {
         Span::range(self.mention().span)
     }
 
-    /// Whether evc added the event: a `slots` for topdown metrics, or a sampling plan's side-band event.
+    /// Whether evc added the event: a `slots` for topdown metrics, or a sampling plan's `mem-loads-aux` or side-band
+    /// event.
     pub fn is_added(self) -> bool {
         matches!(self.mention().form, Form::Added(_))
     }

@@ -68,6 +68,8 @@ pub(crate) enum Form {
 pub(crate) enum Added {
     /// A `slots` event, to lead the topdown metric at the mention's span.
     Slots,
+    /// A `mem-loads-aux` event, which a sampling plan puts before the load-latency event at the mention's span.
+    LoadLatencyHelper,
     /// A dummy event, to report forks, command names and mappings while sampling.
     SideBand,
 }
@@ -76,6 +78,7 @@ impl Added {
     fn name(self) -> &'static str {
         match self {
             Added::Slots => "slots",
+            Added::LoadLatencyHelper => "mem-loads-aux",
             Added::SideBand => "dummy:u",
         }
     }
