@@ -75,7 +75,8 @@ impl TwoSamples<'_> {
             let shared = of_means(self.old, self.new);
             noise.shared = if self.runs() < ROUNDS_TO_CANCEL_DRIFT { shared.min(0.0) } else { shared };
         }
-        if self.runs() < RUNS_TO_SHOW_STEPS {
+        let is_deterministic = noise.old + noise.new == 0.0 && self.runs() >= RUNS_TO_SHOW_STEPS;
+        if !is_deterministic {
             // Rounding two values to a step adds twice the variance of a uniform distribution.
             noise.new += self.resolution.powi(2) / 6.0 / self.runs() as f64;
         }
