@@ -1,10 +1,8 @@
 //! What makes two events the same event, whatever they are called.
 
-use std::ffi::CString;
-
 use super::events::Event;
-use super::ir::Settings;
-use crate::base::attr::Attr;
+use super::ir::{Location, Settings};
+use crate::base::attr::{Attr, Field};
 use crate::base::cpus::CpuSet;
 
 /// All that decides what an event on one PMU counts, whether or not it is in the attr.
@@ -13,8 +11,7 @@ pub(crate) struct EventIdentity {
     pmu: String,
     encoding: Encoding,
     cpus: CpuSet,
-    /// A probe's file or kernel function. The offset is in the attr.
-    probed: Option<CString>,
+    probed: Option<Location>,
     filter: Option<String>,
     inherit: Option<bool>,
     is_per_core: bool,
@@ -30,14 +27,20 @@ impl Event<'_> {
     pub(crate) fn identity(self) -> EventIdentity {
         let (event, no_settings) = (self.resolved(), Settings::default());
         let settings = event.settings.as_deref().unwrap_or(&no_settings);
+        let probed = settings.site.as_ref().map(|site| site.location.clone());
+        let mut attr = event.attr.clone();
+        if let Some(Location::Program { .. }) = probed {
+            // A function is the same one wherever a new build puts it.
+            attr.set(Field::CONFIG2, 0u64);
+        }
         EventIdentity {
             pmu: event.pmu.name.clone(),
             encoding: match self.class().tool() {
                 Some(tool) => Encoding::Tool(tool.name()),
-                None => Encoding::Attr(event.attr.clone()),
+                None => Encoding::Attr(attr),
             },
             cpus: event.cpus().clone(),
-            probed: settings.site.as_ref().map(|site| site.name.clone()),
+            probed,
             filter: settings.filter.clone(),
             inherit: settings.inherit,
             is_per_core: settings.per_core,

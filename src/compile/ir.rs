@@ -15,6 +15,8 @@ use crate::compile::syntax::lexer::is_blank;
 use crate::compile::syntax::modifiers::{Modifier, Modifiers};
 use crate::machine::named::{ListedCounters, Measure};
 use crate::machine::pmu::{Pmu, Role};
+use crate::machine::symbols::probe_point::NamedPoint;
+use crate::machine::symbols::program::ProgramName;
 
 /// The lists hold one element inline, so that compiling a single event allocates only the `Ir` itself.
 #[derive(Clone, Default)]
@@ -102,12 +104,19 @@ pub enum CallGraph {
     Lbr,
 }
 
-/// The location of a kprobe or uprobe. The offset is not here, but in the attr's `config2`.
+/// A kprobe or a uprobe.
 #[derive(Clone, Debug)]
 pub(crate) struct Site {
-    /// A program's path, or a function of the kernel. It is empty if the offset is an address in the kernel.
-    pub name: CString,
+    pub location: Location,
     pub is_return: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Location {
+    /// A uprobe's place as it was written. Opening looks it up again, and ignores the offset in the attr's `config2`.
+    Program { name: ProgramName, point: NamedPoint },
+    /// A function of the kernel, with the offset in `config2`. The name is empty if that offset is an address.
+    Kernel(CString),
 }
 
 /// The values of an event's built-in terms, except the config words. A mention's expansions share one `Settings`.

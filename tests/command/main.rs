@@ -6,6 +6,7 @@ mod common;
 
 mod compare;
 mod offline;
+mod probes;
 mod record;
 mod run;
 mod stat;

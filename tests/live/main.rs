@@ -7,5 +7,6 @@ mod common;
 
 mod breakpoint;
 mod counting;
+mod probes;
 mod sampling;
 mod this_thread;

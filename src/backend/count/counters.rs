@@ -15,10 +15,11 @@ use super::counts::Counts;
 use super::hotplug::Hotplug;
 use super::layout::Layout;
 use super::moment::{CallState, KernelCount, Moment, ReadResult, Stage};
+use super::notes;
 use super::owners::Owners;
+use super::probe_watch::ProbeWatch;
 use super::task_clocks::TaskClocks;
 use super::tool_events::CpuTimes;
-use crate::backend::open::probes::TracefsProbe;
 use crate::backend::open::request::{OpenFunction, OpenRequest};
 use crate::backend::open::{self, Opened};
 use crate::backend::plan::Plan;
@@ -27,7 +28,7 @@ use crate::backend::plan::target::Scope;
 use crate::backend::tasks;
 use crate::base::attr::Field;
 use crate::base::diagnostic::words::quote;
-use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Result, Severity};
 use crate::sys;
 
 /// How long a fork may take to copy its parent's events.
@@ -38,8 +39,8 @@ pub struct Counters {
     pub(super) layout: Arc<Layout>,
     /// A descriptor for each call of the plan.
     pub(super) files: Vec<File>,
-    /// The probes' tracefs entries. This field follows `files`, since an entry that is in use cannot be removed.
-    _probes: Vec<TracefsProbe>,
+    /// This field follows `files`, since a probe that is in use cannot be removed from tracefs.
+    probes: ProbeWatch,
     /// For each call that was reopened, what its earlier descriptors had counted.
     pub(super) carried: HashMap<usize, KernelCount>,
     clocks: TaskClocks,
@@ -98,7 +99,23 @@ impl Plan {
     }
 
     fn open_through(&self, function: &mut OpenFunction<'_>) -> Result<Counters> {
-        let Opened { mut plan, files, unsupported, probes } = open::open(self, function)?;
+        let opened = open::open(self, function)?;
+        // On an error these are dropped from the last to the first, so `files` must come after `probes`.
+        let mut probes = ProbeWatch::new(opened.probes);
+        let Opened { mut plan, files, unsupported, guard, .. } = opened;
+        let entries = probes.open_entries(&plan, function);
+        or_go_without(entries, "the calls that a return probe misses", &mut plan)?;
+        drop(guard);
+        let probe_states = probes.first_states();
+        if plan.is_sampling {
+            // Samples have no state to mark, so what is known against a probe is said now.
+            for note in notes::before_sampling(&plan, &probe_states) {
+                if plan.is_strict {
+                    return Err(note.with_severity(Severity::Error));
+                }
+                plan.notes.push(note);
+            }
+        }
         let clocks = TaskClocks::open(&plan, function);
         let clocks = or_go_without(clocks, "the time of tasks that end", &mut plan)?.unwrap_or_default();
         let cgroup_clocks = CgroupClocks::open(&plan, function);
@@ -111,14 +128,18 @@ impl Plan {
         plan.events = Arc::new((*plan.events).clone());
         let largest = plan.batches.iter().map(|batch| batch.members.len()).max().unwrap_or(0);
         Ok(Counters {
-            latest: Moment { calls: vec![CallState::default(); files.len()], ..Moment::default() },
+            latest: Moment {
+                calls: vec![CallState::default(); files.len()],
+                probes: probe_states,
+                ..Moment::default()
+            },
             clocks,
             cgroup_clocks,
             owners: Owners::watch(&plan),
             cpu_times: CpuTimes::for_plan(&plan),
             layout: Arc::new(Layout::new(plan, unsupported)?),
             files,
-            _probes: probes,
+            probes,
             carried: HashMap::new(),
             hotplug,
             can_reopen: false,
@@ -256,8 +277,8 @@ impl Counters {
 
     fn switch(&self, on: bool) -> Result<()> {
         match on {
-            true => self.switch_events(true, |_| true).and_then(|()| self.switch_clocks(true)),
-            false => self.switch_clocks(false).and_then(|()| self.switch_events(false, |_| true)),
+            true => self.switch_events(true, |_| true).and_then(|()| self.switch_watchers(true)),
+            false => self.switch_watchers(false).and_then(|()| self.switch_events(false, |_| true)),
         }
     }
 
@@ -289,7 +310,11 @@ impl Counters {
         Ok(())
     }
 
-    fn switch_clocks(&self, on: bool) -> Result<()> {
+    /// Switches the events that evc has opened to check the others.
+    fn switch_watchers(&self, on: bool) -> Result<()> {
+        self.probes
+            .switch_entries(on)
+            .map_err(|error| Error::system("switch the entries of a return probe", &error))?;
         self.clocks.switch(on).map_err(|error| Error::system("switch the clock of a task", &error))
     }
 
@@ -321,7 +346,7 @@ impl Counters {
     }
 
     /// As [`read`](Self::read), into counts that came from it. For the calling thread that takes one system call for
-    /// each group, and allocates nothing unless `user_time` or `system_time` is counted.
+    /// each group, and allocates nothing unless a probe, `user_time` or `system_time` is counted.
     ///
     /// # Errors
     /// As for [`read`](Self::read).
@@ -361,7 +386,11 @@ impl Counters {
         self.follow();
         self.advance_time();
         self.clocks.read().map_err(|error| Error::system("read the clock of a task", &error))?;
+        self.probes
+            .read_entries()
+            .map_err(|error| Error::system("read the entries of a return probe", &error))?;
         reader(self)?;
+        self.probes.observe(&self.layout.plan, &mut self.latest, self.since.is_some());
         self.clocks.correct(&mut self.latest.calls);
         self.latest.times.has_changed_owner |= self.owners.have_changed();
         self.check_online_cpus();

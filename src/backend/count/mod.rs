@@ -1,6 +1,7 @@
 //! Open events, and their readings.
 //!
-//! `counters` gathers evidence into a `moment`: the kernel's values, and what `task_clocks` and `hotplug` saw.
+//! `counters` gathers evidence into a `moment`: the kernel's values, and what `task_clocks`, `hotplug` and
+//! `probe_watch` saw.
 //! `trust` alone decides from that how far a count can be believed, `counts` hands it out, and `notes` says why.
 
 mod cgroup_clocks;
@@ -15,6 +16,7 @@ pub(crate) mod local_reads;
 mod moment;
 mod notes;
 mod owners;
+mod probe_watch;
 pub(crate) mod reading;
 mod task_clocks;
 pub(crate) mod this_thread;

@@ -6,8 +6,10 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::backend::open::probes::placing::Findings;
 use crate::base::attr::abi::read;
 use crate::base::cpus::CpuSet;
+use crate::compile::id::EventId;
 
 /// One descriptor's count and times, and what has gone wrong with it. Every number only grows, so that an interval is a difference.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,6 +58,45 @@ impl CallState {
     }
 }
 
+/// What is known of one event's kprobe or uprobe.
+#[derive(Clone, Debug)]
+pub(super) struct ProbeState {
+    pub event: EventId,
+    pub findings: Arc<Findings>,
+    /// The probed file's path has led to another file, or to none.
+    pub is_replaced: bool,
+    /// The probed file has been written to.
+    pub is_rewritten: bool,
+    pub was_disarmed: bool,
+    /// The hits that the kernel says it has missed.
+    pub misses: u64,
+    /// The calls that were seen to begin and not to return, if the target's threads cannot account for them.
+    pub unreturned: u64,
+}
+
+impl ProbeState {
+    pub(super) fn new(event: EventId, findings: Arc<Findings>) -> ProbeState {
+        let was_disarmed = findings.is_disarmed;
+        ProbeState {
+            event,
+            findings,
+            is_replaced: false,
+            is_rewritten: false,
+            was_disarmed,
+            misses: 0,
+            unreturned: 0,
+        }
+    }
+
+    pub(super) fn since(&self, earlier: &ProbeState) -> ProbeState {
+        ProbeState {
+            misses: self.misses.saturating_sub(earlier.misses),
+            unreturned: self.unreturned.saturating_sub(earlier.unreturned),
+            ..self.clone()
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Times {
     /// For how long the events were enabled, by the clock.
@@ -92,6 +133,8 @@ pub(super) enum Stage {
 pub(super) struct Moment {
     /// One for each call. A later moment may have more, for CPUs that came online.
     pub calls: Vec<CallState>,
+    /// One for each event that is a probe.
+    pub probes: Vec<ProbeState>,
     /// A CPU is appended each time that it is found to have run with no event open on it.
     pub unwatched_cpus: Vec<u32>,
     /// The user and system time of each CPU, if the target is the system and an event asks for them.
@@ -108,6 +151,7 @@ impl Moment {
     /// As `clone_from`, which the derived `Clone` would do by allocating.
     pub(super) fn copy_from(&mut self, other: &Moment) {
         self.calls.clone_from(&other.calls);
+        self.probes.clone_from(&other.probes);
         self.unwatched_cpus.clone_from(&other.unwatched_cpus);
         self.times_by_cpu.clone_from(&other.times_by_cpu);
         self.online_cpus.clone_from(&other.online_cpus);

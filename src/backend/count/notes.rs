@@ -2,13 +2,15 @@
 
 use super::counts::Counts;
 use super::layout::Timeline;
-use super::trust::Doubt;
+use super::moment::ProbeState;
+use super::reading::State;
+use super::trust::{Doubt, ProbeDoubt};
 use crate::backend::open::permission;
 use crate::backend::plan::Plan;
 use crate::backend::plan::batch::Call;
 use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
-use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::words::{all, counted, quote};
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Severity};
 use crate::query::fit::answer::Fit;
 
@@ -28,6 +30,10 @@ impl Counts {
                             never_scheduled(fit.get_or_insert_with(|| plan.events.check()), call, timeline);
                         notes.merge(plan.events.point(note, call.event));
                     }
+                    Doubt::Probe(doubt) => {
+                        let probe = self.evidence().probe_state(call.event);
+                        probe.iter().for_each(|probe| notes.merge(explain_probe(doubt, plan, probe)));
+                    }
                     _ => explain(doubt, plan, call).into_iter().for_each(|note| notes.merge(note)),
                 }
             }
@@ -35,7 +41,29 @@ impl Counts {
         if !interrupted.is_empty() {
             notes.add(|| offline(interrupted.into_iter().collect()));
         }
+        self.silent_probes().for_each(|note| notes.merge(note));
         notes.0
+    }
+
+    /// A warning for each probe that has never been hit, and of whose function no debug information tells.
+    fn silent_probes(&self) -> impl Iterator<Item = Diagnostic> {
+        let plan = self.plan();
+        let is_silent = move |probe: &&ProbeState| {
+            let mut own =
+                self.totals().filter(|total| total.event().id() == probe.event).map(|total| total.reading());
+            own.any(|reading| reading.state() == State::Exact && reading.raw() == 0)
+        };
+        // An interval in which nothing happened is no reason for doubt.
+        let unknown = self
+            .end
+            .probes
+            .iter()
+            .filter(|probe| self.start.is_none() && probe.findings.is_inlined.is_none());
+        unknown.filter(is_silent).map(|probe| {
+            let message = format!("{} was never reached, but its calls may have been inlined", probe.findings.subject);
+            let help = "a probe does not see inlined calls, and only a program's debug information (`-g`) shows them";
+            plan.events.point(Diagnostic::warning(Kind::Term, message).with_help(help), probe.event)
+        })
     }
 
     fn doubts(&self) -> impl Iterator<Item = (&Timeline, Doubt)> {
@@ -134,8 +162,72 @@ fn explain(doubt: Doubt, plan: &Plan, call: &Call) -> Option<Diagnostic> {
         | Doubt::NeverScheduled
         | Doubt::CpuWasOffline
         | Doubt::Elsewhere
-        | Doubt::Multiplexed => None,
+        | Doubt::Multiplexed
+        | Doubt::Probe(_) => None,
     }
+}
+
+/// What is known against `probes` before they have run.
+pub(super) fn before_sampling(plan: &Plan, probes: &[ProbeState]) -> Vec<Diagnostic> {
+    probes.iter().filter_map(|probe| Some(explain_probe(ProbeDoubt::of(probe)?, plan, probe))).collect()
+}
+
+/// The messages hold no count, so that intervals and repeats do not each bring a new one.
+fn explain_probe(doubt: ProbeDoubt, plan: &Plan, probe: &ProbeState) -> Diagnostic {
+    const BUILD_FIRST: &str = "build it before the run, as with `--pre`";
+    let (findings, subject, file) = (&probe.findings, &probe.findings.subject, &probe.findings.file);
+    let (message, help): (String, String) = match doubt {
+        ProbeDoubt::FileRewritten => (
+            format!("{file} was written to while a probe was in it, so there is no count"),
+            format!(
+                "the probe stayed at the old offset, where it can corrupt the new program; {BUILD_FIRST}"
+            ),
+        ),
+        ProbeDoubt::RunsAgain => (
+            format!("{subject} may be counted too often: a Go function starts again when its stack grows"),
+            "give the `offset` of the first instruction after its stack check, from `go tool objdump`".into(),
+        ),
+        ProbeDoubt::FileReplaced => (
+            format!("{file} was replaced or removed during the run, and calls in a new file are not counted"),
+            format!("a probe stays in the file that was there at first; {BUILD_FIRST}"),
+        ),
+        ProbeDoubt::OtherFile => (
+            format!("the target's processes have different files for {file}, and only one is probed"),
+            format!("count process {} by itself", findings.process_with_other_file.unwrap_or_default()),
+        ),
+        ProbeDoubt::Disarmed => (
+            "kprobes are disarmed, and count nothing while they are".into(),
+            "write 1 to /sys/kernel/debug/kprobes/enabled, and to /proc/sys/kernel/ftrace_enabled".into(),
+        ),
+        ProbeDoubt::Missed => (
+            format!("the probe on {subject} has missed calls"),
+            format!(
+                "the kernel missed {} in all tasks; it follows 4096 calls to their return at once, and runs no probe within another",
+                probe.misses
+            ),
+        ),
+        ProbeDoubt::Unreturned => (
+            format!("some calls of {subject} were not seen to return"),
+            format!(
+                "that is so for {}: the kernel drops returns that are nested more than 64 deep, and a call may also end in `exit` or `longjmp`; without `retprobe`, each call is counted",
+                counted(probe.unreturned as usize, "call")
+            ),
+        ),
+        ProbeDoubt::Namesakes => {
+            let others = findings.namesakes.iter();
+            let others =
+                all(others.map(|other| format!("`offset={:#x}` for {}", other.offset, quote(&other.symbol))));
+            (
+                format!("{subject} has a static namesake or a compiler's copy, whose calls are not counted"),
+                format!("add a probe with {others}; this one is `offset={:#x}`", findings.offset),
+            )
+        }
+        ProbeDoubt::Inlined => (
+            format!("some calls of {subject} were inlined, and a probe does not see those"),
+            "build it so that the function is never inlined, as with `noinline` or `#[inline(never)]`".into(),
+        ),
+    };
+    plan.events.point(Diagnostic::warning(Kind::Partial, message).with_help(help), probe.event)
 }
 
 fn offline(cpus: CpuSet) -> Diagnostic {

@@ -4,11 +4,12 @@
 use std::time::Duration;
 
 use super::layout::{Layout, Timeline, Zero};
-use super::moment::{CallState, Moment, Stage, Times};
+use super::moment::{CallState, Moment, ProbeState, Stage, Times};
 use super::reading::{Reading, State};
 use crate::backend::plan::batch::Call;
 use crate::base::attr::Field;
 use crate::compile::events::Event;
+use crate::compile::id::EventId;
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::pmu::Role;
 
@@ -40,6 +41,45 @@ pub(super) enum Doubt {
     /// Its task was on CPUs that it does not cover, or it was multiplexed.
     Elsewhere,
     Multiplexed,
+    Probe(ProbeDoubt),
+}
+
+/// Why a probe's count is not that of its function's calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ProbeDoubt {
+    /// The probe stays at its offset, and may now be in any other function.
+    FileRewritten,
+    /// The probed instruction may run several times for one call.
+    RunsAgain,
+    FileReplaced,
+    /// A process of the target has a different file by that name.
+    OtherFile,
+    Disarmed,
+    /// The kernel says that it missed hits.
+    Missed,
+    /// More calls began than returned.
+    Unreturned,
+    Namesakes,
+    Inlined,
+}
+
+impl ProbeDoubt {
+    /// The gravest doubt. One that allows too high a count comes before all that make it a lower bound.
+    pub(super) fn of(probe: &ProbeState) -> Option<ProbeDoubt> {
+        let findings = &probe.findings;
+        let doubts = [
+            (probe.is_rewritten, ProbeDoubt::FileRewritten),
+            (findings.may_run_again, ProbeDoubt::RunsAgain),
+            (probe.is_replaced, ProbeDoubt::FileReplaced),
+            (findings.process_with_other_file.is_some(), ProbeDoubt::OtherFile),
+            (probe.was_disarmed, ProbeDoubt::Disarmed),
+            (probe.misses > 0, ProbeDoubt::Missed),
+            (probe.unreturned > 0, ProbeDoubt::Unreturned),
+            (!findings.namesakes.is_empty(), ProbeDoubt::Namesakes),
+            (findings.is_inlined == Some(true), ProbeDoubt::Inlined),
+        ];
+        doubts.into_iter().find_map(|(holds, doubt)| holds.then_some(doubt))
+    }
 }
 
 impl Doubt {
@@ -54,7 +94,9 @@ impl Doubt {
                 State::Partial
             }
             NotInherited | Evicted | LeftCommand | Elsewhere => State::Partial,
-            Multiplexed => State::Estimated,
+            Multiplexed | Probe(ProbeDoubt::RunsAgain) => State::Estimated,
+            Probe(ProbeDoubt::FileRewritten) => State::NeverScheduled,
+            Probe(_) => State::Partial,
         }
     }
 }
@@ -125,6 +167,14 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// `None` if `event` is no probe.
+    pub(super) fn probe_state(self, event: EventId) -> Option<ProbeState> {
+        let position = self.end.probes.iter().position(|probe| probe.event == event)?;
+        let (now, earlier) =
+            (&self.end.probes[position], self.start.and_then(|start| start.probes.get(position)));
+        Some(earlier.map_or_else(|| now.clone(), |earlier| now.since(earlier)))
+    }
+
     pub(super) fn times(self) -> Times {
         let (now, Some(Moment { times: earlier, .. })) = (self.end.times, self.start) else {
             return self.end.times;
@@ -171,6 +221,7 @@ impl<'a> Evidence<'a> {
         let is_gap_multiplexing = self.limit_to_own_cpus(timeline, &mut assessment);
         assessment.doubt = self
             .why_no_count(timeline, &signs, &assessment)
+            .or_else(|| self.why_probe_is_off(timeline, &assessment))
             .or_else(|| self.why_too_low(timeline, &signs, &assessment));
         if assessment.doubt.is_none() && assessment.running < assessment.enabled {
             assessment.doubt = Some(if is_gap_multiplexing { Doubt::Multiplexed } else { Doubt::Elsewhere });
@@ -255,6 +306,15 @@ impl<'a> Evidence<'a> {
         );
         // Under multiplexing, the cycles may have come while the instructions were not counted.
         running as f64 >= 0.9 * cycle_time && is_too_low_for(cycle_count)
+    }
+
+    fn why_probe_is_off(self, timeline: &Timeline, times: &Assessment) -> Option<Doubt> {
+        let mut probe = self.probe_state(self.first_call(timeline).event)?;
+        // The entries are counted all the time, and returns in a group that is multiplexed are not.
+        if times.running < times.enabled {
+            probe.unreturned = 0;
+        }
+        ProbeDoubt::of(&probe).map(Doubt::Probe)
     }
 
     fn has_time_stood_still(self) -> bool {

@@ -16,7 +16,7 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use probes::{Prepared, TracefsProbe};
+use probes::{Prepared, Probe, SweepGuard};
 use request::{OpenFunction, OpenRequest};
 
 use crate::backend::cgroup;
@@ -41,8 +41,9 @@ pub(crate) struct Opened {
     pub files: Vec<File>,
     /// The events that the kernel does not have.
     pub unsupported: Vec<EventId>,
-    /// The probes defined in tracefs, which must be dropped after `files`.
-    pub probes: Vec<TracefsProbe>,
+    /// The probes, which must be dropped after `files`.
+    pub probes: Vec<Probe>,
+    pub guard: SweepGuard,
 }
 
 struct Opening<'a, 'f> {
@@ -86,11 +87,10 @@ impl GroupAttempt {
 /// Opens every call of `plan` through `function`, falling back where the kernel refuses.
 pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opened> {
     refuse_unsupported_modifiers(plan)?;
-    let Prepared { plan, definitions } = probes::prepare(plan);
+    let Prepared { plan, probes, unsupported, guard } = probes::prepare(plan, function)?;
     let plan = &*plan;
 
-    let mut opening =
-        Opening { plan, function, notes: Notes(plan.notes.clone()), unsupported: Vec::new(), cgroup: None };
+    let mut opening = Opening { plan, function, notes: Notes(plan.notes.clone()), unsupported, cgroup: None };
     if let Some(note) = plan.notes.iter().find(|note| plan.is_strict && note.kind() == Kind::Fallback) {
         return Err(strict_refusal(note.clone()));
     }
@@ -123,7 +123,7 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
         uninherited: plan.uninherited.clone(),
         ..*plan
     };
-    let mut opened = Opened { plan, files, unsupported: opening.unsupported, probes: definitions };
+    let mut opened = Opened { plan, files, unsupported: opening.unsupported, probes, guard };
     attach::catch_new_threads(&mut opened, function)?;
     filter::apply(&opened.plan.events, &opened.plan.calls, &opened.files)?;
     Ok(opened)
@@ -141,6 +141,11 @@ pub(crate) fn again(plan: &Plan, group: &[Call], is_enabled: bool) -> io::Result
         sys::set_enabled(files[0].as_fd(), true)?;
     }
     Ok(files)
+}
+
+/// Sets the filter of `call`'s event, if it has one, on another descriptor.
+pub(crate) fn apply_filter(plan: &Plan, call: &Call, file: &File) -> Result<()> {
+    filter::apply(&plan.events, std::slice::from_ref(call), std::slice::from_ref(file))
 }
 
 fn refuse_unsupported_modifiers(plan: &Plan) -> Result<()> {

@@ -1,8 +1,6 @@
 //! The terms `path`, `symbol` and `offset`, which put a probe on a function.
 
 use std::ffi::CString;
-use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::names::PROBE_TERMS;
@@ -10,10 +8,12 @@ use super::terms::{Terms, number_at};
 use super::{Lowering, Request};
 use crate::base::diagnostic::words::quote;
 use crate::base::diagnostic::{Error, Kind, Result, Span};
-use crate::compile::ir::{Form, Site};
+use crate::compile::ir::{Form, Location, Site};
 use crate::compile::syntax::ast::Term;
 use crate::machine::pmu::{Pmu, Probes};
 use crate::machine::symbols;
+use crate::machine::symbols::probe_point::NamedPoint;
+use crate::machine::symbols::program::ProgramName;
 
 /// The spans of the values of `path`, `symbol` and `offset`.
 #[derive(Default)]
@@ -51,14 +51,13 @@ impl Lowering<'_> {
                 .at(span)
                 .with_help("drop `offset` or `retprobe`"));
         }
-        let (site, offset) = match probes {
-            Probes::Uprobes => self.in_program(&written, offset)?,
-            Probes::Kprobes => (self.in_kernel(&written)?, offset),
+        let (location, offset) = match probes {
+            Probes::Uprobes => self.in_program(&written, offset, is_return)?,
+            Probes::Kprobes => (Location::Kernel(self.in_kernel(&written)?), offset),
         };
         encoded.words[2] = offset;
-        let site = CString::new(site).map_err(|_| Error::error(Kind::Term, "a name cannot hold a NUL"))?;
         Arc::make_mut(request.terms.settings.get_or_insert_default()).site =
-            Some(Site { name: site, is_return });
+            Some(Site { location, is_return });
         self.push_only(&request, Form::Pmu(name), pmu, encoded)
     }
 
@@ -87,38 +86,30 @@ impl Lowering<'_> {
         Ok(written)
     }
 
-    /// Locates a uprobe: returns the program's absolute path, and the probe's offset in that file.
-    fn in_program(&self, written: &SiteTerms, offset: u64) -> Result<(Vec<u8>, u64)> {
-        let (Some(path_span), Some(_)) = (written.path, written.symbol.or(written.offset)) else {
+    /// Locates a uprobe, and returns its offset in the file as that is now. The offset is 0 if the machine defers that.
+    fn in_program(&self, written: &SiteTerms, offset: u64, is_return: bool) -> Result<(Location, u64)> {
+        let (Some(path_span), Some(point_span)) = (written.path, written.symbol.or(written.offset)) else {
             return Err(Error::error(Kind::Term, "a `uprobe` needs a `path`, and a `symbol` or an `offset`")
                 .with_help("write `uprobe/path='/bin/bash',symbol=readline/`"));
         };
-        let path = Path::new(path_span.of(self.text));
-        symbols::open_program(path).map_err(|error| error.at(path_span))?;
-        let mut start = 0;
-        if let Some(span) = written.symbol {
-            let name = span.of(self.text);
-            let function = symbols::function_in(path, name).map_err(|error| error.at(span))?;
-            if function.size > 0 && offset >= function.size {
-                let message =
-                    format!("this is past the end of {}, which has {} bytes", quote(name), function.size);
-                return Err(Error::error(Kind::Term, message).at(written.offset.unwrap_or(span)));
-            }
-            start = function.offset;
+        let name = ProgramName::new(path_span.of(self.text))?;
+        let point = NamedPoint { symbol: written.symbol.map(|span| span.of(self.text).to_owned()), offset };
+        let mut offset_now = 0;
+        if !self.machine.defers_uprobes() {
+            let program = name.open().map_err(|error| error.at(path_span))?;
+            offset_now = point.find(&program, is_return).map_err(|error| error.at(point_span))?.offset;
         }
-        let whole =
-            std::path::absolute(path).map_err(|error| Error::system("find the working folder", &error))?;
-        Ok((whole.into_os_string().into_vec(), start.saturating_add(offset)))
+        Ok((Location::Program { name, point }, offset_now))
     }
 
     /// Locates a kprobe: returns the kernel function's name, which is empty if the offset is an address.
-    fn in_kernel(&self, written: &SiteTerms) -> Result<Vec<u8>> {
+    fn in_kernel(&self, written: &SiteTerms) -> Result<CString> {
         if let Some(path) = written.path {
             return Err(Error::error(Kind::Term, "a `kprobe` is in the kernel, and takes no `path`")
                 .at(path)
                 .with_help("a probe in a program is a `uprobe`"));
         }
-        let Some(span) = written.symbol else { return Ok(Vec::new()) };
+        let Some(span) = written.symbol else { return Ok(CString::default()) };
         let name = span.of(self.text);
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.:$".contains(c)) {
             return Err(
@@ -128,6 +119,6 @@ impl Lowering<'_> {
         if self.machine.is_live() {
             symbols::require_kernel_function(name).map_err(|error| error.at(span))?;
         }
-        Ok(name.into())
+        CString::new(name).map_err(|_| Error::error(Kind::Term, "a name cannot hold a NUL"))
     }
 }
