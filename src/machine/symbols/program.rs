@@ -32,6 +32,10 @@ pub(crate) struct Program {
     /// The path at which it was found, below `root`.
     pub path: PathBuf,
     /// `/`, or the root of the process in whose view it was found.
+    #[cfg_attr(
+        not(feature = "symbols"),
+        expect(dead_code, reason = "only debug files are looked for there")
+    )]
     pub root: PathBuf,
 }
 
