@@ -6,6 +6,8 @@ mod build {
     pub mod machines;
     pub mod metrics;
 }
+#[path = "src/machine/tables/event_corrections.rs"]
+mod event_corrections;
 #[allow(dead_code)]
 #[path = "src/machine/tables/layout.rs"]
 mod layout;

@@ -9,13 +9,14 @@ use crate::layout::{
     self, DetailsRecord, EventRecord, Index, KindRecord, LAST_TERM, NONE, NameRecord, TERMS_AS_TEXT,
 };
 use crate::row::{self, EventRow};
-use crate::{Result, files};
+use crate::{Result, event_corrections, files};
 
 pub fn pack(out: &Path) -> Result<()> {
     let mut texts = BTreeMap::new();
     for path in files(Path::new("pmu-events"), "tsv")? {
         let name = path.strip_prefix("pmu-events")?.with_extension("").display().to_string();
-        texts.insert(name, (fs::read_to_string(&path)?, path));
+        let text = event_corrections::apply(&name, fs::read_to_string(&path)?)?;
+        texts.insert(name, (text, path));
     }
     let events = distinct_events(texts.values().map(|(text, path)| (path.as_path(), text.as_str())))?;
     let mut packer =

@@ -11,6 +11,7 @@ pub(crate) mod plan;
 pub(crate) mod sample;
 #[cfg(feature = "cli")]
 pub(crate) mod smi;
+pub(crate) mod survey;
 pub(crate) mod trial;
 
 pub(crate) mod tasks;

@@ -1,5 +1,7 @@
 //! PMUs, tracepoints and topology, read lazily from sysfs or from a snapshot by the same code.
 
+pub(crate) mod derived;
+pub(crate) mod drivers;
 pub(crate) mod format;
 mod identity;
 pub(crate) mod named;
@@ -12,6 +14,7 @@ pub(crate) mod source;
 pub(crate) mod symbols;
 pub(crate) mod tables;
 pub(crate) mod tracepoints;
+mod uncore_cpus;
 
 use std::fmt;
 use std::ops::Range;
@@ -40,6 +43,8 @@ pub struct Machine(Arc<MachineState>);
 #[derive(Clone, Default)]
 struct MachineOptions {
     is_model: bool,
+    /// The model that a derived machine was made from.
+    derived_from: Option<&'static str>,
     description: String,
     /// The core PMU from `--cputype`. Bare names expand to no other core PMU.
     core_type: Option<String>,
@@ -132,7 +137,17 @@ impl Machine {
     /// # Errors
     /// If a file cannot be used. The error names the file and the line.
     pub fn with_events_dir(&self, folder: impl AsRef<Path>) -> Result<Machine> {
-        Ok(Machine::new(self.platform().with_events_dir(folder.as_ref())?, self.0.options.clone()))
+        self.with_events_dirs(&[folder.as_ref()])
+    }
+
+    /// As [`with_events_dir`](Self::with_events_dir), with the events of all `folders`. A later folder overrides an
+    /// earlier one.
+    ///
+    /// # Errors
+    /// If a file cannot be used.
+    #[doc(hidden)]
+    pub fn with_events_dirs(&self, folders: &[&Path]) -> Result<Machine> {
+        Ok(Machine::new(self.platform().with_events_dirs(folders)?, self.0.options.clone()))
     }
 
     /// A copy of this machine on which a name without a PMU expands to only one of the core PMUs, as with perf's
@@ -221,6 +236,10 @@ impl Machine {
     /// Whether this is a model rather than a real machine.
     pub fn is_model(&self) -> bool {
         self.0.options.is_model
+    }
+
+    pub(crate) fn derived_from(&self) -> Option<&'static str> {
+        self.0.options.derived_from
     }
 
     /// Whether this machine came from [`live`](Self::live). Only then can its events be opened.

@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use super::source::{CPUS, FileSource};
+use super::source::{CPUS, FileSource, NODES};
 use crate::base::arch::Arch;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::Result;
+use crate::base::sorting;
 use crate::machine::processor;
 use crate::machine::tables::{Table, overlay};
+use crate::machine::uncore_cpus::SubNuma;
 
 pub(super) const BOOT_LINE: &str = "proc/cmdline";
 
@@ -21,11 +23,13 @@ pub(crate) struct Platform {
     is_cpuid_given: bool,
     online: OnceLock<Result<CpuSet>>,
     table: OnceLock<Table>,
+    pub(super) sub_numa: OnceLock<Option<SubNuma>>,
     /// The user's events, for each CPU id of the machine.
     overlays: Vec<(Option<String>, Arc<overlay::Overlay>)>,
 }
 
-/// A CPU's place in the topology. Dies are numbered within their socket, and cores within their die.
+/// A CPU's place in the topology. Dies are numbered within their socket, and cores within their die. Some Arm
+/// boards number cores within their cluster, so that two cores can have the same location.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Location {
@@ -34,6 +38,15 @@ pub struct Location {
     /// The die, or 0 if the kernel reports none.
     pub die: u32,
     /// The core, which several CPUs share under SMT.
+    pub core: u32,
+}
+
+/// Tells one core from all others, which a [`Location`] does not where each cluster numbers its cores from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct CoreId {
+    pub socket: u32,
+    pub die: u32,
+    pub cluster: u32,
     pub core: u32,
 }
 
@@ -53,15 +66,16 @@ impl Platform {
             cpuid: cpuid.map_or_else(OnceLock::new, |cpuid| Some(cpuid).into()),
             online: OnceLock::new(),
             table: OnceLock::new(),
+            sub_numa: OnceLock::new(),
             overlays: Vec::new(),
         }
     }
 
-    pub(super) fn with_events_dir(&self, folder: &Path) -> Result<Platform> {
+    pub(super) fn with_events_dirs(&self, folders: &[&Path]) -> Result<Platform> {
         let mut overlays = Vec::new();
         for cpuid in self.online()?.iter().map(|cpu| self.cpuid_of(Some(cpu))) {
             if overlays.iter().all(|(known, _)| *known != cpuid) {
-                let rows = overlay::load(folder, self.arch(), cpuid.as_deref())?;
+                let rows = overlay::load(folders, self.arch(), cpuid.as_deref())?;
                 overlays.push((cpuid, rows.into()));
             }
         }
@@ -71,6 +85,7 @@ impl Platform {
             cpuid: self.cpuid.clone(),
             online: self.online.clone(),
             table: OnceLock::new(),
+            sub_numa: OnceLock::new(),
             overlays,
             ..*self
         })
@@ -175,6 +190,21 @@ impl Platform {
         })
     }
 
+    pub(crate) fn core_of(&self, cpu: u32) -> Result<CoreId> {
+        let Location { socket, die, core } = self.location(cpu)?;
+        let text = |file| self.source.text(&format!("{CPUS}/cpu{cpu}/topology/{file}"));
+        let cluster = match &*self.source {
+            // x86 numbers cores across clusters, and a hypervisor may put one core's threads in two.
+            _ if self.architecture().is_x86() => 0,
+            // Older snapshots have no clusters. A core's first thread tells it from the others just as well.
+            FileSource::Stored(_) if text("cluster_id").is_none() => text("thread_siblings_list")
+                .and_then(|list| list.parse::<CpuSet>().ok()?.first())
+                .unwrap_or(0),
+            _ => self.cluster_of(cpu),
+        };
+        Ok(CoreId { socket, die, cluster, core })
+    }
+
     /// The cluster of `cpu`, or 0 if the kernel reports none.
     pub(crate) fn cluster_of(&self, cpu: u32) -> u32 {
         self.source
@@ -185,7 +215,19 @@ impl Platform {
 
     pub(crate) fn node_of(&self, cpu: u32) -> Option<u32> {
         let names = self.source.list(&format!("{CPUS}/cpu{cpu}")).ok()?;
-        names.iter().find_map(|name| name.strip_prefix("node")?.parse().ok())
+        let linked = names.iter().find_map(|name| name.strip_prefix("node")?.parse().ok());
+        // A snapshot has the nodes' lists of CPUs, and not the CPUs' links to their nodes.
+        linked.or_else(|| self.nodes().into_iter().find(|(_, cpus)| cpus.contains(cpu)).map(|(node, _)| node))
+    }
+
+    /// The number and the CPUs of each NUMA node, in order.
+    pub(super) fn nodes(&self) -> Vec<(u32, CpuSet)> {
+        let names = self.source.list(NODES).unwrap_or_default();
+        let numbers =
+            sorting::distinct(names.iter().filter_map(|name| name.strip_prefix("node")?.parse().ok()));
+        let with_cpus =
+            |node: u32| Some((node, self.source.text(&format!("{NODES}/node{node}/cpulist"))?.parse().ok()?));
+        numbers.into_iter().filter_map(with_cpus).collect()
     }
 
     /// The cache of `cpu` at `level`, or its last-level cache if no level is given.

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use super::Platform;
 use super::format::Bits;
 use super::named::{ListedCounters, Measure, Named};
-use super::names;
 use super::source::pmu_path;
+use super::{names, uncore_cpus};
 use crate::base::arch::Arch;
 use crate::base::attr::abi::kind;
 use crate::base::cpus::CpuSet;
@@ -49,6 +49,9 @@ pub(crate) const BUILT_IN: [(&str, u32); 4] = [
     (TOOL, u32::MAX),
 ];
 
+/// Intel's event for slots on a general-purpose counter.
+pub(crate) const GENERAL_SLOTS: &str = "topdown.slots_p";
+
 const TRACERS: [&str; 5] = ["intel_pt", "intel_bts", "arm_spe", "cs_etm", "hisi_ptt"];
 
 struct Alias {
@@ -80,6 +83,11 @@ pub(crate) struct Pmu {
     identifier: OnceLock<Option<String>>,
     formats: OnceLock<Result<Vec<LazyFile<Bits>>>>,
     aliases: OnceLock<Result<Aliases>>,
+}
+
+/// Whether Arm's architecture defines the event `code`, and a core says whether it has it.
+pub(super) fn is_common_arm_event(code: u64) -> bool {
+    matches!(code, 0x01..0x40 | 0x4000..0x4040)
 }
 
 fn cached<T>(cell: &OnceLock<Result<T>>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -116,7 +124,7 @@ impl Pmu {
             None => match cpu_list("cpumask")? {
                 cpus if TRACERS.iter().any(|tracer| name.starts_with(tracer)) => (Role::Trace, cpus),
                 cpus if super::is_sole_core(name) => (Role::Core, cpus),
-                Some(cpus) => (Role::Uncore, Some(cpus)),
+                Some(cpus) => (Role::Uncore, Some(uncore_cpus::corrected(platform, name, cpus))),
                 None if ["kprobe", "uprobe", "msr"].contains(&name) => (Role::Software, None),
                 None => (Role::Other, None),
             },
@@ -144,7 +152,18 @@ impl Pmu {
 
     /// Reads the PMU's `cpus` or `cpumask` afresh.
     pub(crate) fn cpus_now(&self) -> Option<CpuSet> {
-        self.file("cpus").or_else(|| self.file("cpumask"))?.parse().ok()
+        let listed = self.file("cpus").or_else(|| self.file("cpumask"))?.parse().ok()?;
+        Some(uncore_cpus::corrected(&self.platform, &self.name, listed))
+    }
+
+    /// The slots in a cycle of an Arm core. A guest reads 0 from sysfs, and then the core's manual decides.
+    pub(crate) fn slots(&self) -> Option<u64> {
+        self.capability("slots").filter(|&slots| slots > 0).or_else(|| self.table().documented_slots())
+    }
+
+    /// Whether this is an Intel core that has `slots` and the `topdown-*` events, and sysfs lacks them.
+    pub(crate) fn has_hidden_slots(&self) -> bool {
+        self.vendor_entry(GENERAL_SLOTS.into()).is_some() && !self.has_alias("topdown-retiring")
     }
 
     pub(crate) fn capability(&self, name: &str) -> Option<u64> {
@@ -240,9 +259,8 @@ impl Pmu {
     /// implemented ones in sysfs, but opens the others without an error.
     pub(crate) fn lacks_common_event(&self, config: u64) -> bool {
         let code = config & 0xffff;
-        let is_common = matches!(code, 0x01..0x40 | 0x4000..0x4040);
         let code_of = |name| number(self.alias(name).ok()??.wording.terms().strip_prefix("event=")?);
-        is_common
+        is_common_arm_event(code)
             && self.role == Role::Core
             && self.architecture() == Arch::Arm64
             && self.has_alias("cpu_cycles")

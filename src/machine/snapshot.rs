@@ -5,8 +5,8 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 
-use super::source::{CPUS, DEVICES, FileSource, StoredFiles, TRACING, pmu_path};
-use super::{Machine, MachineOptions, Platform};
+use super::source::{CPUS, DEVICES, FileSource, NODES, StoredFiles, TRACING, pmu_path};
+use super::{Machine, MachineOptions, Platform, derived};
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result, Severity};
 use crate::base::text;
@@ -46,15 +46,24 @@ const PMU_FILES: [&str; 7] =
     ["type", "cpus", "cpumask", "associated_cpus", "alias", "identifier", "nr_addr_filters"];
 const PMU_FOLDERS: [&str; 3] = ["format", "events", "caps"];
 const SYSTEM_FILES: [&str; 4] = ["online", "present", "possible", "smt/active"];
-const CPU_FILES: [&str; 5] = [
+const CPU_FILES: [&str; 6] = [
     "topology/physical_package_id",
     "topology/die_id",
+    "topology/cluster_id",
     "topology/core_id",
     "topology/thread_siblings_list",
     "regs/identification/midr_el1",
 ];
 const SETTINGS: [&str; 4] =
     ["nmi_watchdog", "perf_event_paranoid", "perf_event_max_sample_rate", "perf_event_max_stack"];
+
+fn unknown_model(name: &str) -> Error {
+    let names = Machine::models().chain(derived::all().flat_map(|cpu| cpu.names()));
+    Error::error(Kind::File, format!("there is no model machine {}", quote(name)))
+        .suggesting(nearest(name, names))
+        .with_help(format!("the models are {}", all(Machine::models())))
+        .with_help("`evc list machines` shows the CPUs that are derived from them")
+}
 
 impl Machine {
     /// The names of the built-in models.
@@ -65,13 +74,14 @@ impl Machine {
     /// A built-in model, such as `alderlake`. Models are derived from the kernel's drivers, not dumped from
     /// hardware: their type numbers and unit counts are plausible rather than observed.
     ///
+    /// Any other x86 or arm64 CPU that has a vendor's table is the nearest model under that CPU's id. `name` is then one
+    /// of those that `evc list machines` shows, such as `graviton4`, or the id itself.
+    ///
     /// # Errors
     /// If there is no model of that name.
     pub fn model(name: &str) -> Result<Machine> {
         let Some(model) = MODELS.iter().find(|model| model.name.eq_ignore_ascii_case(name)) else {
-            return Err(Error::error(Kind::File, format!("there is no model machine {}", quote(name)))
-                .suggesting(nearest(name, Self::models()))
-                .with_help(format!("the models are {}", all(Self::models()))));
+            return derived::named(name).unwrap_or_else(|| Err(unknown_model(name)));
         };
         let tree = StoredFiles { text: model.text.into(), bounds: model.bounds.into() };
         let platform =
@@ -134,6 +144,7 @@ impl Machine {
         paths.extend(
             platform.online()?.iter().flat_map(|cpu| CPU_FILES.map(|file| format!("{CPUS}/cpu{cpu}/{file}"))),
         );
+        paths.extend(platform.nodes().iter().map(|(node, _)| format!("{NODES}/node{node}/cpulist")));
         for pmu in platform.source.list(DEVICES)? {
             paths.extend(PMU_FILES.map(|file| pmu_path(&pmu, file)));
             for folder in PMU_FOLDERS.map(|folder| pmu_path(&pmu, folder)) {

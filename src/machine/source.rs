@@ -14,6 +14,7 @@ use crate::base::text::decode;
 
 pub(crate) const DEVICES: &str = "sys/bus/event_source/devices";
 pub(crate) const CPUS: &str = "sys/devices/system/cpu";
+pub(crate) const NODES: &str = "sys/devices/system/node";
 pub(crate) const TRACING: &str = "sys/kernel/tracing";
 
 /// The path of one of a PMU's files or folders.
@@ -102,6 +103,12 @@ impl StoredFiles {
         let at = paths.partition_point(|&[start, end]| is_before(self.between(start, end)));
         let &[start, end] = paths.get(at)?;
         Some((self.between(start, end), self.between(end, self.bounds[2 * at + 2])))
+    }
+
+    /// Each file's path and content.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        let files = self.bounds.windows(3).step_by(2);
+        files.map(|bounds| (self.between(bounds[0], bounds[1]), self.between(bounds[1], bounds[2])))
     }
 
     fn read(&self, path: &str) -> Option<&str> {

@@ -11,10 +11,11 @@ const DETAILS: [&str; 3] = [
     "{L1-dcache-prefetches,L1-dcache-prefetch-misses}:W",
 ];
 
-/// The cache events of `level` times `-d`.
+/// The cache events of `level` times `-d`. Without a core PMU the first stands for all, so that one warning or error says
+/// why there are none.
 pub(crate) fn details(machine: &Machine, level: u8) -> Vec<Input> {
-    if machine.core_pmus().next().is_none() {
-        return Vec::new();
+    if level > 0 && machine.core_pmus().next().is_none() {
+        return vec![Input::from("L1-dcache-loads")];
     }
     DETAILS.iter().take(level.into()).map(Input::from).collect()
 }

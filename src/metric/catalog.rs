@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::scope::MetricScope;
+use super::{hidden_slots, missing_topdown};
 use crate::machine::tables::metric_row::MetricRow;
 use crate::machine::tables::row::ANY_CORE;
 use crate::machine::tables::{Table, packed_metrics};
@@ -45,6 +46,11 @@ impl Catalog {
         } else {
             catalog.add_table(scope, first, None);
         }
+        for (position, pmu) in scope.cores.iter().enumerate() {
+            let core = scope.machine.is_hybrid().then_some(position);
+            missing_topdown::add(&mut catalog, &scope.machine, pmu, core);
+            hidden_slots::replace_formulas(&mut catalog, pmu, core);
+        }
         for row in ["common", "own"].into_iter().flat_map(packed_metrics::table) {
             catalog.add(CatalogEntry { row, start: 0, core: None });
         }
@@ -53,7 +59,9 @@ impl Catalog {
 
     /// If each core type has its own table, `owner` is the core type of `table`.
     fn add_table(&mut self, scope: &MetricScope, table: &Table, owner: Option<usize>) {
-        let corrections: Vec<Correction> = CORRECTIONS.lines().filter_map(Correction::parse).collect();
+        let mut corrections: Vec<Correction> = CORRECTIONS.lines().filter_map(Correction::parse).collect();
+        let is_for_table = |glob| fast_glob::glob_match(glob, table.model.name);
+        corrections.retain(|correction| correction.tables.is_none_or(is_for_table));
         for mut row in table.metrics() {
             let core = if !row.compat.is_empty() {
                 if !scope.machine.pmus().any(|pmu| pmu.suits(&row.pmu, &row.compat)) {
@@ -73,7 +81,7 @@ impl Catalog {
         }
     }
 
-    fn add(&mut self, entry: CatalogEntry) {
+    pub(super) fn add(&mut self, entry: CatalogEntry) {
         let namesakes = self.by_name.entry(entry.row.name.to_ascii_lowercase()).or_default();
         let hides = |earlier: &CatalogEntry| earlier.core == entry.core || earlier.is_user_defined();
         if !namesakes.iter().any(|&earlier| hides(&self.entries[earlier])) {
@@ -105,13 +113,16 @@ struct Correction {
     is_of_formula: bool,
     old: &'static str,
     new: &'static str,
+    /// A glob of the tables that it is for, if not all.
+    tables: Option<&'static str>,
 }
 
 impl Correction {
     fn parse(line: &'static str) -> Option<Self> {
         match line.split('\t').collect::<Vec<_>>()[..] {
-            [names, column, old, new] if !names.starts_with('#') => {
-                Some(Correction { names, is_of_formula: column == "formula", old, new })
+            [names, column, old, new, ref tables @ ..] if !names.starts_with('#') => {
+                let tables = tables.first().copied();
+                Some(Correction { names, is_of_formula: column == "formula", old, new, tables })
             }
             _ => None,
         }

@@ -13,7 +13,7 @@ use super::request::MetricRequest;
 use super::resolved::Metric;
 use super::room::Room;
 use super::scope::MetricScope;
-use super::{definition, select, sharing, topdown, trial};
+use super::{definition, hidden_slots, select, sharing, topdown, trial};
 use crate::backend::plan::target::Target;
 use crate::base::diagnostic::words::{all, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
@@ -84,6 +84,7 @@ fn compile(
         return Err(nothing_to_measure(&metrics));
     }
     select::report_problems(&metrics, &mut notes);
+    hidden_slots::report(&scope, &inputs, &metrics, &mut notes);
 
     let (pool, stand_ins) = pool(machine, &inputs, request)?;
     let room = Room::new(&pool, request.largest_group);
@@ -142,7 +143,7 @@ fn choose(
 ) -> Result<Vec<usize>> {
     let mut entries = Vec::new();
     if let Some(depth) = request.topdown {
-        entries.extend(select::topdown(catalog, depth, notes)?);
+        entries.extend(select::topdown(scope, catalog, depth, notes)?);
     }
     for names in &request.names {
         entries.extend(select::by_names(scope, catalog, names)?);

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::formula::{Aspect, InputId, Node, NodeId};
+use super::hidden_slots::slot_event;
 use super::input_counts::{InputCount, InputCounts, Levels, weaker};
 use super::list::{InputLocation, MetricList};
 use super::operator::{Operator, Undefined};
@@ -90,6 +91,7 @@ impl MetricList {
         let topology_state =
             if counts.iter().any(Counts::has_hotplug) { State::Estimated } else { State::Exact };
 
+        let dead = self.dead_slot_events(&by_input);
         let mut rows: BTreeMap<K, Vec<Cell>> = BTreeMap::new();
         for (index, metric) in self.metrics().iter().enumerate() {
             let locations = &self.0.locations[index];
@@ -105,8 +107,16 @@ impl MetricList {
                 let cpus = cpus.get(key).unwrap_or(&self.0.scope.cpus);
                 let online =
                     online.as_ref().map_or(cpus, |online| online.get(key).unwrap_or(&online[&nowhere]));
-                let value =
-                    Evaluation { list: self, metric, count: &count, cpus, online, topology_state }.value();
+                let evaluation = Evaluation {
+                    list: self,
+                    metric,
+                    count: &count,
+                    dead: &dead,
+                    cpus,
+                    online,
+                    topology_state,
+                };
+                let value = evaluation.value();
                 let times = own.iter().filter_map(|counts| counts.get(key)).map(|count| count.enabled);
                 let time = times.min().unwrap_or(0);
                 rows.entry(key.clone()).or_default().push(Cell { index, value, time });
@@ -114,6 +124,30 @@ impl MetricList {
         }
         rows.values_mut().for_each(|cells| self.check_sums(cells));
         Ok(rows)
+    }
+
+    /// The slot events that read 0 in every row, while other events of the top-down metrics on their core type rose.
+    fn dead_slot_events<K: Ord + Clone>(
+        &self,
+        by_input: &HashMap<InputLocation, InputCounts<K>>,
+    ) -> Vec<InputId> {
+        let (mut slot_inputs, mut risen) = (Vec::new(), Vec::new());
+        let metrics = self.metrics().iter().zip(&self.0.locations);
+        // Deeper levels read clocks, which rise while a task sleeps.
+        for (metric, locations) in metrics.filter(|(metric, _)| matches!(metric.level(), Some(1 | 2))) {
+            for &input in metric.inputs() {
+                let (core, event) = (metric.core_type(), slot_event(&metric.0.formulas.input_names[input.0]));
+                if by_input.get(&locations[&input]).is_some_and(InputCounts::has_risen) {
+                    risen.push((core, event));
+                } else if event.is_some() {
+                    slot_inputs.push((input, core, event));
+                }
+            }
+        }
+        slot_inputs.retain(|&(_, core, event)| {
+            risen.iter().any(|&(other, _)| other == core) && !risen.contains(&(core, event))
+        });
+        slot_inputs.into_iter().map(|(input, ..)| input).collect()
     }
 
     /// The totals of each pass, keyed by mention.
@@ -178,6 +212,8 @@ fn cpus_by_row<K: Ord>(
 #[derive(Clone, Copy)]
 enum NoValue {
     NoCount(InputId, State),
+    /// A slot event that read 0 throughout.
+    Dead(InputId),
     /// The node is the divisor.
     ZeroDivisor(NodeId, State),
     Overflow(State),
@@ -192,6 +228,8 @@ struct Evaluation<'a> {
     list: &'a MetricList,
     metric: &'a Metric,
     count: &'a dyn Fn(InputId) -> Option<InputCount>,
+    /// The slot events that read 0 throughout.
+    dead: &'a [InputId],
     /// The row's CPUs when the metrics were compiled.
     cpus: &'a CpuSet,
     /// Those that were online when the counts were read.
@@ -267,7 +305,10 @@ impl Evaluation<'_> {
         let resolved = &self.metric.0;
         let unsupported = |problem: &Error| (problem.message().to_owned(), State::Unsupported);
         let program = resolved.program.as_ref().map_err(unsupported)?;
-        if resolved.mixes_extents && !Extent::Dies.is_filled_by(&self.list.0.scope.machine, self.cpus) {
+        if resolved
+            .needs_whole
+            .is_some_and(|extent| !extent.is_filled_by(&self.list.0.scope.machine, self.cpus))
+        {
             let cause = "it compares a whole package's count with that of only some of its CPUs";
             return Err((cause.into(), State::Unsupported));
         }
@@ -285,6 +326,13 @@ impl Evaluation<'_> {
             NoValue::NoCount(input, state) => {
                 let lack = if state == State::Unsupported { "is not supported" } else { "was not counted" };
                 (format!("{} {lack}", quote(&formulas.input_names[input.0])), state)
+            }
+            NoValue::Dead(input) => {
+                let name = quote(&formulas.input_names[input.0]);
+                (
+                    format!("{name} read 0 throughout, as slot events do where a hypervisor hides them"),
+                    State::Unsupported,
+                )
             }
             NoValue::ZeroDivisor(node, state) => {
                 let divisor = match formulas.node(node) {
@@ -329,6 +377,9 @@ impl Evaluation<'_> {
         let read = (self.count)(input).ok_or(NoValue::NoCount(input, State::NeverScheduled))?;
         if !read.has_count() {
             return Err(NoValue::NoCount(input, read.state));
+        }
+        if self.dead.contains(&input) {
+            return Err(NoValue::Dead(input));
         }
         let value = match aspect {
             Aspect::Count => read.count,

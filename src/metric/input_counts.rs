@@ -140,6 +140,14 @@ impl<K: Ord + Clone> InputCounts<K> {
         }
     }
 
+    /// Whether any row has a count above 0.
+    pub(super) fn has_risen(&self) -> bool {
+        match self {
+            InputCounts::Everywhere(input) => input.count > 0.0,
+            InputCounts::ByRow(rows) => rows.values().any(|input| input.count > 0.0),
+        }
+    }
+
     pub(super) fn rows(&self) -> impl Iterator<Item = &K> {
         let rows = match self {
             InputCounts::Everywhere(_) => None,

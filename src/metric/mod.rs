@@ -5,16 +5,18 @@
 //!                          ↑ catalog, scope, inputs
 //! ```
 //!
-//! `compile` runs the stages, and `list` is their result. Only `trial` opens events, and only on request.
+//! `compile` runs the stages, and `list` is their result. Only `trial` and `survey` open events, and only on request.
 
 mod catalog;
 mod compile;
 mod definition;
 pub(crate) mod evaluate;
 mod formula;
+mod hidden_slots;
 pub(crate) mod input_counts;
 mod inputs;
 pub(crate) mod list;
+mod missing_topdown;
 mod operator;
 mod pack;
 mod passes;
@@ -25,6 +27,7 @@ mod room;
 mod scope;
 mod select;
 mod sharing;
+pub(crate) mod survey;
 mod syntax;
 pub(crate) mod topdown;
 mod trial;

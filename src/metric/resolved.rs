@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::formula::{Formulas, InputId, Node, NodeId};
+use super::scope::Extent;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::machine::tables::metric_row::MetricRow;
 
@@ -30,8 +31,8 @@ pub(super) struct ResolvedMetric {
     pub threshold: Option<CompiledFormula>,
     /// Whether it reads an event that counts for a package or a device.
     pub is_uncore: bool,
-    /// Whether the metric reads both uncore and per-CPU events, and so is valid only for whole dies.
-    pub mixes_extents: bool,
+    /// If the metric reads both uncore and per-CPU events: what a row must cover whole, dies or packages.
+    pub needs_whole: Option<Extent>,
     /// Whether the vendor's formula is a constant here, because this machine lacks its events.
     pub is_placeholder: bool,
 }
@@ -102,6 +103,11 @@ impl Metric {
     /// Its name, with its core type if it has one.
     pub(crate) fn label(&self) -> String {
         self.core_type().map_or_else(|| self.name().to_owned(), |core| format!("{} [{core}]", self.name()))
+    }
+
+    /// Its scale and unit as the vendor writes them, such as `100%`.
+    pub(crate) fn scale_and_unit(&self) -> &str {
+        &self.0.row.scale
     }
 
     /// The vendor's threshold, as written.

@@ -57,7 +57,8 @@ impl<'a> Room<'a> {
         if counted > self.most || events.iter().filter(|&&event| class(event) == Class::Slots).count() > 1 {
             return false;
         }
-        if !events.iter().all(|&event| self.is_known(event)) {
+        // Topdown metrics take no counter, so they fit together on a core that the model does not know, too.
+        if counted == 0 || !events.iter().all(|&event| self.is_known(event)) {
             let guess = if pmu.role == Role::Core { CORE_GUESS } else { UNCORE_GUESS };
             return counted <= guess && self.verdict(events) != Verdict::DoesNotFit;
         }

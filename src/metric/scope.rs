@@ -1,7 +1,7 @@
 //! What formulas may know of the machine and the target before anything is counted.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::backend::plan::target::{Scope, Target};
 use crate::base::cpus::CpuSet;
@@ -13,7 +13,7 @@ use crate::machine::pmu::Pmu;
 use crate::machine::source::{CPUS, FileSource};
 
 /// A literal such as `#num_cores`, whose value depends on the CPUs of a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Extent {
     Cpus,
     CpusOnline,
@@ -41,17 +41,17 @@ impl Extent {
     }
 
     /// Identifies the CPU, core, die or package that `cpu` is in.
-    fn place(self, machine: &Machine, cpu: u32) -> Option<[u32; 3]> {
-        let location = || machine.location(cpu).ok();
+    fn place(self, machine: &Machine, cpu: u32) -> Option<[u32; 4]> {
+        let core = || machine.platform().core_of(cpu).ok();
         match self {
-            Extent::Cpus | Extent::CpusOnline => Some([cpu, 0, 0]),
-            Extent::Cores => location().map(|at| [at.socket, at.die, at.core]),
-            Extent::Dies => location().map(|at| [at.socket, at.die, 0]),
-            Extent::Packages => location().map(|at| [at.socket, 0, 0]),
+            Extent::Cpus | Extent::CpusOnline => Some([cpu, 0, 0, 0]),
+            Extent::Cores => core().map(|at| [at.socket, at.die, at.cluster, at.core]),
+            Extent::Dies => core().map(|at| [at.socket, at.die, 0, 0]),
+            Extent::Packages => core().map(|at| [at.socket, 0, 0, 0]),
         }
     }
 
-    fn places(self, machine: &Machine, cpus: &CpuSet) -> Option<HashSet<[u32; 3]>> {
+    fn places(self, machine: &Machine, cpus: &CpuSet) -> Option<HashSet<[u32; 4]>> {
         cpus.iter().map(|cpu| self.place(machine, cpu)).collect()
     }
 
@@ -80,6 +80,7 @@ pub(super) struct MetricScope {
     /// The core PMUs that events without a PMU resolve to.
     pub cores: Vec<Arc<Pmu>>,
     pub online: CpuSet,
+    pub online_dies: OnceLock<Option<usize>>,
     /// The online CPUs of the target.
     pub cpus: CpuSet,
     /// The CPUs that the target is restricted to, online or not.
@@ -106,6 +107,7 @@ impl MetricScope {
             cores: cores.filter(|pmu| !pmu.cpus.is_empty()).cloned().collect(),
             cpus: cpus.unwrap_or_else(|| online.clone()),
             online,
+            online_dies: OnceLock::new(),
             denied: Vec::new(),
             level: None,
             wanted_cpus: target.cpus.clone(),
@@ -118,6 +120,13 @@ impl MetricScope {
 
     pub(super) fn covers(&self, cpus: &CpuSet) -> bool {
         !self.cpus.intersection(cpus).is_empty()
+    }
+
+    /// What one count of an uncore `pmu` covers: a die if the PMU is read on each, or else a package.
+    pub(super) fn extent_of(&self, pmu: &Pmu) -> Extent {
+        let dies = |cpus| Extent::Dies.count(&self.machine, cpus);
+        let online_dies = *self.online_dies.get_or_init(|| dies(&self.online));
+        if dies(&pmu.cpus) < online_dies { Extent::Packages } else { Extent::Dies }
     }
 
     /// The value of a literal that is constant for the run, on the core type `core`. `None` if it is unknown.
@@ -137,10 +146,7 @@ impl MetricScope {
                 let tables = platform.source.list("sys/firmware/acpi/tables").unwrap_or_default();
                 Some(f64::from(tables.iter().any(|table| table == "NFIT")))
             }
-            Tool::Slots => {
-                let width = self.cores.get(core.unwrap_or(0))?.capability("slots");
-                width.filter(|&slots| slots > 0).map(|slots| slots as f64)
-            }
+            Tool::Slots => self.cores.get(core.unwrap_or(0))?.slots().map(|slots| slots as f64),
             Tool::TscFrequency => match &*platform.source {
                 FileSource::Live(mounts) if !mounts.is_redirected() => {
                     crate::machine::processor::tsc_frequency().map(|hertz| hertz as f64)

@@ -14,6 +14,7 @@ use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::written::{Span, Written};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
 use crate::base::sorting;
+use crate::compile::lower::explain::{NO_CORE, WHY_NO_CORE};
 use crate::machine::pmu::Role;
 use crate::machine::tables::row::split_scale;
 use crate::machine::tables::{cpuid, packed_metrics};
@@ -49,9 +50,9 @@ pub(super) fn by_names(scope: &MetricScope, catalog: &Catalog, list: &str) -> Re
 fn unknown_name(scope: &MetricScope, catalog: &Catalog, name: &str) -> Error {
     let known = catalog.metrics().flat_map(|(_, row)| row.groups().chain([row.name.as_str()]));
     let mut suggestions = nearest(name, sorting::distinct(known));
-    let with_prefix = format!("tma_{name}");
-    if !catalog.named(&with_prefix).is_empty() {
-        suggestions = vec![with_prefix];
+    let renamed = renamed(catalog, name);
+    if !renamed.is_empty() {
+        suggestions = renamed;
     }
     let mut error =
         Error::error(Kind::UnknownMetric, format!("this machine has no metric or group {}", quote(name)))
@@ -65,17 +66,44 @@ fn unknown_name(scope: &MetricScope, catalog: &Catalog, name: &str) -> Error {
     } else if name.len() < 256 && scope.machine.compile(name).is_ok() {
         error = error.with_help("it is an event: count it with `-e`");
     }
+    if scope.cores.is_empty() {
+        error = error.with_help(format!("most metrics need hardware counters, and {NO_CORE}"));
+    }
     error.with_help("`evc list metrics` and `evc list metricgroups` show what it has")
 }
 
+/// Intel's present names for an older one: `tma_retiring` for `Retiring`, and `tma_info_thread_ipc` for `IPC`.
+fn renamed(catalog: &Catalog, name: &str) -> Vec<String> {
+    let name = name.to_ascii_lowercase();
+    let with_prefix = format!("tma_{name}");
+    if !catalog.named(&with_prefix).is_empty() {
+        return vec![with_prefix];
+    }
+    let ending = format!("_{}", name.strip_prefix("tma_info_").unwrap_or(&name));
+    let names = catalog.metrics().map(|(_, row)| &row.name);
+    let mut found =
+        sorting::distinct(names.filter(|known| known.starts_with("tma_") && known.ends_with(&ending)));
+    sorting::sort_by_key(&mut found, |known| known.len());
+    found.into_iter().take(3).cloned().collect()
+}
+
 /// The entries of the top-down hierarchy, down to `depth`.
-pub(super) fn topdown(catalog: &Catalog, depth: u32, notes: &mut Notes) -> Result<Vec<usize>> {
+pub(super) fn topdown(
+    scope: &MetricScope,
+    catalog: &Catalog,
+    depth: u32,
+    notes: &mut Notes,
+) -> Result<Vec<usize>> {
     let mut levels: Vec<(u32, usize)> =
         catalog.metrics().filter_map(|(index, row)| Some((topdown_level(row)?, index))).collect();
     sorting::sort(&mut levels);
     let Some(&(deepest, _)) = levels.last() else {
         let stalls: Vec<usize> =
             topdown::STALLS.iter().flat_map(|name| catalog.named(name)).copied().collect();
+        if stalls.is_empty() && scope.cores.is_empty() {
+            let message = format!("top-down analysis needs hardware counters, and {NO_CORE}");
+            return Err(Error::error(Kind::Unsupported, message).with_help(WHY_NO_CORE));
+        }
         if stalls.is_empty() {
             return Err(Error::error(Kind::Unsupported, "this CPU has no top-down metrics")
                 .with_help("Intel's cores have them, AMD's from Zen 4 on, and Arm's Neoverse")
@@ -159,6 +187,8 @@ pub(super) fn resolve(
             );
             program = Err(Error::error(Kind::Target, message).with_help("count the whole system (`-a`)"));
         }
+        let mixed = opened.iter().filter(|event| event.is_uncore() && is_wider(event.cpus()));
+        let needs_whole = mixed.map(|event| scope.extent_of(&event.resolved().pmu)).max();
         Metric(Arc::new(ResolvedMetric {
             core: metric.variant.core.map(|core| scope.cores[core].name.clone()),
             scale: scale.parse().ok().filter(|scale: &f64| scale.is_finite()).unwrap_or(1.0),
@@ -166,7 +196,7 @@ pub(super) fn resolve(
             formulas: Arc::clone(&formulas),
             threshold: metric.threshold.map(|root| CompiledFormula::new(&formulas, root)),
             is_uncore: uncore.is_some(),
-            mixes_extents: uncore.is_some_and(|event| is_wider(event.cpus())),
+            needs_whole,
             is_placeholder: program.as_ref().is_ok_and(|program| program.inputs.is_empty())
                 && !catalog.entries[metric.entry].is_user_defined(),
             program,

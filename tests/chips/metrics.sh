@@ -81,3 +81,18 @@ sapphirerapids)
     expect "that ratio was multiplexed" ',[1-7][0-9]\.[0-9]*,[0-9.]*,ratio' cat phases
     ;;
 esac
+
+case $CHIP in
+amdzen4) expect "a trial finds the counters" 'cpu: 6 general ones ran at once' evc check ;;
+sapphirerapids)
+    expect "a trial finds the counters" 'cpu: 8 general ones ran at once' evc check
+
+    # A KVM guest's sysfs. Event 0x2c2 rises by 1 + 0x2c2 % 97 = 28 in 1,000 cycles, and a cycle has six slots.
+    events=/sys/bus/event_source/devices/cpu/events
+    mkdir guest_events && cp $events/* guest_events && rm guest_events/slots guest_events/topdown-*
+    mount --bind guest_events $events
+    evc stat -x, -o topdown --topdown --no-metric-only -C 0 work 0:100 2>/dev/null
+    near "retiring in a guest" "$(value tma_retiring topdown)" "100 * 28 / 6000" 5
+    umount $events
+    ;;
+esac

@@ -192,3 +192,79 @@ fn sampling_options_set_the_fields_that_perf_sets() {
         (&json!(true), &Value::Null)
     );
 }
+
+#[test]
+fn check_without_events_says_what_can_be_measured() {
+    let guest = tempfile::NamedTempFile::new().unwrap();
+    let mut snapshot: Value = serde_json::from_str(&run("snapshot --machine sapphirerapids").out).unwrap();
+    let hidden = ["/cpu/events/slots", "/events/topdown-", "/uncore_", "/power/", "/intel_", "/caps/"];
+    snapshot["files"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|path, _| !hidden.iter().any(|part| path.contains(part)));
+    fs::write(&guest, snapshot.to_string()).unwrap();
+    let text = finish(evc(&["check", "--machine", "graviton4", "--machine"]).arg(guest.path()));
+    assert_eq!((text.status, text.err.as_str()), (0, ""));
+    insta::assert_snapshot!(text.out.replace(guest.path().to_str().unwrap(), "guest.json"));
+
+    let document: Value = serde_json::from_str(&run("check --json --machine pantherlake").out).unwrap();
+    let machine = &document["machines"][0];
+    assert_eq!(
+        (&machine["topdown_level"], &machine["machine"]["derived_from"]),
+        (&json!(2), &json!("lunarlake"))
+    );
+    assert_eq!(machine["counters"][1], json!({"pmu": "cpu_core", "general": 10, "fixed": 4, "usable": null}));
+    let power =
+        machine["abilities"].as_array().unwrap().iter().find(|ability| ability["name"] == "power").unwrap();
+    assert_eq!((&power["available"], &power["cause"]), (&json!(false), &json!("no `power` PMU")));
+    assert_eq!(run("check --split").status, 2);
+}
+
+#[test]
+fn the_list_of_machines_has_the_models_and_what_is_derived() {
+    let document: Value = serde_json::from_str(&run("list --json machines").out).unwrap();
+    let find =
+        |name: &str| document["machines"].as_array().unwrap().iter().find(|machine| machine["name"] == name);
+    assert_eq!(find("alderlake").unwrap()["derived_from"], Value::Null);
+    let expected = json!({
+        "name": "neoverse-v1", "aliases": ["graviton3"], "arch": "aarch64", "cpuid": "0x00000000411fd401",
+        "derived_from": "neoverse-n1", "pmus": ["arm_spe", "armv8_pmuv3_0"], "topdown_level": 1,
+    });
+    assert_eq!(find("neoverse-v1"), Some(&expected));
+}
+
+#[test]
+fn a_named_machine_says_that_it_ignores_perfs_cpu_id_and_yields_to_a_snapshot() {
+    let ran = finish(evc(&["parse", "--machine", "amdzen4", "cs"]).env("PERF_CPUID", "AuthenticAMD-26-2-1"));
+    assert!(ran.status == 0 && ran.err.contains("write `--machine AuthenticAMD-26-2-1`"), "{}", ran.err);
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("grace"), run("snapshot --machine amdzen4").out).unwrap();
+    assert_eq!(finish(evc(&["parse", "--machine", "grace", "ex_ret_instr"]).current_dir(&folder)).status, 0);
+}
+
+#[test]
+fn events_directories_add_up_and_the_later_one_wins() {
+    let [first, second] = [
+        r#"[{"EventName": "one", "EventCode": "0x11"}, {"EventName": "both", "EventCode": "0x12"}]"#,
+        r#"[{"EventName": "both", "EventCode": "0x22"}, {"EventName": "one", "BriefDescription": "Text."}]"#,
+    ]
+    .map(|events| {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("events.json"), events).unwrap();
+        folder
+    });
+    let mut command = evc(&["parse", "--json", "--machine", "amdzen4", "one,both"]);
+    command.arg("--events-dir").arg(first.path()).arg("--events-dir").arg(second.path());
+    let parsed: Value = serde_json::from_str(&finish(&mut command).out).unwrap();
+    assert_eq!([0, 1].map(|index| &parsed["events"][index]["attr"]["config"]), ["0x11", "0x22"]);
+}
+
+#[test]
+fn details_without_a_core_pmu_are_refused_under_strict() {
+    let sysfs = tempfile::tempdir().unwrap();
+    fs::create_dir_all(sysfs.path().join("devices/system/cpu")).unwrap();
+    fs::write(sysfs.path().join("devices/system/cpu/online"), "0").unwrap();
+    let ran = finish(evc(&["stat", "-d", "--strict", "true"]).env("SYSFS_PATH", sysfs.path()));
+    assert!(ran.status == 1 && ran.err.contains("no core PMU"), "{}", ran.err);
+}

@@ -104,3 +104,14 @@ pub fn assert_in_order(earlier: &Counts, later: &Counts) {
     }
     assert!(earlier.elapsed() <= later.elapsed());
 }
+
+/// A KVM guest on an Intel CPU from Ice Lake on, which has a core PMU without `slots` and the `topdown-*` events.
+pub fn intel_guest(name: &str) -> Machine {
+    let hidden = ["cpu/events/slots", "cpu/events/topdown-", "uncore_", "power", "cstate_", "intel_"];
+    altered(name, &hidden.map(|prefix| (prefix, None)))
+}
+
+/// A guest on an Arm CPU, which reads 0 as the core's slots.
+pub fn arm_guest(name: &str) -> Machine {
+    altered(name, &[("armv8_pmuv3_0/caps/slots", Some("0x00000000")), ("arm_spe", None)])
+}

@@ -7,6 +7,7 @@ mod expressions;
 mod group_fit;
 mod layers;
 mod libpfm_names;
+mod machines;
 mod metrics;
 mod plans;
 mod properties;

@@ -221,7 +221,7 @@ fn without_facts_groups_are_small_and_it_is_said() {
     let haswell = with_cpuid("cascadelakex", "GenuineIntel-6-3F-2");
     let list = compile(&haswell, &MetricRequest::new().metrics("TopdownL2")).unwrap();
     assert!(list.events().groups().all(|group| group.len() <= 4));
-    assert!(list.notes().iter().any(|note| note.message().contains("no facts")), "{:?}", list.notes());
+    assert!(list.notes().iter().any(|note| note.message().contains("guesses")), "{:?}", list.notes());
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::base::cpus::CpuSet;
 use crate::base::generic::Tool;
 use crate::base::sorting;
 use crate::compile::events::Event;
-use crate::machine::platform::Location;
+use crate::machine::platform::CoreId;
 use crate::machine::{Machine, processor};
 use crate::sys;
 
@@ -119,17 +119,17 @@ fn of_cpus(target: &Target) -> BTreeMap<u32, [Duration; 2]> {
 pub(crate) fn constant(machine: &Machine, target: &Target, tool: Tool) -> Option<u64> {
     let platform = machine.platform();
     let online = platform.online().ok()?;
-    let distinct = |key: fn(Location) -> (u32, u32, u32), cpus: &CpuSet| {
+    let distinct = |key: fn(CoreId) -> CoreId, cpus: &CpuSet| {
         cpus.iter()
-            .map(|cpu| platform.location(cpu).ok().map(key))
+            .map(|cpu| platform.core_of(cpu).ok().map(key))
             .collect::<Option<Vec<_>>>()
             .map(sorting::distinct)
     };
-    let core = |place: Location| (place.socket, place.die, place.core);
+    let core = |id: CoreId| id;
     Some(match tool {
         Tool::Cores => distinct(core, online)?.len() as u64,
-        Tool::Dies => distinct(|place| (place.socket, place.die, 0), online)?.len() as u64,
-        Tool::Packages => distinct(|place| (place.socket, 0, 0), online)?.len() as u64,
+        Tool::Dies => distinct(|id| CoreId { cluster: 0, core: 0, ..id }, online)?.len() as u64,
+        Tool::Packages => distinct(|id| CoreId { die: 0, cluster: 0, core: 0, ..id }, online)?.len() as u64,
         Tool::Cpus => platform.present_cpus()?.len() as u64,
         Tool::CpusOnline => online.len() as u64,
         Tool::SmtOn => platform.is_smt_on()?.into(),
@@ -144,7 +144,7 @@ pub(crate) fn constant(machine: &Machine, target: &Target, tool: Tool) -> Option
             (target.is_system() && cores(&wanted)? + cores(&online.without(&wanted))? == cores(online)?)
                 .into()
         }
-        Tool::Slots => machine.pmus().find_map(|pmu| pmu.capability("slots")).filter(|&slots| slots > 0)?,
+        Tool::Slots => machine.cores().find_map(|core| machine.load(core).ok()?.slots())?,
         Tool::TscFrequency => processor::tsc_frequency()?,
         Tool::Duration | Tool::UserTime | Tool::SystemTime => return None,
     })

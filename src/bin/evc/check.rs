@@ -14,17 +14,18 @@ use crate::metrics::{MetricChoice, or_metrics};
 use crate::output::{self, Failure, Outcome};
 
 #[derive(Args)]
-#[command(mut_group("Events", or_metrics))]
+#[command(mut_group("Events", |events| or_metrics(events).required(false)))]
+#[command(after_help = "Without events or metrics, it says what this user can measure on the machine.")]
 pub struct Check {
     #[command(flatten)]
     events: Events,
-    /// A snapshot file, a model's name, or `all` for every model; may be repeated
+    /// A snapshot file, a name from `evc list machines`, or `all` for every model; may be repeated
     #[arg(long, value_name = "FILE|NAME", value_hint = ValueHint::FilePath)]
     machine: Vec<PathBuf>,
     #[command(flatten)]
     tables: Tables,
     /// Print an equivalent expression in few groups that all fit
-    #[arg(long)]
+    #[arg(long, requires = "Events")]
     split: bool,
     /// Also try each group on the running kernel
     #[arg(long, conflicts_with = "machine")]
@@ -46,9 +47,21 @@ impl Check {
         if self.machine.is_empty() { vec![None] } else { self.machine.iter().flat_map(expand).collect() }
     }
 
-    fn check(&self, text: &[evc::Input], name: Option<PathBuf>, persona: &Persona) -> Outcome<Checked> {
+    /// The machine, with the name that pages call it by.
+    fn load(&self, name: Option<PathBuf>) -> Outcome<(String, Machine)> {
         let machine = self.tables.machine(name.as_deref())?;
-        let name = name.map_or("live".into(), |name| name.to_string_lossy().into_owned());
+        Ok((name.map_or("live".into(), |name| name.to_string_lossy().into_owned()), machine))
+    }
+
+    fn survey(&self) -> Outcome {
+        let machines =
+            self.machine_names().into_iter().map(|name| self.load(name)).collect::<Outcome<Vec<_>>>()?;
+        output::print(&Page::survey(&machines), output::form(self.json, false))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn check(&self, text: &[evc::Input], name: Option<PathBuf>, persona: &Persona) -> Outcome<Checked> {
+        let (name, machine) = self.load(name)?;
         let compiled = self.metrics.compile(text, &machine, &Target::system(), persona);
         let metrics = compiled.as_ref().ok().and_then(|compiled| compiled.metrics.clone());
         let checked = Checked::new(&name, &machine, compiled.map(|compiled| compiled.events), self.probe)
@@ -57,6 +70,9 @@ impl Check {
     }
 
     pub fn run(&self, persona: &Persona) -> Outcome {
+        if self.events.is_empty() && self.metrics.is_empty(persona) {
+            return self.survey();
+        }
         let text = self.events.read()?;
         let checks = self
             .machine_names()

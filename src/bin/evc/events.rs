@@ -145,6 +145,10 @@ pub struct Events {
 }
 
 impl Events {
+    pub fn is_empty(&self) -> bool {
+        self.expressions.is_empty() && self.options.is_empty()
+    }
+
     pub fn read(&self) -> Outcome<Vec<Input>> {
         Ok(self.options.read()?.into_iter().chain(self.expressions.iter().map(Input::from)).collect())
     }

@@ -11,7 +11,7 @@ use crate::output::{self, Outcome};
 #[derive(Args)]
 #[command(infer_long_args = true)]
 pub struct List {
-    /// A glob or a part of a name; or a PMU, a topic, or one of hardware, cache, software, tool, sysfs, vendor, pmu, tracepoint, metrics, metricgroups
+    /// A glob or a part of a name; or a PMU, a topic, or one of hardware, cache, software, tool, sysfs, vendor, pmu, tracepoint, metrics, metricgroups, machines
     #[arg(value_name = "PATTERN")]
     patterns: Vec<String>,
     #[command(flatten)]

@@ -2,6 +2,7 @@
 
 use super::names::{BUILT_IN, PROBE_TERMS, base, raw_code};
 use crate::base::arch::Arch;
+use crate::base::attr::Attr;
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Span};
 use crate::base::generic::{Generic, Tool};
@@ -19,6 +20,19 @@ use crate::machine::tables::{Name, Table, VendorEvent, cpuid};
 pub(crate) const NO_CORE: &str = "this machine exposes no core PMU";
 pub(crate) const WHY_NO_CORE: &str =
     "most virtual machines hide the hardware counters; software events such as `task-clock` still work";
+
+/// The events in sysfs that Intel's cores have from Ice Lake on.
+const INTEL_TOPDOWN: [&str; 9] = [
+    "slots",
+    "topdown-retiring",
+    "topdown-bad-spec",
+    "topdown-fe-bound",
+    "topdown-be-bound",
+    "topdown-heavy-ops",
+    "topdown-br-mispredict",
+    "topdown-fetch-lat",
+    "topdown-mem-bound",
+];
 
 fn generic_names() -> Vec<String> {
     let mut names = Vec::new();
@@ -55,8 +69,21 @@ fn nearest_events(machine: &Machine, name: &str) -> Vec<String> {
         }
     }
     families(machine).into_iter().for_each(|pmu| known.extend(pmu.alias_names()));
-    let near = nearest(name, &known);
-    if near.is_empty() { relatives(&name.to_ascii_lowercase(), &known) } else { near }
+    let lower = name.to_ascii_lowercase();
+    let near = renamed_or_nearest(name, &known);
+    if near.is_empty() { relatives(&lower, &known) } else { near }
+}
+
+/// Intel adds or drops the word `uops` from one CPU to the next, as in `mem_load_uops_retired.l3_miss`. That is too
+/// many letters for a typo.
+fn renamed_or_nearest(name: &str, known: &[&str]) -> Vec<String> {
+    let lower = name.to_ascii_lowercase();
+    let without_uops = |name: &str| name.replacen("_uops_", "_", 1);
+    let wanted = without_uops(&lower);
+    match known.iter().find(|&&other| other != lower && without_uops(other) == wanted) {
+        Some(&renamed) => vec![renamed.to_owned()],
+        None => nearest(name, known),
+    }
 }
 
 /// Suggests the same event with other unit masks. Vendors shorten and lengthen a mask's name from one CPU to the
@@ -91,6 +118,23 @@ pub(super) fn control_bits_dropped(config: u64) -> Diagnostic {
         .with_help("its control bits are dropped; the kernel sets those itself")
 }
 
+/// A warning if `attr` has the value for the second filter register of a Skylake-X or Cascade Lake CHA in the low half
+/// of `config1`, as perf's tables do. Only events of the request queue use that register.
+pub(super) fn dropped_filter(pmu: &Pmu, attr: &Attr) -> Option<Diagnostic> {
+    /// The bits that admit both kinds of memory, which each such value has.
+    const ANY_MEMORY: u64 = 0x30;
+    const FILTERS_BY_THREAD: u64 = 1 << 19;
+    let [config, filter, ..] = attr.config_words();
+    let is_of_queue = matches!(config & 0xff, 0x35 | 0x36) && config & FILTERS_BY_THREAD == 0;
+    let is_misplaced = filter >> 32 == 0 && filter & ANY_MEMORY == ANY_MEMORY;
+    if !is_of_queue || !is_misplaced || !matches!(pmu.field("filter_opc0"), Ok(Some(_))) {
+        return None;
+    }
+    let message = "the driver drops this event's filter, which is in the low half of `config1`";
+    let help = format!("to filter, add the term `config1={:#x}`", filter << 32);
+    Some(Diagnostic::warning(Kind::Term, message).with_help(help))
+}
+
 pub(super) fn no_core_pmu(machine: &Machine, name: &str) -> Error {
     Error::error(Kind::UnknownPmu, format!("{} is a hardware event, and {NO_CORE}", quote(name)))
         .with_help(WHY_NO_CORE)
@@ -112,7 +156,9 @@ fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
         );
         return Some(
             Error::error(Kind::UnknownPmu, message)
-                .with_help("its driver may not be loaded")
+                .with_help(
+                    machine.advice_on_missing_pmu(row.pmu).unwrap_or("its driver may not be loaded".into()),
+                )
                 .with_help(pmu_list(machine)),
         );
     }
@@ -139,6 +185,15 @@ fn known_elsewhere(machine: &Machine, name: &str) -> Option<Error> {
     })
 }
 
+/// The PMU that has the event `name` in sysfs, where its module is loaded.
+fn usual_pmu_of(name: &str) -> Option<&'static str> {
+    match name.split_once('-')? {
+        ("energy", _) => Some("power"),
+        (state, "residency") if state.starts_with('c') => Some("cstate_core"),
+        _ => None,
+    }
+}
+
 pub(super) fn unknown_event(machine: &Machine, name: &str) -> Error {
     let lower = name.to_ascii_lowercase();
     if let Some(pmu) =
@@ -148,7 +203,8 @@ pub(super) fn unknown_event(machine: &Machine, name: &str) -> Error {
             format!("{} is an event of `{}`, which is not the chosen core type", quote(name), pmu.name);
         return Error::error(Kind::UnknownEvent, message).suggesting([format!("{}/{name}/", pmu.name)]);
     }
-    if Generic::on_core(&lower).is_some() {
+    let is_topdown = INTEL_TOPDOWN.contains(&lower.as_str());
+    if Generic::on_core(&lower).is_some() || is_topdown && machine.cores().len() == 0 {
         return no_core_pmu(machine, name);
     }
     let unknown =
@@ -172,6 +228,16 @@ pub(super) fn unknown_event(machine: &Machine, name: &str) -> Error {
     if is_glob(name) {
         return unknown()
             .with_help("globs match PMUs and tracepoints, not events; `evc list PATTERN` finds names");
+    }
+    if is_topdown && machine.pmus().any(|pmu| pmu.has_hidden_slots()) {
+        return unknown()
+            .with_help("this CPU has it, so a hypervisor hides it or the kernel is too old")
+            .with_help("`--topdown` works the shares out from general-purpose events");
+    }
+    if let Some(pmu) = usual_pmu_of(&lower)
+        && let Some(advice) = machine.advice_on_missing_pmu(pmu)
+    {
+        return unknown().with_help(format!("it is an event of the PMU `{pmu}`")).with_help(advice);
     }
     let error =
         known_elsewhere(machine, name).unwrap_or_else(unknown).suggesting(nearest_events(machine, name));
@@ -206,7 +272,7 @@ pub(crate) fn unknown_pmu(machine: &Machine, name: &str) -> Error {
             error.suggesting(nearest(name, names.flat_map(|name| [name, name.trim_start_matches("uncore_")])))
         }
     };
-    error.with_help(pmu_list(machine))
+    machine.advice_on_missing_pmu(name).into_iter().fold(error, Error::with_help).with_help(pmu_list(machine))
 }
 
 /// The error for an unknown `name` in `name/terms/`, where either a PMU or an event may have been meant.
@@ -214,7 +280,13 @@ pub(super) fn unknown_pmu_or_event(machine: &Machine, name: &str) -> Error {
     let (as_pmu, as_event) = (unknown_pmu(machine, name), unknown_event(machine, name));
     let is_like_event =
         as_event.suggestions().next().is_some() || as_event.kind() == Kind::UnknownPmu || name.contains('.');
-    if is_like_event && as_pmu.suggestions().next().is_none() && !name.starts_with("cpu_") && name != "cpu" {
+    let is_known_pmu = machine.advice_on_missing_pmu(name).is_some();
+    if is_like_event
+        && !is_known_pmu
+        && as_pmu.suggestions().next().is_none()
+        && !name.starts_with("cpu_")
+        && name != "cpu"
+    {
         as_event
     } else {
         as_pmu
@@ -260,7 +332,7 @@ pub(super) fn unknown_term(machine: &Machine, pmu: &Pmu, name: &str, has_value: 
     let generic = if pmu.role == Role::Core { generic_names() } else { Vec::new() };
     known.append(&mut pmu.event_names());
     known.extend(generic.iter().map(String::as_str));
-    let near = nearest(name, &known);
+    let near = renamed_or_nearest(name, &known);
     let error = if near.is_empty() { known_elsewhere(machine, name).unwrap_or(error) } else { error };
     error.suggesting(near).with_help(field_list)
 }

@@ -293,6 +293,11 @@ impl<'a> Lowering<'a> {
             attr.set(Field::CONFIG, exact);
             self.notes.add_once(explain::control_bits_dropped(exact).at(request.event.span));
         }
+        if pmu.role == Role::Uncore
+            && let Some(warning) = explain::dropped_filter(pmu, &attr)
+        {
+            self.notes.add_once(warning.at(request.event.span));
+        }
         modifiers::apply(&mut attr, request.modifiers);
         if let Some(rate @ (Rate::Period(value) | Rate::Frequency(value))) =
             settings.as_ref().and_then(|settings| settings.rate)

@@ -2,10 +2,17 @@
 
 use regex_lite::Regex;
 
+use super::cpu_facts;
+
 const MAP: &str = include_str!("../../../pmu-events/cpus.txt");
+
+/// The variant and the revision in an arm64 id.
+pub(super) const MIDR_VERSION: u64 = 0x00f0_000f;
 
 /// The name of the embedded table for `cpuid`.
 pub(crate) fn table_for(cpuid: &str) -> Option<&'static str> {
+    let known_as = cpu_facts::same_as(cpuid);
+    let cpuid = known_as.as_deref().unwrap_or(cpuid);
     let mut entries = MAP.lines().filter_map(|line| line.split_once('\t'));
     entries
         .find(|(table, pattern)| !table.starts_with('#') && matches(pattern, cpuid))
@@ -16,8 +23,8 @@ pub(crate) fn table_for(cpuid: &str) -> Option<&'static str> {
 pub(crate) fn matches(pattern: &str, cpuid: &str) -> bool {
     if let (Some(wanted), Some(found)) = (midr(pattern), midr(cpuid)) {
         // An Arm pattern matches its own core, from its variant and revision on.
-        const VERSION: u64 = 0x00f0_000f;
-        return wanted & !VERSION == found & !VERSION && found & VERSION >= wanted & VERSION;
+        return wanted & !MIDR_VERSION == found & !MIDR_VERSION
+            && found & MIDR_VERSION >= wanted & MIDR_VERSION;
     }
     // An x86 id ends in a stepping, which only some patterns name.
     let is_x86 = cpuid.starts_with(|c: char| c.is_ascii_alphabetic()) && cpuid.matches('-').count() == 3;

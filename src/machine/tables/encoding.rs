@@ -61,6 +61,14 @@ pub(crate) fn check_spelling<'a>(
     Ok(())
 }
 
+/// Whether any field says how to count the event. The output of `perf list --json` has none. perf's tables leave out a
+/// code of 0, and then still name the event's counters or its package.
+pub(crate) fn is_present(object: &VendorObject) -> bool {
+    let implies_code_0 =
+        |key| ["counter", "countertype", "perpkg", "filter", "sampleaftervalue"].contains(&key);
+    object.keys().any(|key| is_encoding_key(key) || implies_code_0(key) || key == "archstdevent")
+}
+
 /// Whether the fields are too few to encode the event for Linux. Intel gives no code for an uncore unit's fixed and
 /// free-running counters, and names some filters without a value.
 pub(crate) fn is_incomplete(object: &VendorObject) -> bool {

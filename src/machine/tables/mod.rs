@@ -2,9 +2,11 @@
 
 mod built;
 pub(crate) mod by_unit;
+pub(crate) mod cpu_facts;
 pub(crate) mod cpuid;
 mod document;
 mod encoding;
+mod event_corrections;
 mod layout;
 pub(crate) mod metric_row;
 mod object;
@@ -96,7 +98,8 @@ pub(crate) struct Table {
     system: Packed,
     /// The rows of the user's events directory.
     overlay: Option<Arc<Overlay>>,
-    cpuid: Option<Box<str>>,
+    /// The id by which the tables know the CPU.
+    cpuid: Option<String>,
     by_unit: Arc<OnceLock<Vec<UnitEvents>>>,
 }
 
@@ -104,7 +107,13 @@ impl Table {
     pub(crate) fn new(arch: &str, cpuid: Option<&str>, overlay: Option<Arc<Overlay>>) -> Self {
         let model = cpuid.and_then(cpuid::table_for).and_then(Packed::named).unwrap_or_default();
         let system = Packed::named(&format!("{}/system", table_arch(arch))).unwrap_or_default();
-        Table { model, system, overlay, cpuid: cpuid.map(Box::from), by_unit: Arc::default() }
+        let cpuid = cpuid.map(|id| cpu_facts::same_as(id).unwrap_or_else(|| id.to_owned()));
+        Table { model, system, overlay, cpuid, by_unit: Arc::default() }
+    }
+
+    /// The slots in a cycle of this Arm core, by its manual.
+    pub(crate) fn documented_slots(&self) -> Option<u64> {
+        cpu_facts::slots(self.cpuid.as_deref()?)
     }
 
     /// Whether the two tables have the same content.

@@ -1,11 +1,12 @@
 //! Finds and loads the part of a user's events directory that is for one CPU.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::packed::Packed;
 use super::row::EventRow;
-use super::upstream::{self, Definitions, FileError, KnownEvents};
-use super::{cpuid, table_arch};
+use super::upstream::{self, Definitions, Description, FileError, KnownEvents};
+use super::{cpu_facts, cpuid, event_corrections, table_arch};
 use crate::base::diagnostic::{Error, Kind};
 use crate::base::sorting;
 
@@ -17,13 +18,58 @@ impl Overlay {
     pub(crate) fn has_rows_for_cpu(&self) -> bool {
         self.events.iter().any(|row| row.compat.is_empty())
             || self.metrics.iter().any(|row| row.compat.is_empty())
+            || !self.descriptions.is_empty()
     }
 }
 
-/// Loads the events and metrics for `cpuid`. `root` is perf's `pmu-events/arch`, one architecture's folder in it,
-/// Intel's `perfmon` repository, or a plain folder of JSON files.
-pub(crate) fn load(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Overlay, Error> {
-    read(root, table_arch(arch), cpuid).map_err(|FileError { path, line, reason }| {
+/// Loads the events and metrics for `cpuid`. Each of `roots` is perf's `pmu-events/arch`, one architecture's folder in
+/// it, Intel's `perfmon` repository, or a plain folder of JSON files. A later one overrides an earlier one.
+pub(crate) fn load(roots: &[&Path], arch: &str, cpuid: Option<&str>) -> Result<Overlay, Error> {
+    let (arch, mut all) = (table_arch(arch), Overlay::default());
+    for root in roots.iter().rev() {
+        let mut found = load_one(root, arch, cpuid)?;
+        if !found.has_rows_for_cpu()
+            && let Some(known_as) = cpuid.and_then(cpu_facts::same_as)
+        {
+            found = load_one(root, arch, Some(&known_as))?;
+        }
+        all.extend(found);
+    }
+    let table = cpuid.and_then(cpuid::table_for);
+    for correction in table.into_iter().flat_map(event_corrections::of_table) {
+        let wrong = (correction.name, correction.pmu, correction.old);
+        for row in all.events.iter_mut().filter(|row| (&*row.name, &*row.pmu, &*row.terms) == wrong) {
+            row.terms = correction.new.into();
+        }
+    }
+    if !all.descriptions.is_empty() {
+        describe(&mut all, [table, Some(&format!("{arch}/system"))].map(embedded_events).concat());
+    }
+    sorting::sort_by(&mut all.events, |a, b| a.name.cmp(&b.name));
+    Ok(all)
+}
+
+/// Gives the overlay's descriptions to those of its events that have none, and to copies of `embedded` events.
+fn describe(overlay: &mut Overlay, embedded: Vec<EventRow<String>>) {
+    let mut by_name: HashMap<&str, Vec<&Description>> = HashMap::new();
+    for description in &overlay.descriptions {
+        by_name.entry(&description.name).or_default().push(description);
+    }
+    // On a hybrid CPU, one name has a text for each core type.
+    let text_for = |row: &EventRow<String>| {
+        let namesakes = by_name.get(&*row.name)?;
+        Some(namesakes.iter().find(|other| other.pmu == row.pmu).unwrap_or(&namesakes[0]).text.clone())
+    };
+    for row in overlay.events.iter_mut().filter(|row| row.description.is_empty()) {
+        row.description = text_for(row).unwrap_or_default();
+    }
+    let described =
+        embedded.into_iter().filter_map(|row| Some(EventRow { description: text_for(&row)?, ..row }));
+    overlay.events.extend(described);
+}
+
+fn load_one(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Overlay, Error> {
+    read(root, arch, cpuid).map_err(|FileError { path, line, reason }| {
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
         Error::error(Kind::File, format!("{}{line}: {reason}", path.display()))
             .with_help("an events directory holds JSON files as perf, Intel or Arm publishes them")
@@ -75,6 +121,5 @@ fn read(root: &Path, arch: &str, cpuid: Option<&str>) -> Result<Definitions, Fil
     for path in upstream::system_folders(folder)? {
         found.extend(upstream::read_folder(&path, &known)?);
     }
-    sorting::sort_by(&mut found.events, |a, b| a.name.cmp(&b.name));
     Ok(found)
 }

@@ -251,7 +251,7 @@ impl Packed {
     }
 
     /// Unpacks all of this table's events, sorted by name.
-    pub(super) fn rows(self) -> Vec<EventRow<String>> {
+    pub(crate) fn rows(self) -> Vec<EventRow<String>> {
         sorting::distinct(self.positions_by_unit().concat())
             .into_iter()
             .map(|position| PackedEvent::at(position as usize).row())
@@ -262,12 +262,13 @@ impl Packed {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::machine::tables::event_corrections;
 
     #[test]
     fn each_table_unpacks_to_its_file_and_finds_its_names() {
         for table in Packed::all() {
             let path = format!("{}/pmu-events/{}.tsv", env!("CARGO_MANIFEST_DIR"), table.name);
-            let file = std::fs::read_to_string(path).unwrap();
+            let file = event_corrections::apply(table.name, std::fs::read_to_string(path).unwrap()).unwrap();
             let lines = file.lines().filter(|line| !line.starts_with('#'));
             let rows: Vec<_> = lines.map(|line| EventRow::parse(line).unwrap().owned()).collect();
             assert!(table.rows() == rows, "{}", table.name);

@@ -33,14 +33,25 @@ impl FileError {
 pub(crate) struct Definitions {
     pub events: Vec<EventRow<String>>,
     pub metrics: Vec<MetricRow>,
+    /// Entries that have no encoding, and so only describe an event of that name.
+    pub descriptions: Vec<Description>,
     /// Whether the files define anything, even if only for other CPUs.
     pub has_content: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Description {
+    /// The event's name, in lower case.
+    pub name: String,
+    pub pmu: String,
+    pub text: String,
 }
 
 impl Definitions {
     pub(crate) fn extend(&mut self, other: Definitions) {
         self.events.extend(other.events);
         self.metrics.extend(other.metrics);
+        self.descriptions.extend(other.descriptions);
         self.has_content |= other.has_content;
     }
 
@@ -49,7 +60,16 @@ impl Definitions {
         sorting::sort_by(&mut self.events, |a, b| a.borrowed().order().cmp(&b.borrowed().order()));
         self.events.dedup_by(|a, b| a.borrowed().order() == b.borrowed().order());
         sorting::sort_by(&mut self.metrics, |a, b| a.order().cmp(&b.order()));
-        self.metrics.dedup_by(|a, b| a.order() == b.order());
+        self.metrics.dedup_by(|later, kept| {
+            let is_repeat = later.order() == kept.order();
+            // `perf list --json` repeats a metric for each of its groups.
+            if is_repeat && later.formula == kept.formula {
+                let new: Vec<&str> =
+                    later.groups().filter(|&new| kept.groups().all(|old| old != new)).collect();
+                kept.groups = kept.groups().chain(new).collect::<Vec<_>>().join(";");
+            }
+            is_repeat
+        });
     }
 }
 
@@ -83,8 +103,16 @@ pub(crate) struct MapLine {
     pub role: String,
 }
 
+/// Refuses a FIFO or a device, which could block for ever.
+fn read_regular_file(path: &Path) -> Result<String, FileError> {
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return Err(FileError::new(path, None, "this is not a regular file"));
+    }
+    read_text(path).map_err(|error| FileError::new(path, None, error))
+}
+
 pub(crate) fn read_map(path: &Path) -> Result<Vec<MapLine>, FileError> {
-    let text = read_text(path).map_err(|error| FileError::new(path, None, error))?;
+    let text = read_regular_file(path)?;
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
@@ -185,7 +213,7 @@ pub(crate) fn read_file(
     if topic.ends_with("metricgroups") {
         return Ok((Audience::Any, definitions));
     }
-    let text = read_text(path).map_err(|error| FileError::new(path, None, error))?;
+    let text = read_regular_file(path)?;
     let fault =
         |offset: usize, reason| FileError::new(path, Some(text[..offset].matches('\n').count() + 1), reason);
     let document =
@@ -200,6 +228,7 @@ pub(crate) fn read_file(
         definitions.metrics.extend(event.as_ref().and_then(|event| latency(object, event)));
         definitions.events.extend(event);
         definitions.metrics.extend(metric(object, known));
+        definitions.descriptions.extend(description(object, core));
     }
     definitions.has_content |= !definitions.events.is_empty() || !definitions.metrics.is_empty();
     Ok((document.audience, definitions))
@@ -224,7 +253,8 @@ fn event(
             None if is_metric => return Ok(None),
             None => return Err(format!("the architecture has no standard event {name:?}")),
         },
-        (None, Some(_)) => None,
+        (None, Some(_)) if encoding::is_present(object) => None,
+        (None, Some(_)) => return Ok(None),
         (None, None) if object.text("eventcode").is_some() => return Err("an event has no EventName".into()),
         (None, None) => return Ok(None),
     };
@@ -253,6 +283,18 @@ fn event(
     }
     row.borrowed().validate()?;
     Ok(Some(row))
+}
+
+/// The text of an event that has no encoding.
+fn description(object: &VendorObject, core: &str) -> Option<Description> {
+    if encoding::is_present(object) {
+        return None;
+    }
+    Some(Description {
+        name: object.text("eventname")?.to_ascii_lowercase(),
+        pmu: object.text("unit").map_or_else(|| core.into(), pmu_of_unit),
+        text: object.description()?.into(),
+    })
 }
 
 /// Fills in the columns of `row` besides its name and encoding.
@@ -328,6 +370,7 @@ fn pmu_of_unit(unit: &str) -> String {
     let unit = unit.to_ascii_lowercase();
     let pmu = match unit.as_str() {
         "core" | "cpu" | "default_core" => ANY_CORE,
+        name if name.starts_with("armv") => ANY_CORE,
         "cbo" => "uncore_cbox",
         "sbo" => "uncore_sbox",
         "qpi ll" => "uncore_qpi",
@@ -340,7 +383,10 @@ fn pmu_of_unit(unit: &str) -> String {
         "cpu-m-sf" => "cpum_sf",
         "pai-crypto" => "pai_crypto",
         "pai-ext" => "pai_ext",
-        name if ["cpu_", "hisi_", "imx", "ali_", "arm_", "uncore_"].iter().any(|p| name.starts_with(p)) => {
+        name if ["cpu_", "hisi_", "imx", "ali_", "arm_", "amd_", "uncore_"]
+            .iter()
+            .any(|p| name.starts_with(p)) =>
+        {
             name
         }
         name => return format!("uncore_{name}"),

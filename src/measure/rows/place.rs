@@ -9,16 +9,17 @@ use crate::backend::tasks;
 use crate::base::diagnostic::Result;
 use crate::base::sorting;
 use crate::machine::Machine;
-use crate::machine::platform::Location;
+use crate::machine::platform::CoreId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Place {
     Everywhere,
     Thread(u32),
     Cpu(u32),
-    Core(Location),
+    /// As in perf, its label lacks the cluster, so two cores can have the same one.
+    Core(CoreId),
     /// A core among rows for CPUs, for an event with the `percore` term.
-    WholeCore(Location),
+    WholeCore(CoreId),
     /// The cache's level and its lowest CPU, which are -1 if sysfs does not say.
     Cache {
         socket: u32,
@@ -85,18 +86,13 @@ impl fmt::Display for Place {
 pub(crate) struct Places {
     aggregation: Aggregation,
     of_cpus: HashMap<u32, Place>,
-    locations: HashMap<u32, Location>,
+    cores: HashMap<u32, CoreId>,
     pub thread_names: Arc<HashMap<u32, String>>,
 }
 
 impl Places {
     pub(crate) fn new(aggregation: Aggregation) -> Self {
-        Places {
-            aggregation,
-            of_cpus: HashMap::new(),
-            locations: HashMap::new(),
-            thread_names: Arc::default(),
-        }
+        Places { aggregation, of_cpus: HashMap::new(), cores: HashMap::new(), thread_names: Arc::default() }
     }
 
     pub(crate) fn learn_cpu(&mut self, machine: &Machine, cpu: u32) -> Result<()> {
@@ -105,13 +101,14 @@ impl Places {
         {
             return Ok(());
         }
-        let (platform, location) = (machine.platform(), machine.location(cpu));
-        self.locations.extend(location.as_ref().map(|&at| (cpu, at)));
-        let place = match (self.aggregation, location) {
+        let platform = machine.platform();
+        let core = platform.core_of(cpu);
+        self.cores.extend(core.as_ref().map(|&at| (cpu, at)));
+        let place = match (self.aggregation, core) {
             (Aggregation::Cpu, _) => Place::Cpu(cpu),
             (Aggregation::Node, _) => Place::Node(platform.node_of(cpu).map_or(-1, i64::from)),
             (_, Err(error)) => return Err(error),
-            (Aggregation::Cache(level), Ok(Location { socket, die, .. })) => {
+            (Aggregation::Cache(level), Ok(CoreId { socket, die, .. })) => {
                 let cache = platform.cache_of(cpu, level);
                 let level = cache.map(|cache| cache.level).or(level).map_or(-1, i64::from);
                 Place::Cache {
@@ -121,10 +118,10 @@ impl Places {
                     first_cpu: cache.map_or(-1, |cache| cache.first_cpu.into()),
                 }
             }
-            (Aggregation::Cluster, Ok(Location { socket, die, .. })) => {
+            (Aggregation::Cluster, Ok(CoreId { socket, die, .. })) => {
                 Place::Cluster { socket, die, cluster: platform.cluster_of(cpu) }
             }
-            (Aggregation::Die, Ok(Location { socket, die, .. })) => Place::Die { socket, die },
+            (Aggregation::Die, Ok(CoreId { socket, die, .. })) => Place::Die { socket, die },
             (Aggregation::Socket, Ok(at)) => Place::Socket(at.socket),
             (_, Ok(at)) => Place::Core(at),
         };
@@ -148,13 +145,13 @@ impl Places {
     }
 
     pub(crate) fn whole_core_of(&self, cpu: u32) -> Option<Place> {
-        self.locations.get(&cpu).copied().map(Place::WholeCore)
+        self.cores.get(&cpu).copied().map(Place::WholeCore)
     }
 
-    /// The CPUs of the core at `location`, in order.
-    pub(crate) fn cpus_at(&self, location: Location) -> Vec<u32> {
+    /// The CPUs of `core`, in order.
+    pub(crate) fn cpus_at(&self, core: CoreId) -> Vec<u32> {
         let mut cpus: Vec<u32> =
-            self.locations.iter().filter(|(_, at)| **at == location).map(|(&cpu, _)| cpu).collect();
+            self.cores.iter().filter(|(_, at)| **at == core).map(|(&cpu, _)| cpu).collect();
         sorting::sort(&mut cpus);
         cpus
     }

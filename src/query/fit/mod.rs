@@ -41,6 +41,23 @@ pub(crate) fn lacking(machine: &Machine, pmu: &Pmu) -> Vec<Generic> {
     Vec::new()
 }
 
+/// How many counters a PMU has. On some Arm cores, the chip's maker chooses the number of general ones.
+#[derive(Clone, Copy)]
+pub(crate) struct CounterNumbers {
+    pub least_general: u32,
+    pub most_general: u32,
+    pub fixed: u32,
+}
+
+/// The counters of `pmu`, if evc has its driver's rules.
+pub(crate) fn counter_numbers(machine: &Machine, pmu: &Pmu) -> Option<CounterNumbers> {
+    /// Intel's fourth fixed counter is the one for slots.
+    const FIXED_BEFORE_SLOTS: u32 = 3;
+    let numbers = CounterModel::new(machine, pmu)?.numbers();
+    let fixed = if pmu.has_hidden_slots() { numbers.fixed.min(FIXED_BEFORE_SLOTS) } else { numbers.fixed };
+    Some(CounterNumbers { fixed, ..numbers })
+}
+
 impl EventList {
     /// Whether each group can count, by the rules of the kernel's drivers. This opens nothing, works for any
     /// [`Machine`], and never guesses that a group fits. Precise events are judged as if they were sampled.

@@ -2,8 +2,8 @@
 
 use super::answer::Verdict;
 use super::finding::{Cause, Finding, Scarcity};
-use super::matching;
 use super::rules::{self, CountRange, CounterSet, DriverRules, GENERAL, first};
+use super::{CounterNumbers, matching};
 use crate::base::attr::Field;
 use crate::base::attr::abi::kind;
 use crate::base::generic::Generic;
@@ -87,6 +87,11 @@ impl CounterModel {
             is_for_breakpoints: pmu.kind == kind::BREAKPOINT,
             watchdog: has_watchdog.then(|| Demand { counters: for_cycles, ..Demand::default() }),
         })
+    }
+
+    pub(super) fn numbers(&self) -> CounterNumbers {
+        let fixed = self.rules.fixed.map_or(0, u64::count_ones);
+        CounterNumbers { least_general: self.general.least, most_general: self.general.most, fixed }
     }
 
     /// The driver's own `config` and `config1` for a generic event, if it has the event.

@@ -181,7 +181,11 @@ fn write_groups(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
 }
 
 fn machine_row(checked: &Checked) -> [String; 4] {
-    let name = format!("{}{}", checked.name, if checked.machine.is_model() { " (model)" } else { "" });
+    let name = match checked.machine.derived_from() {
+        Some(_) => format!("{} (derived)", checked.name),
+        None if checked.machine.is_model() => format!("{} (model)", checked.name),
+        None => checked.name.clone(),
+    };
     let findings = match &checked.findings {
         Ok(findings) => findings,
         Err(error) => return [name, "no".into(), "-".into(), error.message().into()],

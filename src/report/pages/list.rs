@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::machines::{self, ListedMachine};
 use super::parts::label_model;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -29,16 +30,19 @@ pub(super) struct Catalogue<'a> {
     pub metrics: Option<Vec<Metric>>,
     /// Each metric group, with the names of its metrics.
     pub groups: Option<BTreeMap<String, Vec<String>>>,
+    pub machines: Option<Vec<ListedMachine>>,
 }
 
 impl<'a> Catalogue<'a> {
     pub(super) fn new(machine: &'a Machine, words: &[&str]) -> Result<Self> {
-        let mut catalogue = Catalogue { machine, listings: Vec::new(), metrics: None, groups: None };
+        let mut catalogue =
+            Catalogue { machine, listings: Vec::new(), metrics: None, groups: None, machines: None };
         let (mut patterns, mut wants_all_metrics) = (Vec::new(), false);
         for word in if words.is_empty() { &[""] } else { words } {
             match word.trim().to_ascii_lowercase().as_str() {
                 "metric" | "metrics" => wants_all_metrics = true,
                 "metricgroup" | "metricgroups" => catalogue.groups = Some(groups(&machine.metrics()?)),
+                "machines" => catalogue.machines = Some(machines::all()?),
                 "pmu" => patterns.extend(["sysfs".to_owned(), "vendor".to_owned()]),
                 "hwcache" => patterns.push("cache".to_owned()),
                 other => patterns.push(other.to_owned()),
@@ -87,6 +91,7 @@ impl<'a> Catalogue<'a> {
     pub(super) fn is_empty(&self) -> bool {
         self.listings.iter().all(|listing| listing.events().is_empty() && listing.pmus().is_empty())
             && self.metrics.as_ref().is_none_or(Vec::is_empty)
+            && self.machines.is_none()
             && self.groups.as_ref().is_none_or(BTreeMap::is_empty)
     }
 
@@ -96,6 +101,9 @@ impl<'a> Catalogue<'a> {
         json.list("pmus", self.pmus().into_iter().map(PmuShape::of))?;
         if let Some(metrics) = &self.metrics {
             json.list("metrics", metrics)?;
+        }
+        if let Some(machines) = &self.machines {
+            json.list("machines", machines)?;
         }
         if let Some(groups) = &self.groups {
             json.list(
@@ -128,7 +136,7 @@ impl<'a> Catalogue<'a> {
             let rows = pmu.fields().map(|(name, bits)| [Cow::from(format!("  {name}")), bits.into()]);
             table::write(out, Vec::from_iter(rows).into_iter())?;
         }
-        Ok(())
+        self.machines.iter().try_for_each(|listed| machines::write_text(out, listed))
     }
 }
 

@@ -3,8 +3,10 @@
 pub(crate) mod check;
 mod decode;
 mod list;
+mod machines;
 pub(crate) mod page;
 mod parse;
 mod parts;
 mod perf_list;
 mod plan;
+mod survey;

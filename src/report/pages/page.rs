@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::check::{self, Checked};
 use super::list::Catalogue;
+use super::survey::{self, Surveyed};
 use super::{decode, parse, perf_list, plan};
 use crate::backend::plan::Plan;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
@@ -43,6 +44,7 @@ enum Content<'a> {
     List(Catalogue<'a>),
     Code(&'a Machine, Vec<Decoded>),
     Checks(&'a [Checked]),
+    Survey(Vec<Surveyed<'a>>),
     Error(Error),
 }
 
@@ -62,8 +64,8 @@ impl<'a> Page<'a> {
     }
 
     /// The page of `evc list`: whatever matches any of `words`, or all events if there are no words. A word is a
-    /// pattern of [`Machine::list`], which here also matches metrics, or one of `pmu`, `hwcache`, `metrics` and
-    /// `metricgroups`.
+    /// pattern of [`Machine::list`], which here also matches metrics, or one of `pmu`, `hwcache`, `metrics`,
+    /// `metricgroups` and `machines`.
     ///
     /// # Errors
     /// As for [`Machine::list`].
@@ -83,6 +85,14 @@ impl<'a> Page<'a> {
     /// The page of `evc check`: a line for each group on one machine, or a line for each of several machines.
     pub fn checks(checks: &'a [Checked]) -> Self {
         Self::new(Content::Checks(checks))
+    }
+
+    /// The page of `evc check` without events: what can be measured on each machine, which the page calls by the name
+    /// beside it. On the live machine, this opens an event of each kind for a moment.
+    pub fn survey(machines: &'a [(String, Machine)]) -> Self {
+        Self::new(Content::Survey(
+            machines.iter().map(|(name, machine)| Surveyed::new(name, machine)).collect(),
+        ))
     }
 
     /// A page that reports `error`.
@@ -116,7 +126,7 @@ impl<'a> Page<'a> {
             }
             Content::List(catalogue) => catalogue.notes(),
             Content::Checks(checks) => check::notes(checks),
-            Content::Code(..) | Content::Error(_) => Vec::new(),
+            Content::Code(..) | Content::Survey(_) | Content::Error(_) => Vec::new(),
         }
     }
 
@@ -141,6 +151,7 @@ impl<'a> Page<'a> {
             (Content::List(catalogue), _) => catalogue.write_text(out),
             (Content::Code(machine, meanings), _) => decode::write_text(out, machine, meanings),
             (Content::Checks(checks), _) => check::write_text(out, checks),
+            (Content::Survey(machines), _) => survey::write_text(out, machines),
             (Content::Error(error), _) => writeln!(out, "{error}"),
         }
     }
@@ -153,6 +164,7 @@ impl<'a> Page<'a> {
             Content::List(catalogue) => catalogue.write_json(&mut json)?,
             Content::Code(machine, meanings) => decode::write_json(&mut json, machine, meanings)?,
             Content::Checks(checks) => check::write_json(&mut json, checks)?,
+            Content::Survey(machines) => survey::write_json(&mut json, machines)?,
             Content::Error(error) => json.value("error", error)?,
         }
         if matches!(self.content, Content::Events(_) | Content::Plan(_) | Content::List(_)) {

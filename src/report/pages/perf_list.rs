@@ -30,6 +30,7 @@ pub(super) fn write_names(out: &mut dyn Write, catalogue: &Catalogue<'_>, by_uni
     }
     words.extend(catalogue.metrics.iter().flatten().map(|metric| metric.name().to_owned()));
     words.extend(catalogue.groups.iter().flatten().map(|(name, _)| name.clone()));
+    words.extend(catalogue.machines.iter().flatten().map(|machine| machine.name.to_owned()));
     let mut seen = HashSet::new();
     words.retain(|word| seen.insert(word.clone()));
     writeln!(out, "{}", printable(&words.join(" ")))
@@ -65,6 +66,7 @@ pub(super) fn write_json(out: &mut dyn Write, catalogue: &Catalogue<'_>) -> io::
             ("MetricGroup", &metric.groups().collect::<Vec<_>>().join(";")),
             ("MetricName", metric.name()),
             ("MetricExpr", &metric.formula().unwrap_or_default()),
+            ("ScaleUnit", metric.scale_and_unit()),
             ("BriefDescription", metric.description()),
             ("Unit", metric.core_type().unwrap_or_default()),
         ])?;

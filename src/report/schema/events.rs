@@ -27,6 +27,8 @@ pub(crate) fn hex(value: u64) -> String {
 pub(crate) struct MachineShape<'a> {
     arch: &'a str,
     cpuid: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    derived_from: Option<&'a str>,
     live: bool,
     model: bool,
 }
@@ -36,6 +38,7 @@ impl<'a> MachineShape<'a> {
         MachineShape {
             arch: machine.arch(),
             cpuid: machine.cpuid(),
+            derived_from: machine.derived_from(),
             live: machine.is_live(),
             model: machine.is_model(),
         }
