@@ -237,7 +237,7 @@ def run(program: str, target: Machine, mode: str, args: list[str], env: dict[str
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "log"
         log.touch()
-        variables = environment(target) | {"FAKE_KERNEL_LOG": str(log)} | (env or {})
+        variables = environment(target) | {"FAKE_KERNEL_LOG": str(log), "HOME": scratch} | (env or {})
         if mode == "record":
             args = ["-o", "perf.data", *args]
         if program == "perf":
