@@ -5,6 +5,7 @@ pub const OVER_LIBPFM4: f64 = 5.0;
 pub const STAT: f64 = 5.0;
 pub const LIST: f64 = 8.0;
 pub const TOPDOWN: f64 = 3.0;
+pub const RECORD: f64 = 1.0;
 
 /// The most time that `evc parse` may take, as a multiple of the time of `/bin/true`.
 pub const PARSE_OVER_TRUE: f64 = 2.5;

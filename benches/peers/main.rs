@@ -4,10 +4,11 @@
 mod commands;
 mod floors;
 mod library;
+mod recorder;
 mod timing;
 mod weight;
 
-const PARTS: [(&str, fn()); 13] = [
+const PARTS: [(&str, fn()); 14] = [
     ("strings", library::strings),
     ("parse", commands::parse),
     ("stat", commands::stat),
@@ -16,6 +17,7 @@ const PARTS: [(&str, fn()); 13] = [
     ("metrics", library::metrics),
     ("cgroups", commands::cgroups),
     ("intervals", commands::intervals),
+    ("record", recorder::record),
     ("split", commands::split),
     ("scaling", library::scaling),
     ("reading", library::reading),
