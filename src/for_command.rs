@@ -1,6 +1,7 @@
 //! What only the `evc` command needs. This is no part of the API, and may change.
 
 pub use crate::backend::control::ControlRequest;
+pub use crate::backend::plan::sampling::options::SamplingExtras;
 pub use crate::backend::smi::SmiFreeze;
 pub use crate::base::whole_file::check_replaceable;
 pub use crate::measure::compile::CompiledMeasurement;
@@ -11,6 +12,7 @@ pub use crate::measure::life::{Life, RunFailure};
 pub use crate::measure::measurement::Level;
 pub use crate::measure::persona::Persona;
 pub use crate::measure::switch::{Start, Switch};
+pub use crate::profile::write::options::RecordExtras;
 pub use crate::report::pages::check::Checked;
 pub use crate::report::pages::page::{Form, Page};
 pub use crate::report::stat::printer::StatPrinter;

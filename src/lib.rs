@@ -57,7 +57,8 @@
 //! ```
 //!
 //! The `docs` folder of the source has the syntax, and the `examples` folder has whole programs. The default
-//! feature `cli` is for the `evc` command only, and so is whatever this documentation hides: that may change.
+//! feature `cli` is for the `evc` command only, and so is whatever this documentation hides: that may change. The
+//! feature `compression` lets a [`Recorder`] compress its file with zstd.
 
 // The lints run with `cli` too, where nothing may be unused.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
@@ -116,6 +117,7 @@ pub use query::decode::Decoded;
 pub use query::fit::answer::{Fit, GroupFit, Verdict};
 pub use query::list::listing::{Listed, ListedPmu, Listing, Source};
 
+pub use profile::write::options::RecordOptions;
 pub use profile::write::recorder::Recorder;
 pub use profile::write::summary::Recording;
 pub use report::stat::options::{StatFormat, StatOptions};

@@ -8,6 +8,7 @@ mod child;
 mod events;
 pub(crate) mod lean_exec;
 pub(crate) mod mapping;
+pub(crate) mod tsc;
 pub(crate) mod user_page;
 
 use std::fs::File;
@@ -49,6 +50,14 @@ pub(crate) fn clock_time(clock: libc::clockid_t) -> io::Result<Duration> {
 
 pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
+}
+
+/// Whether this process may lock any amount of memory.
+pub(crate) fn can_lock_freely() -> bool {
+    use rustix::process::{Resource, getrlimit};
+    use rustix::thread::{CapabilitySet, capabilities};
+    capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::IPC_LOCK))
+        || getrlimit(Resource::Memlock).current.is_none()
 }
 
 pub(crate) fn thread_id() -> u32 {

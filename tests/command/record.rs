@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::os::unix::fs::{FileTypeExt, symlink};
+use std::io::Read;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::process::{Command, Output};
 
@@ -28,6 +29,8 @@ fn folder() -> Option<TempDir> {
 fn command(folder: &TempDir, line: &str) -> Command {
     let mut command = Command::new(program());
     command.arg("record").args(line.split(' ')).current_dir(folder.path());
+    // Without a home, there is no build-id cache to write to.
+    command.env_remove("HOME");
     command
 }
 
@@ -58,13 +61,17 @@ struct Contents {
     samples: BTreeMap<usize, u64>,
     lost: BTreeMap<usize, u64>,
     times: Vec<u64>,
+    /// The name in each `COMM` record.
+    commands: Vec<String>,
     /// Keyed by the mapped file's path.
     build_ids: BTreeMap<String, Vec<u8>>,
 }
 
 fn read(path: impl AsRef<Path>) -> Contents {
-    let PerfFileReader { mut perf_file, mut record_iter } =
-        PerfFileReader::parse_file(File::open(path).unwrap()).unwrap();
+    contents(PerfFileReader::parse_file(File::open(path).unwrap()).unwrap())
+}
+
+fn contents(PerfFileReader { mut perf_file, mut record_iter }: PerfFileReader<impl Read>) -> Contents {
     let names =
         perf_file.event_attributes().iter().filter_map(|event| Some(event.name()?.to_owned())).collect();
     let mut contents = Contents { names, ..Contents::default() };
@@ -78,6 +85,9 @@ fn read(path: impl AsRef<Path>) -> Contents {
             EventRecord::Sample(sample) => {
                 *contents.samples.entry(attr_index).or_default() += 1;
                 contents.times.extend(sample.timestamp);
+            }
+            EventRecord::Comm(comm) => {
+                contents.commands.push(String::from_utf8_lossy(&comm.name.as_slice()).into())
             }
             EventRecord::Mmap2(mapping) => {
                 if let Mmap2FileId::BuildId(id) = mapping.file_id {
@@ -161,7 +171,7 @@ fn the_file_is_readable_after_a_kill_at_any_write() {
         let _ = fs::remove_file(&path);
         let mut traced = Command::new("strace");
         traced.args(["-o", "/dev/null", "-e", &format!("inject=pwrite64:signal=KILL:when={write}")]);
-        traced.arg(program()).args(["record", "-e", STORES, "./stores", "50"]);
+        traced.arg(program()).args(["record", "-N", "-e", STORES, "./stores", "50"]);
         let output = traced.current_dir(folder.path()).output().unwrap();
         // Before the first write there is no file yet.
         if write > 1 {
@@ -235,4 +245,124 @@ fn the_old_file_is_kept_and_the_samples_are_counted() {
     assert!(summary.contains(": 50 samples") && summary.contains(" 0 lost"), "{summary}");
     assert_eq!(fs::read(folder.path().join("perf.data.old")).unwrap(), b"earlier");
     assert!(fs::read(folder.path().join("perf.data")).unwrap().starts_with(b"PERFILE2"));
+}
+
+#[test]
+fn a_recording_of_release_05b8c2d_opens_whole() {
+    let file = std::io::Cursor::new(include_bytes!("../fixtures/recording-05b8c2d.data"));
+    let contents = contents(PerfFileReader::parse_file(file).unwrap());
+    // It is of `dd count=5`, which also writes its totals. perf finds six samples too.
+    assert_eq!(contents.names, ["syscalls:sys_enter_write", "dummy:u"]);
+    assert_eq!(contents.samples, BTreeMap::from([(0, 6)]));
+}
+
+#[test]
+fn the_header_has_the_sample_times_and_the_command_is_the_first_name() {
+    let Some(folder) = folder() else { return };
+    record(&folder, &format!("-T -P --sample-cpu --aio -e {STORES} ./stores 50"));
+    let path = folder.path().join("perf.data");
+    let header = PerfFileReader::parse_file(File::open(&path).unwrap()).unwrap().perf_file;
+    let (range, contents) = (header.sample_time_range().unwrap().unwrap(), read(path));
+    assert_eq!([range.first_sample_time, range.last_sample_time], [contents.times[0], contents.times[49]]);
+    assert_eq!(contents.commands, ["perf-exec", "stores"]);
+}
+
+#[test]
+fn a_dash_is_the_pipe_format_without_the_commands_output() {
+    let Some(folder) = folder() else { return };
+    let output =
+        command(&folder, &format!("-o - -e {STORES} sh -c")).arg("echo hello; ./stores 50").output().unwrap();
+    assert!(output.status.success() && said(&output).contains("hello\n"), "{output:?}");
+    let contents = contents(PerfFileReader::parse_pipe(&output.stdout[..]).unwrap());
+    assert_eq!(contents.samples, BTreeMap::from([(0, 50)]));
+    assert!(listing(&folder).is_empty());
+}
+
+#[test]
+fn a_buffer_for_each_thread_has_its_samples_and_no_childs() {
+    let Some(folder) = folder() else { return };
+    let mut evc = command(&folder, &format!("--per-thread -e {STORES} sh -c"));
+    assert!(evc.arg("./stores 7; exec ./stores 50").status().unwrap().success());
+    assert_eq!(read(folder.path().join("perf.data")).samples[&0], 50);
+}
+
+#[test]
+fn an_optional_value_may_touch_its_letter_but_the_commands_arguments_stay() {
+    let Some(folder) = folder() else { return };
+    let output = command(&folder, "-qz3 -o-z4 -e faults:u echo -z5 --aux-sample 6").output();
+    assert_eq!(output.unwrap().stdout, b"-z5 --aux-sample 6\n");
+    let header =
+        PerfFileReader::parse_file(File::open(folder.path().join("-z4")).unwrap()).unwrap().perf_file;
+    let compression = header.feature_section_data(linux_perf_data::Feature::COMPRESSED).unwrap();
+    assert_eq!(compression[8..12], 3u32.to_ne_bytes());
+}
+
+#[test]
+fn a_size_limit_and_a_time_limit_end_the_recording() {
+    let Some(folder) = folder() else { return };
+    let mut evc = command(&folder, &format!("--max-size 20K -e {STORES} sh -c"));
+    let output = evc.arg("./stores 2000; exec sleep 60").output().unwrap();
+    assert!(output.status.success() && said(&output).contains("past the size limit"), "{output:?}");
+    // A sample has 56 bytes, and the mappings take some of the room.
+    assert!((200..366).contains(&read(folder.path().join("perf.data")).samples[&0]));
+    assert!(record(&folder, "--timeout 50 -e faults:u sleep 60").contains("signal 15"));
+}
+
+#[test]
+fn a_sampled_program_is_kept_in_the_cache_unless_that_is_declined() {
+    let Some(folder) = folder() else { return };
+    let (spin, id) = (folder.path().join("spin"), "5a".repeat(20));
+    build(include_str!("../workloads/spin.c"), &spin, &[&format!("-Wl,--build-id=0x{id}")]);
+    let run = |flag: &str| {
+        let mut evc = command(&folder, &format!("{flag} -e faults:u ./spin"));
+        assert!(evc.env("HOME", folder.path()).output().unwrap().status.success());
+    };
+    run("-N");
+    run("-B");
+    assert!(read(folder.path().join("perf.data")).build_ids.keys().all(|path| path.starts_with('[')));
+    assert!(!folder.path().join(".debug").exists());
+    run("-q");
+    let program = fs::read(&spin).unwrap();
+    fs::write(&spin, "rebuilt in place").unwrap();
+    assert!(
+        fs::read(folder.path().join(format!(".debug/.build-id/5a/{}/elf", &id[2..]))).unwrap() == program
+    );
+}
+
+#[test]
+fn perfs_other_options_are_refused_with_what_to_do() {
+    let folder = tempfile::tempdir().unwrap();
+    for (line, advice) in
+        [("-u root", "-G"), ("--switch-output=1G", "--max-size"), ("-s", "evc stat"), ("-r1", "chrt")]
+    {
+        let output = command(&folder, &format!("{line} touch ran")).output().unwrap();
+        assert!(output.status.code() == Some(2) && said(&output).contains(advice), "{output:?}");
+    }
+    assert!(listing(&folder).is_empty());
+}
+
+#[test]
+fn under_the_name_perf_other_commands_go_to_the_next_perf_that_is_not_evc() {
+    let folder = tempfile::tempdir().unwrap();
+    let [link, wrapper, real] = ["link", "wrapper", "real"].map(|name| folder.path().join(name));
+    for (place, script) in
+        [(&wrapper, format!("{}/perf \"$@\"", link.display())), (&real, "echo real \"$@\"; exit 7".into())]
+    {
+        fs::create_dir(place).unwrap();
+        fs::write(place.join("perf"), format!("#!/bin/sh\n{script}\n")).unwrap();
+        fs::set_permissions(place.join("perf"), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    fs::create_dir(&link).unwrap();
+    symlink(program(), link.join("perf")).unwrap();
+    let perf = |path: &[&std::path::PathBuf], line: &str| {
+        let mut perf = Command::new(link.join("perf"));
+        perf.args(line.split(' ')).env("PATH", std::env::join_paths(path).unwrap()).output().unwrap()
+    };
+    for line in ["report -i x", "--debug verbose=1 script", "stat report", "check feature zstd"] {
+        let output = perf(&[&link, &wrapper, &real], line);
+        assert_eq!((output.status.code(), output.stdout), (Some(7), format!("real {line}\n").into_bytes()));
+    }
+    assert!(perf(&[&link, &real], "record --help").status.success());
+    let alone = perf(&[&link], "report");
+    assert!(alone.status.code() == Some(1) && said(&alone).contains("no other perf"), "{alone:?}");
 }

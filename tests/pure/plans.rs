@@ -241,3 +241,40 @@ fn a_member_that_takes_no_samples_has_no_precision() {
     // On CPU 1 the member has no leader, so it takes its own samples.
     assert_eq!(precisions("{cpu_core/cycles,cpu=0/,cpu_core/branches/}:Sp", "0-1"), [1, 0, 1]);
 }
+
+#[test]
+fn intel_pt_is_set_up_for_the_way_its_area_is_read() {
+    let tracer = |expression, options| {
+        let attr = sampling("lunarlake", expression, &on("4"), options).calls()[0].attr().clone();
+        (attr.get("aux_watermark").unwrap(), attr.config() >> 24 & 0xf)
+    };
+    assert_eq!(tracer("intel_pt//u", Sampling::new()), (1 << 20, 3));
+    assert_eq!(tracer("intel_pt//u", Sampling::new().trace_area(1 << 19)), (1 << 17, 3));
+    assert_eq!(tracer("intel_pt//u", Sampling::new().trace_snapshots(true)), (0, 3));
+    let sampled = || Sampling::new().aux_sample_size(4096);
+    assert_eq!(tracer("{intel_pt//,cpu_atom/cycles/}:u", sampled()), (0, 0));
+    assert_eq!(tracer("{intel_pt/psb_period=3/,cpu_atom/cycles/}:u", sampled()), (0, 3));
+}
+
+#[test]
+fn mem_loads_gets_its_helper_only_where_the_kernel_needs_one() {
+    let calls = |machine, expression, has_sources| {
+        let plan = sampling(machine, expression, &on("0"), Sampling::new().data_addresses(has_sources));
+        plan.calls().iter().map(|call| (call.attr().config(), call.leader())).collect::<Vec<_>>()
+    };
+    let helped = [(0x8203, None), (0x1cd, Some(0))];
+    assert_eq!(calls("sapphirerapids", "mem-loads:P", true), helped);
+    assert_eq!(calls("sapphirerapids", "{mem-loads-aux,mem-loads}:P", true), helped);
+    assert_eq!(calls("sapphirerapids", "mem-loads:P", false), [(0x1cd, None)]);
+    assert_eq!(calls("cascadelakex", "mem-loads:P", true), [(0x1cd, None)]);
+}
+
+#[test]
+fn a_buffer_for_each_thread_has_no_cpu_and_no_children() {
+    let options = Sampling::new().per_thread(true).side_band(true);
+    let plan = sampling("amdzen4", "cs", &Target::threads([7, 8]), options.clone());
+    assert_eq!(places(&plan), ["cs@any", "cs@any", "dummy:u@any", "dummy:u@any"]);
+    assert!(plan.calls().iter().all(|call| call.attr().get("inherit") == Some(0)));
+    let refusal = Plan::sampling(plan.events(), &Target::system(), &options).unwrap_err();
+    assert_eq!(refusal.kind(), Kind::Target);
+}

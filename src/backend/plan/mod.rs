@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use batch::{Batch, Call};
 use placing::Placing;
+use sampling::aux_area::AuxArea;
 use sampling::options::Sampling;
 use target::Target;
 
@@ -32,6 +33,7 @@ pub struct Plan {
     pub(crate) calls: Arc<Vec<Call>>,
     pub(crate) notes: Vec<Diagnostic>,
     pub(crate) is_sampling: bool,
+    pub(crate) aux_area: AuxArea,
     pub(crate) is_strict: bool,
     /// Whether its processes started threads faster than events could be opened on them.
     pub(crate) may_miss_threads: bool,
@@ -67,7 +69,8 @@ impl Plan {
     /// A plan to sample `events`, with every sampling term applied.
     ///
     /// Each event opens on each of its CPUs, also for a task, so that one ring buffer serves each CPU. A member joins
-    /// its leader on the same CPU number, and stands alone where there is none.
+    /// its leader on the same CPU number, and stands alone where there is none. [`Sampling::per_thread`] opens each
+    /// event once for each thread instead.
     ///
     /// # Errors
     /// If a written event has no CPU in the target, or terms and options contradict each other.
@@ -83,17 +86,25 @@ impl Plan {
         let events = &*placing::events_for(events, target)?;
         let placing = Placing::new(events, target, &mut notes)?;
         let whole_groups = sampling::tracer::whole_groups(events, options, &mut notes)?;
-        let mut batches = Batches::default();
+        let mut planned = Vec::new();
         for whole_group in placing.present(whole_groups) {
-            let mut batch = placing.batch(&whole_group, true)?;
+            let mut batch = match options.per_thread {
+                true => placing.for_each_thread(&whole_group)?,
+                false => placing.batch(&whole_group, true)?,
+            };
             sampling::fill(&mut batch, events, options, &mut notes)?;
+            planned.push(batch);
+        }
+        let aux_area = sampling::aux_area::arrange(&mut planned, events, options)?;
+        let (mut events, mut batches) = (events.clone(), Batches::default());
+        for mut batch in planned {
+            sampling::load_latency::add_helper(&mut batch, &mut events, &mut notes);
             batches.push(batch, target)?;
         }
-        let mut events = events.clone();
         if let Some(side_band) = sampling::side_band::add(&mut events, options, &batches.all)? {
             batches.push(side_band, target)?;
         }
-        Ok(Plan::new(events, target, batches, notes, true))
+        Ok(Plan { aux_area, ..Plan::new(events, target, batches, notes, true) })
     }
 
     fn new(events: EventList, target: &Target, batches: Batches, notes: Notes, is_sampling: bool) -> Plan {
@@ -109,6 +120,7 @@ impl Plan {
             calls: Arc::new(calls),
             notes,
             is_sampling,
+            aux_area: AuxArea::default(),
             is_strict: false,
             may_miss_threads: false,
             uninherited: Vec::new(),
@@ -121,7 +133,8 @@ impl Plan {
         Plan { is_strict: true, ..self }
     }
 
-    /// The list that [`Call::event`] indexes: the given events, and then the side-band event if there is one.
+    /// The list that [`Call::event`] indexes: the given events, and then those that sampling adds. A side-band event
+    /// comes last.
     pub fn events(&self) -> &EventList {
         &self.events
     }

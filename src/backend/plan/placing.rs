@@ -138,6 +138,21 @@ impl<'a> Placing<'a> {
         Ok(Batch { members: group.iter().map(member).collect(), cgroup: cgroup_of(group[0]).clone() })
     }
 
+    /// The batch that samples `group` with a ring buffer for each thread. The kernel maps no such event that is inherited.
+    pub(super) fn for_each_thread(&self, group: &[EventId]) -> Result<Batch> {
+        let names_cpus =
+            self.target.cpus.is_some() || group.iter().any(|&id| self.events[id].own_cpus.is_some());
+        if self.target.is_system() || names_cpus {
+            let message =
+                "a buffer for each thread follows that thread, so it cannot be for CPUs or a cgroup";
+            return Err(Error::error(Kind::Target, message)
+                .with_help("drop `--per-thread`, or name only a command, `-p` or `-t`"));
+        }
+        let mut batch = self.batch(group, false)?;
+        batch.members.iter_mut().for_each(|member| member.attr.set(Field::INHERIT, false));
+        Ok(batch)
+    }
+
     /// The batches that count `whole_group`. On CPUs, it is split by its members' CPU sets.
     pub(super) fn for_counting(&self, whole_group: &[EventId], notes: &mut Notes) -> Result<Vec<Batch>> {
         let (list, all) = (self.events, &*self.events.ir);

@@ -6,6 +6,9 @@ use crate::backend::count::counters::Counters;
 use crate::base::diagnostic::Result;
 use crate::sys;
 
+/// In place of the CPU of an event that follows its thread. It is the kernel's -1.
+pub(crate) const ANY_CPU: u32 = u32::MAX;
+
 /// The event, ring, CPU and thread of one sample id, taken from the call that opened it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct IdEntry {
@@ -32,7 +35,7 @@ impl IdEntry {
         self.ring
     }
 
-    /// Its CPU.
+    /// Its CPU, or `u32::MAX` if it [follows its thread](crate::Sampling::per_thread) to any.
     pub fn cpu(&self) -> u32 {
         self.cpu
     }
@@ -56,7 +59,7 @@ impl Index {
         for (number, call) in counters.plan().calls.iter().enumerate() {
             let id = sys::id(counters.descriptor(number))
                 .map_err(|error| counters.failure("get the id of", number, &error))?;
-            let cpu = call.cpu.unwrap_or(0);
+            let cpu = call.cpu.unwrap_or(ANY_CPU);
             entries.push(IdEntry { id, event: call.event(), ring: 0, cpu, thread: call.thread });
         }
         for (ring, calls) in rings.enumerate() {

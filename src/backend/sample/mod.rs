@@ -4,8 +4,9 @@ mod buffers;
 mod following;
 pub(crate) mod index;
 pub(crate) mod record;
-mod ring;
+pub(crate) mod ring;
 pub(crate) mod tally;
+mod traces;
 
 use std::fmt;
 use std::os::fd::BorrowedFd;
@@ -22,7 +23,7 @@ use crate::backend::plan::Plan;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
 use crate::sys;
 
-/// The ring buffers of a sampling plan's [`Counters`]: one for each CPU, and more only for `overwrite` events and
+/// The ring buffers of a sampling plan's [`Counters`]: one for each CPU or thread, and more only for `overwrite` events and
 /// for a second tracer.
 pub struct Sampler {
     /// An mmap keeps its event open, so the buffers are dropped before the counters.
@@ -30,6 +31,8 @@ pub struct Sampler {
     counters: Counters,
     /// Whether the rings are smaller than the default, though no size was asked for.
     is_shrunk: bool,
+    /// Whether only the side-band event is to run.
+    is_paused: bool,
     index: Index,
     tally: Tally,
     /// The lost-sample totals of events that were closed in order to be reopened.
@@ -44,11 +47,13 @@ impl Sampler {
     /// As for [`with_size`](Self::with_size).
     pub fn new(counters: Counters) -> Result<Sampler> {
         let buffers = Buffers::as_large_as_allowed(&counters)?;
-        let is_shrunk = buffers.size < buffers::DEFAULT_SIZE;
+        let is_shrunk =
+            buffers.size < buffers::DEFAULT_SIZE || counters.plan().aux_area.size > Some(buffers.aux_size);
         Ok(Sampler { is_shrunk, ..Sampler::with_buffers(counters, buffers)? })
     }
 
-    /// Rings of at least `bytes`, and AUX areas of the same size: a power of two, and whole pages.
+    /// Rings of at least `bytes`: a power of two, and whole pages. AUX areas are at least as large, unless
+    /// [`Sampling::trace_area`](crate::Sampling::trace_area) or AUX samples give their size.
     ///
     /// # Errors
     /// If the plan is not for sampling, or the memory cannot be locked.
@@ -61,6 +66,7 @@ impl Sampler {
         let index = Index::new(&counters, buffers.calls())?;
         let tally = Tally { samples: vec![0; counters.plan().events.ir.events.len()], ..Tally::default() };
         Ok(Sampler {
+            is_paused: counters.plan().target.is_delayed,
             counters,
             buffers,
             is_shrunk: false,
@@ -81,6 +87,12 @@ impl Sampler {
         &mut self.counters
     }
 
+    /// Pauses or resumes all events but the side-band event.
+    pub(crate) fn set_paused(&mut self, is_paused: bool) -> Result<()> {
+        self.is_paused = is_paused;
+        self.counters.set_paused(is_paused)
+    }
+
     /// The id index: one entry for each call of [`plan`](Self::plan), in the same order.
     pub fn index(&self) -> &[IdEntry] {
         &self.index.entries
@@ -96,8 +108,14 @@ impl Sampler {
             return None;
         }
         let kibibytes = self.buffers.size >> 10;
+        let area = self
+            .plan()
+            .aux_area
+            .size
+            .map(|_| format!(" and each AUX area {} KiB", self.buffers.aux_size >> 10));
+        let area = area.unwrap_or_default();
         let message =
-            format!("each ring buffer has only {kibibytes} KiB, because this user may lock no more");
+            format!("each ring buffer has only {kibibytes} KiB{area}, because this user may lock no more");
         let help = "if records are lost, raise kernel.perf_event_mlock_kb or `ulimit -l`";
         Some(Diagnostic::note(Kind::Resources, message).with_help(help))
     }
@@ -147,31 +165,6 @@ impl Sampler {
     /// If a ring cannot be paused.
     pub fn drain_overwritten(&mut self, take: impl FnMut(Record<'_>)) -> Result<()> {
         self.drain_rings(true, take)
-    }
-
-    /// Hands the new bytes of each hardware trace to `take`, with the entry of its tracer, which has its CPU.
-    ///
-    /// # Errors
-    /// If a tracer cannot be started again.
-    pub fn drain_traces(&mut self, mut take: impl FnMut(&IdEntry, &[u8])) -> Result<()> {
-        for buffer in &mut self.buffers.all {
-            self.scratch.clear();
-            buffer.ring.take_trace(&mut self.scratch);
-            if self.scratch.is_empty() {
-                continue;
-            }
-            let entries = &self.index.entries;
-            let tracer = &entries[buffer.calls[0]];
-            take(tracer, &self.scratch);
-            // The kernel disables a tracer whose area is full.
-            for &call in &buffer.calls {
-                if entries[call].event() == tracer.event() && self.counters.is_enabled() {
-                    sys::set_enabled(self.counters.descriptor(call), true)
-                        .map_err(|error| self.counters.failure("enable", call, &error))?;
-                }
-            }
-        }
-        Ok(())
     }
 
     /// The totals of samples and losses so far.

@@ -1,6 +1,6 @@
 //! The records of a ring buffer. Their layouts are in `perf_event_open(2)`.
 
-use super::index::IdEntry;
+use super::index::{ANY_CPU, IdEntry};
 use crate::base::attr::abi::{read, sample};
 use crate::base::attr::{Attr, Field};
 
@@ -71,7 +71,23 @@ impl<'a> Record<'a> {
 
     /// The CPU that it happened on.
     pub fn cpu(&self) -> u32 {
-        self.source.map_or(self.cpu, |(entry, _)| entry.cpu())
+        match self.source.map_or(self.cpu, |(entry, _)| entry.cpu()) {
+            ANY_CPU => self.own_cpu().unwrap_or(ANY_CPU),
+            cpu => cpu,
+        }
+    }
+
+    /// The record's `PERF_SAMPLE_CPU` field.
+    fn own_cpu(&self) -> Option<u32> {
+        let words = self.bytes.as_chunks::<8>().0;
+        let word = if self.type_() == kind::SAMPLE {
+            let optional = sample::TIME | sample::ADDR | sample::ID | sample::STREAM_ID;
+            // The header, the id, the instruction pointer and the task come first.
+            words.get(4 + (self.attr()?.value(Field::SAMPLE_TYPE) & optional).count_ones() as usize)?
+        } else {
+            words.iter().nth_back(1)?
+        };
+        Some(u32::from_ne_bytes(*word.first_chunk()?))
     }
 
     /// The record's timestamp, unless its event has `time=0`.

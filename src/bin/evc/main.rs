@@ -11,6 +11,7 @@ mod metrics;
 mod output;
 mod parse;
 mod plan;
+mod real_perf;
 mod record;
 mod sampling;
 mod signals;
@@ -46,7 +47,7 @@ enum Command {
     /// Run commands in turns, and say whether they differ
     Compare(Box<compare::Compare>),
     /// Sample events into a perf.data, as perf record does
-    Record(record::Record),
+    Record(Box<record::Record>),
     /// Print the machine as JSON, for --machine to use anywhere
     Snapshot(input::MachineChoice),
     /// Print completions for a shell
@@ -136,9 +137,10 @@ fn explain_perf_command(error: &clap::Error) -> Option<String> {
         (DisplayHelpOnMissingArgumentOrSubcommand, None) => {
             Some(format!("usage: perf COMMAND [ARGS]; {OWN}"))
         }
-        (InvalidSubcommand, Some(word)) => {
-            Some(format!("error: there is no `perf {}` here: {OWN}", word.to_string_lossy()))
-        }
+        (InvalidSubcommand, Some(word)) => Some(format!(
+            "error: there is no `perf {}` here: {OWN}, and no other perf is on PATH",
+            word.to_string_lossy()
+        )),
         _ => None,
     }
 }
@@ -152,7 +154,12 @@ fn arguments(persona: &Persona) -> Result<Command, u8> {
         let _ = writeln!(std::io::stdout(), "{version}");
         return Err(0);
     }
-    Command::try_parse().or_else(|error| leniency::parse_as_perf_does(&error).ok_or(error)).map_err(|error| {
+    if persona.knows_perf_commands {
+        real_perf::run_if_needed().map_err(|failure| explain(failure, false, persona))?;
+    }
+    let words = leniency::words();
+    let parsed = Command::try_parse_from(&words);
+    parsed.or_else(|error| leniency::parse_as_perf_does(&words, &error).ok_or(error)).map_err(|error| {
         if persona.knows_perf_commands
             && let Some(message) = explain_perf_command(&error)
         {

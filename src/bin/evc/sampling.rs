@@ -1,6 +1,7 @@
 //! The arguments that say how to sample, which `plan` and `record` share.
 
 use clap::Args;
+use evc::for_command::SamplingExtras;
 use evc::{BranchFilter, CallGraph, Sampling};
 
 #[derive(Args)]
@@ -37,6 +38,87 @@ pub struct SamplingChoice {
     /// Put this much of the group leader's hardware trace into each sample
     #[arg(long, value_name = "BYTES", num_args = 0..=1, require_equals = true, default_missing_value = "4096")]
     aux_sample: Option<u32>,
+    /// Keep only the end of an Intel PT trace, at each SIGUSR2 or else at the end: -S[e][BYTES], with e for the end too
+    #[arg(short = 'S', long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "",
+          value_parser = snapshot)]
+    pub snapshot: Option<Snapshot>,
+    /// Give each thread a buffer, and not each CPU; new threads and children are left out
+    #[arg(long)]
+    per_thread: bool,
+    /// Record context switches
+    #[arg(long, alias = "latency")]
+    switch_events: bool,
+    /// Record the user's registers: all, or a list such as ax,bp
+    #[arg(long, value_name = "NAMES", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    user_regs: Option<String>,
+    /// The same, for the registers at the moment of the sample
+    #[arg(short = 'I', long, value_name = "NAMES", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    intr_regs: Option<String>,
+    /// Record each sample's period, even if it is fixed
+    #[arg(short = 'P', long)]
+    period: bool,
+    /// Record each sample's time, as evc always does
+    #[arg(short = 'T', long)]
+    timestamp: bool,
+    /// Record each sample's CPU, as evc always does
+    #[arg(long)]
+    sample_cpu: bool,
+    /// Record each sample's raw data, which tracepoints always have
+    #[arg(short = 'R', long)]
+    raw_samples: bool,
+    /// Record the source of the data, without its address
+    #[arg(long)]
+    sample_mem_info: bool,
+    /// Record the physical address of the data
+    #[arg(long)]
+    phys_data: bool,
+    /// Record the page size of the data
+    #[arg(long)]
+    data_page_size: bool,
+    /// Record the page size of the code
+    #[arg(long)]
+    code_page_size: bool,
+    /// Record why a hardware transaction was aborted
+    #[arg(long)]
+    transaction: bool,
+    /// Record the mappings of data, as -d does
+    #[arg(long)]
+    data_mmap: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Snapshot {
+    /// Whether the end of the recording takes one even after others.
+    pub at_end: bool,
+    size: Option<usize>,
+}
+
+/// A number with B, K, M or G, or a bare number of `bare_unit` bytes each.
+pub fn byte_size(text: &str, bare_unit: usize) -> Option<usize> {
+    let (digits, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let unit = match &*suffix.to_ascii_uppercase() {
+        "" => bare_unit,
+        "B" => 1,
+        "K" => 1 << 10,
+        "M" => 1 << 20,
+        "G" => 1 << 30,
+        _ => return None,
+    };
+    digits.parse::<usize>().ok()?.checked_mul(unit)
+}
+
+fn snapshot(text: &str) -> Result<Snapshot, &'static str> {
+    let rest = text.strip_prefix('e');
+    let size = match rest.unwrap_or(text) {
+        "" => None,
+        size => {
+            let hexadecimal =
+                size.strip_prefix("0x").and_then(|digits| usize::from_str_radix(digits, 16).ok());
+            let bytes = hexadecimal.or(byte_size(size, 1)).filter(|&bytes| bytes > 0);
+            Some(bytes.ok_or("write e, a size, or both, as in -Se64K")?)
+        }
+    };
+    Ok(Snapshot { at_end: rest.is_some(), size })
 }
 
 fn frequency(text: &str) -> Result<u64, &'static str> {
@@ -75,9 +157,31 @@ fn clock(text: &str) -> Result<i32, &'static str> {
 }
 
 impl SamplingChoice {
+    /// The `PERF_SAMPLE_*` bits that have a flag of their own.
+    fn extra_fields(&self) -> u64 {
+        let bits = [
+            (self.raw_samples, 10),
+            (self.sample_mem_info, 15),
+            (self.transaction, 17),
+            (self.phys_data, 19),
+            (self.data_page_size, 22),
+            (self.code_page_size, 23),
+        ];
+        bits.into_iter().map(|(is_wanted, bit)| u64::from(is_wanted) << bit).sum()
+    }
+
     pub fn options(&self) -> Sampling {
         let mut options = Sampling::new().side_band(true).build_ids(true);
-        options = options.data_addresses(self.data).weights(self.weight);
+        options = options.data_addresses(self.data).weights(self.weight).extra_fields(self.extra_fields());
+        options = options.per_thread(self.per_thread).trace_snapshots(self.snapshot.is_some());
+        options.extras = SamplingExtras {
+            periods: self.period,
+            switch_events: self.switch_events,
+            data_mappings: self.data_mmap,
+            user_registers: self.user_regs.clone(),
+            interrupt_registers: self.intr_regs.clone(),
+            snapshot_size: self.snapshot.and_then(|snapshot| snapshot.size),
+        };
         if let Some(hertz) = self.freq {
             options = options.frequency(hertz);
         }

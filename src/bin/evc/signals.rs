@@ -1,10 +1,10 @@
-//! The signals that end a run.
+//! The signals that end a run, and the one that asks for a snapshot of a trace.
 
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use evc::for_command::is_ignored;
@@ -55,6 +55,17 @@ impl Signals {
     fn stop_at(&self, signal: i32) -> io::Result<()> {
         signal_hook::flag::register_usize(signal, Arc::clone(&self.arrived), signal as usize)?;
         signal_hook::low_level::pipe::register(signal, self.waker.try_clone()?).map(drop)
+    }
+
+    /// Catches SIGUSR2, which then wakes a waiter and sets the returned flag.
+    pub fn catch_snapshot_requests(&self) -> Outcome<Arc<AtomicBool>> {
+        let flag = Arc::default();
+        let register = || {
+            signal_hook::flag::register(libc::SIGUSR2, Arc::clone(&flag))?;
+            signal_hook::low_level::pipe::register(libc::SIGUSR2, self.waker.try_clone()?)
+        };
+        register().map_err(failure)?;
+        Ok(flag)
     }
 
     /// Also ends the run at every other signal that would kill evc and can be caught, so that settings are restored.

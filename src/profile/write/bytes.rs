@@ -1,5 +1,8 @@
 //! Builds the records and sections of a `perf.data`, in this machine's byte order.
 
+/// The most bytes that follow a record's header, whose size has 16 bits.
+pub(super) const LONGEST_BODY: u64 = u16::MAX as u64 - 8;
+
 #[derive(Clone, Default)]
 pub(super) struct Bytes(pub Vec<u8>);
 
@@ -37,9 +40,23 @@ impl Bytes {
         self
     }
 
+    /// `bytes`, and zeros up to a multiple of eight of them.
+    pub(super) fn aligned(&mut self, bytes: &[u8]) -> &mut Self {
+        self.raw(bytes).raw(&[0; 8][..bytes.len().next_multiple_of(8) - bytes.len()])
+    }
+
     /// A string of a feature section: its padded length, and then itself.
     pub(super) fn string(&mut self, text: &str) -> &mut Self {
         self.count((text.len() + 1).next_multiple_of(64)).padded(text, 64)
+    }
+
+    /// A list of strings in a feature section: their number, and then each.
+    pub(super) fn strings(&mut self, texts: &[String]) -> &mut Self {
+        self.count(texts.len());
+        for text in texts {
+            self.string(text);
+        }
+        self
     }
 
     /// Appends a record header and `body`. The size must fit in 16 bits.

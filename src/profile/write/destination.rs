@@ -3,7 +3,8 @@
 //! Invariant: only regular files are ever renamed or replaced. A link stays a link, and a device a device.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Seek};
+use std::io::{self, IsTerminal, Seek};
+use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -76,6 +77,16 @@ impl Destination {
         Ok((destination, file))
     }
 
+    pub(super) fn standard_output() -> Result<(Destination, File)> {
+        let destination = Destination { name: "standard output".into(), target: None, temporary: None };
+        if io::stdout().is_terminal() {
+            return Err(Error::error(Kind::File, "cannot record to standard output: it is a terminal")
+                .with_help("send it to a reader, as in `evc record -o - COMMAND | perf script -i -`"));
+        }
+        let file = io::stdout().as_fd().try_clone_to_owned().map_err(destination.failure("write to"))?;
+        Ok((destination, file.into()))
+    }
+
     fn open_in_place(&self, options: &mut OpenOptions) -> Result<File> {
         // Without `O_NONBLOCK`, opening a FIFO blocks until it has a reader.
         options.create(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
@@ -84,7 +95,9 @@ impl Destination {
             Some(libc::ESPIPE | libc::ENXIO) => {
                 let message =
                     format!("cannot record to {}: it is a pipe, a socket or a terminal", self.name.display());
-                Error::error(Kind::File, message).with_help("name a file").caused_by(&error)
+                Error::error(Kind::File, message)
+                    .with_help("name a file, or write perf's pipe format to standard output with `-o -`")
+                    .caused_by(&error)
             }
             _ => self.failure("create")(error),
         })

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::bytes::Bytes;
 use super::kind;
 use crate::backend::sample::Sampler;
-use crate::backend::sample::index::IdEntry;
+use crate::backend::sample::index::{ANY_CPU, IdEntry};
 use crate::base::attr::{Attr, Field, abi};
 use crate::base::diagnostic::Result;
 use crate::base::generic::Generic;
@@ -137,7 +137,8 @@ pub(super) fn write_id_index(records: &mut Bytes, index: &[IdEntry]) {
         body.u64(entries.len() as u64);
         for entry in entries {
             let thread = entry.thread().map_or(u64::MAX, u64::from);
-            body.u64(entry.id()).u64(entry.ring() as u64).u64(entry.cpu().into()).u64(thread);
+            let cpu = if entry.cpu() == ANY_CPU { u64::MAX } else { entry.cpu().into() };
+            body.u64(entry.id()).u64(entry.ring() as u64).u64(cpu).u64(thread);
         }
         records.record(kind::ID_INDEX, 0, &body);
     }

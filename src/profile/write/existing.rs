@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use super::build_id::{BuildId, BuildIds};
 use super::bytes::Bytes;
+use super::cache::ProgramCache;
 use super::events::FileEvent;
 use super::{kind, misc};
 use crate::backend::sample::index::IdEntry;
@@ -103,6 +104,7 @@ impl Module {
 pub(super) struct Existing<'a> {
     pub side_band: &'a FileEvent,
     pub build_ids: &'a mut BuildIds,
+    pub cache: Option<&'a mut ProgramCache>,
     pub records: &'a mut Bytes,
     /// The records' timestamp. 0 sorts before all other records.
     pub time: u64,
@@ -139,6 +141,16 @@ impl Existing<'_> {
         self.push(kind::MMAP2, flags, Task::KERNEL, &mut mapping.body(Task::KERNEL));
     }
 
+    /// Adds a process that waits for its exec. Readers know it by the name that perf gives it: samply, for one, titles a
+    /// profile after the first other name.
+    pub(super) fn add_held_command(&mut self, process: u32) {
+        let task = Task { process, thread: process };
+        self.push(kind::COMM, 0, task, Bytes::new().u32(process).u32(process).padded("perf-exec", 8));
+        // Its program is the recorder's, which is not worth keeping.
+        self.cache = None;
+        self.add_mappings(process, &[process]);
+    }
+
     /// Adds the processes that `threads` belong to, or all processes if `threads` is empty.
     pub(super) fn add_processes(&mut self, threads: &[u32]) {
         let processes = match threads {
@@ -156,6 +168,10 @@ impl Existing<'_> {
         for &thread in &threads {
             self.add_thread(Task { process, thread });
         }
+        self.add_mappings(process, &threads);
+    }
+
+    fn add_mappings(&mut self, process: u32, threads: &[u32]) {
         // The main thread's `maps` is empty once that thread has exited, so try the others too.
         let read = |thread: &u32| fs::read(format!("/proc/{process}/task/{thread}/maps")).ok();
         let maps = threads.iter().filter_map(read).find(|maps| !maps.is_empty()).unwrap_or_default();
@@ -183,6 +199,9 @@ impl Existing<'_> {
             let flags = misc::IN_USER | if is_code { 0 } else { misc::IS_DATA };
             self.push(kind::MMAP2, flags, task, &mut mapping.body(task));
             self.build_ids.complete(&mut self.records.0[start..]);
+            if let Some(cache) = &mut self.cache {
+                cache.observe_mapping(&self.records.0[start..]);
+            }
         }
     }
 }

@@ -114,28 +114,25 @@ impl DataFile {
         Ok(created)
     }
 
-    pub(super) fn data_bytes(&self) -> u64 {
-        self.data.size
-    }
-
-    /// Takes effect at the next [`append`](Self::append). `description` must have the same events and features.
-    pub(super) fn describe(&mut self, description: Description) {
-        self.description = description;
-    }
-
-    pub(super) fn description(&self) -> &Description {
-        &self.description
+    /// A change takes effect at the next [`append`](Self::append). It may not add or remove an event or a feature.
+    pub(super) fn description(&mut self) -> &mut Description {
+        &mut self.description
     }
 
     /// Adds one round of `records`. If that fails, the file has the records that it had.
     pub(super) fn append(&mut self, records: &[u8]) -> io::Result<()> {
-        let mut round = round_of(records);
-        let grown = FileSection { size: self.data.size + round.len(), ..self.data };
         let table_bytes = self.description.table_bytes();
+        // Records that reach past the old table are written from where they are, and not copied.
+        let (body, mut ending) =
+            if records.len() > table_bytes { (records, round_of(&[])) } else { (&[][..], round_of(records)) };
+        let grown = FileSection { size: self.data.size + body.len() as u64 + ending.len(), ..self.data };
 
         self.move_description_past(grown.end() + table_bytes as u64)?;
-        let (over_table, rest) = round.raw(&self.layout.table.0).0.split_at(table_bytes);
+        let ending = &ending.raw(&self.layout.table.0).0[..];
+        let (first, second) = if body.is_empty() { (ending, body) } else { (body, ending) };
+        let (over_table, rest) = first.split_at(table_bytes);
         self.file.write_all_at(rest, self.data.end() + table_bytes as u64)?;
+        self.file.write_all_at(second, self.data.end() + first.len() as u64)?;
         self.write_header(Header::WithoutFeatures)?;
         self.file.write_all_at(over_table, self.data.end())?;
         self.data = grown;

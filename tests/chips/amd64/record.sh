@@ -36,6 +36,8 @@ expect "a CPU that goes and returns" 'CPUs 3 were not sampled.*strict' \
     evc record --strict -a -F 99 -e '{cpu-clock,faults}:S,cs/overwrite/' -o back.data \
     sh -c "echo 0 >$cpu3; echo 1 >$cpu3; sleep 0.7; taskset -c 3 spin 100000000"
 expect "is sampled again" 'hot' on_cpu3 back.data
+evc record -q -a -F 99 -e cpu-clock -o - sh -c "echo 0 >$cpu3; echo 1 >$cpu3; sleep 0.7; taskset -c 3 spin 100000000" >piped.data
+expect "also in the pipe format" 'hot' on_cpu3 piped.data
 expect_not "one outside the target" 'not sampled' evc record -C 0 -e cpu-clock sh -c "echo 0 >$cpu3; sleep 0.3"
 expect "a task on a CPU that comes online" 'CPUs 3 were not sampled' evc record -e cpu-clock sh -c "echo 1 >$cpu3"
 

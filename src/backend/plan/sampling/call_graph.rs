@@ -1,7 +1,7 @@
 //! Sets the fields of an attr that record a call graph.
 
 use super::options::Sampling;
-use crate::base::arch::Arch;
+use super::registers;
 use crate::base::attr::abi::{branch, sample};
 use crate::base::attr::{Attr, Field};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
@@ -66,7 +66,8 @@ fn copy_user_stack(attr: &mut Attr, size: u32, machine: &Machine) -> Result<()> 
         return Err(Error::error(Kind::Term, message));
     }
     attr.add_bits(Field::SAMPLE_TYPE, sample::REGS_USER | sample::STACK_USER);
-    attr.set(Field::SAMPLE_REGS_USER, user_registers(machine)?);
+    let general = registers::general(machine).map_err(|error| error.with_help("use `fp`"))?;
+    attr.set(Field::SAMPLE_REGS_USER, general);
     attr.set(Field::SAMPLE_STACK_USER, size.next_multiple_of(8));
     attr.set(Field::EXCLUDE_CALLCHAIN_USER, true);
     attr.set(Field::MMAP_DATA, true);
@@ -82,20 +83,4 @@ fn record_calls_as_branches(attr: &mut Attr) -> Result<()> {
     attr.add_bits(Field::SAMPLE_TYPE, sample::BRANCH_STACK);
     attr.set(Field::BRANCH_SAMPLE_TYPE, calls);
     Ok(())
-}
-
-/// The registers that an unwinder needs: all general ones that the kernel gives for user space.
-fn user_registers(machine: &Machine) -> Result<u64> {
-    Ok(match machine.architecture() {
-        Arch::X86_64 => 0xff_0fff,
-        Arch::X86_32 => 0xffff,
-        Arch::Arm64 => (1 << 33) - 1,
-        Arch::RiscV => (1 << 32) - 1,
-        Arch::S390 => (1 << 34) - 1,
-        Arch::PowerPc => (1 << 43) - 1,
-        _ => {
-            let message = format!("evc does not know the registers of {}", machine.arch());
-            return Err(Error::error(Kind::Unsupported, message).with_help("use `fp`"));
-        }
-    })
 }

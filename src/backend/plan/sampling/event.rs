@@ -1,7 +1,7 @@
 //! Sets the sampling fields of one event, from its terms and the options.
 
-use super::call_graph;
 use super::options::Sampling;
+use super::{call_graph, registers};
 use crate::backend::plan::batch::{Member, set_rate};
 use crate::base::arch::Arch;
 use crate::base::attr::abi::{read, sample};
@@ -12,6 +12,7 @@ use crate::compile::events::EventList;
 use crate::compile::ir::{Rate, Resolved};
 use crate::compile::syntax::modifiers::Modifier;
 use crate::machine::Machine;
+use crate::machine::pmu::Role;
 
 const DEFAULT_FREQUENCY: u64 = 4000;
 
@@ -35,6 +36,9 @@ pub(super) fn fill(
     attr.set(Field::WRITE_BACKWARD, event.setting(|settings| settings.overwrite) == Some(true));
     record_branches(attr, event, options);
     let graph_warning = call_graph::fill(attr, event, options, &list.machine)?;
+    if event.class != Class::Tracer {
+        registers::fill(attr, options, &list.machine)?;
+    }
     for warning in rate_warning.into_iter().chain(graph_warning) {
         notes.merge(list.point(warning, member.event));
     }
@@ -89,6 +93,10 @@ fn extra_fields(event: &Resolved, options: &Sampling, machine: &Machine) -> u64 
     let mut fields = options.fields;
     if event.class == Class::Tracepoint {
         fields |= sample::RAW;
+    }
+    // With the period in its samples, any other event would ignore a fixed one. Readers then take it from the attr.
+    if options.extras.periods && (event.class == Class::Clock || event.pmu.role != Role::Software) {
+        fields |= sample::PERIOD;
     }
     if options.data_addresses {
         fields |= sample::ADDR | sample::DATA_SRC;

@@ -1,9 +1,12 @@
 //! Fills in the fields that sampling needs: first those of each event, and then what its group changes.
 
+pub(crate) mod aux_area;
 mod call_graph;
 mod event;
 mod group;
+pub(super) mod load_latency;
 pub(crate) mod options;
+mod registers;
 pub(super) mod side_band;
 pub(super) mod tracer;
 

@@ -22,6 +22,28 @@ pub struct Sampling {
     pub(super) clock: Option<i32>,
     pub(super) side_band: bool,
     pub(super) build_ids: bool,
+    pub(in crate::backend::plan) per_thread: bool,
+    pub(super) trace_area: Option<usize>,
+    pub(super) trace_snapshots: bool,
+    #[doc(hidden)]
+    pub extras: SamplingExtras,
+}
+
+/// The options of `evc record` that the library does not promise.
+#[derive(Clone, Debug, Default)]
+pub struct SamplingExtras {
+    /// Whether samples hold their period even if it is fixed.
+    pub periods: bool,
+    /// Whether the side-band event reports context switches.
+    pub switch_events: bool,
+    /// Whether the side-band event reports mappings of data.
+    pub data_mappings: bool,
+    /// The names of the user's registers to record, with commas between them. An empty list stands for all.
+    pub user_registers: Option<String>,
+    /// Likewise, the registers at the moment of the interrupt.
+    pub interrupt_registers: Option<String>,
+    /// The most bytes of each AUX area that a snapshot takes.
+    pub snapshot_size: Option<usize>,
 }
 
 impl Sampling {
@@ -64,6 +86,27 @@ impl Sampling {
     #[must_use]
     pub fn aux_sample_size(self, bytes: u32) -> Self {
         Sampling { aux_sample_size: Some(bytes), ..self }
+    }
+
+    /// The size of each hardware tracer's AUX area, which is rounded up to a power of two. Intel PT's is otherwise
+    /// 4 MiB, or 128 KiB for a user who may lock little memory.
+    #[must_use]
+    pub fn trace_area(self, bytes: usize) -> Self {
+        Sampling { trace_area: Some(bytes), ..self }
+    }
+
+    /// Lets Intel PT overwrite its AUX area, so that only what [`Recorder::snapshot`](crate::Recorder::snapshot) finds
+    /// there is kept: perf's `-S`.
+    #[must_use]
+    pub fn trace_snapshots(self, wanted: bool) -> Self {
+        Sampling { trace_snapshots: wanted, ..self }
+    }
+
+    /// Gives each thread one ring buffer and one trace, which follow it to any CPU: perf's `--per-thread`. The kernel
+    /// then leaves out the threads and processes that the target starts.
+    #[must_use]
+    pub fn per_thread(self, wanted: bool) -> Self {
+        Sampling { per_thread: wanted, ..self }
     }
 
     /// Adds these `PERF_SAMPLE_*` bits to every event's `sample_type`, such as `ADDR`, `WEIGHT` and `DATA_SRC`.

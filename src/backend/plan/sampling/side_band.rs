@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::aux_area::is_intel_pt;
 use super::event::identify;
 use super::options::Sampling;
 use crate::backend::plan::batch::{Batch, Member, set_rate};
@@ -37,12 +38,18 @@ pub(in crate::backend::plan) fn add(
 
     let served = || others.iter().flat_map(|batch| &batch.members).map(|member| &member.attr);
     attr.set(Field::INHERIT, served().any(|other| other.has(Field::INHERIT)));
-    attr.set(Field::MMAP_DATA, options.data_addresses || served().any(|other| other.has(Field::MMAP_DATA)));
+    let maps_data = options.data_addresses || options.extras.data_mappings;
+    attr.set(Field::MMAP_DATA, maps_data || served().any(|other| other.has(Field::MMAP_DATA)));
+    // A CPU's trace does not say which thread runs, so the decoder needs the context switches.
+    let is_traced =
+        others.iter().flat_map(|batch| &batch.members).any(|member| is_intel_pt(&list[member.event]));
+    attr.set(Field::CONTEXT_SWITCH, options.extras.switch_events || is_traced && !options.per_thread);
     // A reader sorts the records that have a time, which would delay these behind samples that have none.
     if served().any(|other| other.value(Field::SAMPLE_TYPE) & sample::TIME == 0) {
         attr.clear_bits(Field::SAMPLE_TYPE, sample::TIME);
     }
-    let member = Member { event: id, attr, rate_alone: None, cpus: Some(list[id].cpus().clone()) };
+    let cpus = if options.per_thread { None } else { Some(list[id].cpus().clone()) };
+    let member = Member { event: id, attr, rate_alone: None, cpus };
     Ok(Some(Batch { members: vec![member], cgroup: None }))
 }
 
