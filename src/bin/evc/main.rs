@@ -41,7 +41,7 @@ enum Command {
     /// Say whether each group can count, before any run
     Check(check::Check),
     /// Show every perf_event_open call for a target, without opening anything
-    Plan(plan::Plan),
+    Plan(Box<plan::Plan>),
     /// Count events, as perf stat does
     Stat(Box<stat::Stat>),
     /// Run commands in turns, and say whether they differ

@@ -48,8 +48,8 @@ evc record -q --aio -z --sample-cpu --mmap-pages 1M --call-graph dwarf -o small.
 expect "compressed call graphs" 'hot\+0x.* main\+0x' perf script -i small.data
 expect "the pipe format" '^ *[0-9a-f]+ hot $' \
     sh -c 'evc record -q -z3 -o - -e cpu-clock:u spin 200000000 | perf script -i - -F ip,sym | grep -m1 hot'
-expect "with a tracepoint" '^ *syscalls:sys_enter_write: .* count(: 0x0*3|=3)' \
-    sh -c 'evc record -q -o - -e syscalls:sys_enter_write echo hi 2>/dev/null | perf script -i - -F event,trace'
+expect "with a tracepoint" 'echo .*sys_enter_write: .* count(: 0x0*3|=3)' \
+    sh -c 'evc record -q -o - -e syscalls:sys_enter_write echo hi 2>/dev/null | perf script -i -'
 evc record -q -o thread.data --per-thread --switch-events --user-regs=sp -e cpu-clock:u sh -c 'sleep 0.01; exec spin 100000000'
 expect "a buffer for each thread, with switches and registers" 'SWITCH OUT.* hot .*SP:0x' \
     perf script -i thread.data --show-switch-events -F tid,ip,sym,uregs
