@@ -3,7 +3,7 @@
 pub use crate::backend::control::ControlRequest;
 pub use crate::backend::plan::sampling::options::SamplingExtras;
 pub use crate::backend::smi::SmiFreeze;
-pub use crate::base::whole_file::check_replaceable;
+pub use crate::base::whole_file::{check_replaceable, replace as replace_file};
 pub use crate::measure::compile::CompiledMeasurement;
 pub use crate::measure::descriptor_limit::DescriptorLimit;
 pub use crate::measure::hook::Hook;

@@ -1,6 +1,6 @@
 //! Replaces a file whole or not at all, so that no reader ever sees a part of it.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -46,13 +46,22 @@ pub fn check_replaceable(path: &Path) -> io::Result<()> {
 /// # Errors
 /// If the file cannot be written. It is then as it was.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace_after(path, bytes, |_| Ok(()))
+}
+
+/// As [`replace`], but the new contents are on the disk first, so that a crash cannot lose both.
+pub(crate) fn replace_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace_after(path, bytes, File::sync_data)
+}
+
+fn replace_after(path: &Path, bytes: &[u8], settle: fn(&File) -> io::Result<()>) -> io::Result<()> {
     if is_stream(path) {
         return fs::write(path, bytes);
     }
     let path = resolved(path);
     let mut draft = draft_for(&path)?;
     draft.write_all(bytes)?;
-    draft.as_file().sync_data()?;
+    settle(draft.as_file())?;
     draft.persist(path)?;
     Ok(())
 }

@@ -26,6 +26,11 @@ impl DescriptorLimit {
         Self::raise_to(if can_grow || !has_room { needed + SPARE } else { 0 })
     }
 
+    /// Raises the limit for a target that can grow without bound, up to the kernel's usual ceiling.
+    pub(super) fn raise_fully() -> Self {
+        Self::raise_to(1 << 20)
+    }
+
     /// Grows the descriptor table. Call this before any thread is spawned: growing a shared table waits for an RCU grace
     /// period.
     pub fn make_room() {

@@ -1,6 +1,4 @@
-//! Runs a measurement on a subject: its repeats, the passes of each run, and the intervals of each pass.
-
-use std::time::Duration;
+//! Runs a measurement on a subject: its repeats, and the passes of each run with their hooks.
 
 use super::compile::CompiledMeasurement;
 use super::descriptor_limit::DescriptorLimit;
@@ -8,17 +6,14 @@ use super::hook::Hook;
 use super::life::{Ending, Life, RunFailure, code_of_signal};
 use super::measurement::Measurement;
 use super::observer::Observer;
+use super::pass::{OpenPass, PassCounts};
+use super::rows::Rows;
 use super::rows::tabulator::Tabulator;
 use super::run::{CommandCost, Run, RunTimes, Summary};
 use super::subject::Subject;
 use super::switch::Switch;
-use crate::backend::control::ControlRequest;
-use crate::backend::count::counters::Counters;
-use crate::backend::count::counts::Counts;
-use crate::backend::count::local_reads::LocalReader;
-use crate::backend::count::reading::State;
-use crate::backend::plan::target::{Scope, Target};
-use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
+use crate::backend::plan::target::Scope;
+use crate::base::diagnostic::{Error, Kind, Result};
 use crate::compile::events::EventList;
 
 type RunResult<T> = std::result::Result<T, RunFailure>;
@@ -48,9 +43,7 @@ pub(super) struct Attempt {
 
 /// One execution of the command, with the events of one pass.
 struct CountedPass {
-    counts: Counts,
-    /// The notes of opening.
-    notes: Vec<Diagnostic>,
+    counts: PassCounts,
     times: RunTimes,
     cost: Option<CommandCost>,
     ending: Ending,
@@ -126,7 +119,7 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
-    fn require_exact(&self, rows: &super::rows::Rows) -> Result<()> {
+    fn require_exact(&self, rows: &Rows) -> Result<()> {
         if self.measurement.options.is_strict { rows.require_exact() } else { Ok(()) }
     }
 
@@ -161,18 +154,20 @@ impl<'a> Job<'a> {
             return Ok(Attempt { run: None, code: ending.code });
         }
 
-        let CountedPass { times, cost, .. } = passes[0];
-        let (mut notes, mut counts) = (self.compiled.notes().to_vec(), Vec::new());
+        let (CountedPass { times, cost, .. }, is_by_cgroup) = (&passes[0], passes[0].counts.is_by_cgroup);
+        let (times, cost, mut notes, mut counts) =
+            (*times, *cost, self.compiled.notes().to_vec(), Vec::new());
         for pass in passes {
-            notes.extend(pass.notes.into_iter().chain(pass.counts.notes()));
-            counts.push(pass.counts);
+            notes.extend(pass.counts.notes);
+            counts.extend(pass.counts.counts);
         }
+        let tabulate = if is_by_cgroup { Run::of_cgroups } else { Run::new };
         let run = Run {
             times,
             status: ending.status,
             cost,
             was_stopped,
-            ..Run::new(&mut self.tabulator, counts, notes)?
+            ..tabulate(&mut self.tabulator, counts, notes)?
         };
         self.require_exact(&run.rows)?;
         Ok(Attempt { run: Some(run), code: ending.code })
@@ -219,128 +214,22 @@ impl<'a> Job<'a> {
         let command = self.subject.make_command.as_mut().map(|make| make()).transpose()?;
         let has_command = command.is_some();
         let mut life = Life::prepare_with(command, self.subject.fork, options.timeout, switch, observer)?;
-        let target = life.target(&self.compiled.target)?;
-        self.require_online_cpu(&target, life.observer)?;
-        let plan = self.measurement.plan(events, &target)?;
-        let _limit = DescriptorLimit::raise_for(&plan);
-        let mut counters = life.observer.open(&plan)?;
-        life.observer.notes(counters.notes());
-        if options.rows.persona.needs_an_open_event
-            && counters.plan().calls().is_empty()
-            && !plan.calls().is_empty()
-        {
-            return Err(nothing_to_count().into());
-        }
+        let mut pass = OpenPass::open(self.measurement, events, &self.compiled.target, &mut life)?;
         if has_command && life.observer.stop_request().is_some() {
             return Ok(None);
         }
 
-        let counts = match life.start(&mut |request| obey(&mut counters, request)) {
+        let counts = match pass.start(&mut life) {
             Err(failure @ RunFailure::Exec(_)) => return Err(failure),
             Err(RunFailure::Other(error)) => Err(error),
-            Ok(()) => self.watch(&mut life, &mut counters),
+            Ok(()) => pass.watch(&mut life, &mut self.tabulator),
         };
-        let elapsed = counts.as_ref().map_or(Duration::ZERO, |counts| time_into_run(&life, counts));
         life.let_command_finish();
-        let cpu = if is_command_counted { life.cpu_times() } else { None };
-        let cost = life.cost();
+        let (cpu, cost) = (if is_command_counted { life.cpu_times() } else { None }, life.cost());
         let ending = life.finish(&options.rows.persona)?;
-        let notes = counters.notes().to_vec();
-        Ok(Some(CountedPass { counts: counts?, notes, times: RunTimes { elapsed, cpu }, cost, ending }))
+        let counts = counts?;
+        Ok(Some(CountedPass { times: RunTimes { elapsed: counts.elapsed, cpu }, counts, cost, ending }))
     }
-
-    fn require_online_cpu(&self, target: &Target, observer: &mut dyn Observer) -> Result<()> {
-        let (Some(cpus), true) = (&target.cpus, self.measurement.options.rows.persona.needs_an_open_event)
-        else {
-            return Ok(());
-        };
-        let online = self.measurement.machine.online_cpus()?;
-        if !cpus.intersection(online).is_empty() {
-            return Ok(());
-        }
-        observer.remark(&format!("warning: none of the CPUs {cpus} is online: this machine has {online}"));
-        Err(nothing_to_count())
-    }
-
-    /// Counts until the run or its intervals are over, and returns the counts of all that time.
-    fn watch(&mut self, life: &mut Life<'_>, counters: &mut Counters) -> Result<Counts> {
-        self.tabulator.begin(counters.plan())?;
-        let options = &self.measurement.options;
-        let Some(period) = options.interval else {
-            count_until(Duration::MAX, life, counters)?;
-            return counters.read();
-        };
-        let mut reader = if options.keeps_affinity { None } else { Some(LocalReader::new(counters.plan())) };
-        let (mut due, mut intervals, mut earlier) = (period, 0, None::<Counts>);
-        loop {
-            let is_over = count_until(due, life, counters)?;
-            let counts = match &mut reader {
-                Some(reader) => reader.read(counters)?,
-                None => counters.read()?,
-            };
-            let own = earlier.map_or_else(|| counts.clone(), |earlier| counts.since(&earlier));
-            let interval = self.interval(own, time_into_run(life, &counts))?;
-            intervals += 1;
-            if life.observer.interval(&interval).is_break()
-                || is_over
-                || Some(intervals) == options.interval_count
-            {
-                return Ok(counts);
-            }
-            earlier = Some(counts);
-            while due <= life.elapsed() {
-                due += period;
-            }
-        }
-    }
-
-    fn interval(&mut self, counts: Counts, end: Duration) -> Result<Run> {
-        // An interval may be too short for multiplexing to reach an event. The end of the run explains that if it matters.
-        let mut notes = Vec::new();
-        if counts.totals().any(|total| total.reading().state() == State::Partial) {
-            notes.extend(counts.notes().into_iter().filter(|note| note.kind() == Kind::Partial));
-        }
-        let was_enabled = !counts.elapsed().is_zero();
-        let interval = Run { end, ..Run::new(&mut self.tabulator, vec![counts], notes)? };
-        if was_enabled {
-            self.require_exact(&interval.rows)?;
-        }
-        Ok(interval)
-    }
-}
-
-/// Counts until `due` or the end of the run, and returns whether that has ended. The events are then disabled.
-fn count_until(due: Duration, life: &mut Life<'_>, counters: &mut Counters) -> Result<bool> {
-    loop {
-        life.serve(&mut |request| obey(counters, request))?;
-        if life.is_over() {
-            counters.disable()?;
-            return Ok(true);
-        }
-        let left = due.saturating_sub(life.elapsed());
-        match counters.follow_period() {
-            _ if left.is_zero() => return Ok(false),
-            Some(period) if period < left => {
-                life.wait([], period);
-                counters.follow();
-            }
-            _ => life.wait([], left),
-        }
-    }
-}
-
-fn obey(counters: &mut Counters, request: &ControlRequest) -> Result<bool> {
-    match request {
-        ControlRequest::Enable => counters.enable()?,
-        ControlRequest::Disable => counters.disable()?,
-        _ => return Ok(false),
-    }
-    Ok(true)
-}
-
-/// The time since the start of the run. The counts have it more exactly, unless the events can be paused.
-fn time_into_run(life: &Life<'_>, counts: &Counts) -> Duration {
-    if life.can_pause() { life.elapsed() } else { counts.elapsed() }
 }
 
 /// Runs `--post`, to its end even after a signal. Its failure does not make the run's counts wrong.
@@ -350,9 +239,4 @@ fn clean_up(post: &Hook, observer: &mut dyn Observer) {
         Ok(status) => observer.remark(&format!("warning: the command of --post failed ({status})")),
         Err(error) => observer.remark(&format!("warning: cannot run the command of --post: {error}")),
     }
-}
-
-/// In perf's words, which scripts search for.
-fn nothing_to_count() -> Error {
-    Error::error(Kind::Unsupported, "No supported events found.")
 }

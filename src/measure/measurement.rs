@@ -81,6 +81,8 @@ pub struct MeasureOptions {
     pub interval: Option<Duration>,
     /// After how many intervals counting ends.
     pub interval_count: Option<u64>,
+    /// Whether only the intervals will be looked at, so that a cgroup that has gone can be forgotten.
+    pub wants_only_intervals: bool,
     /// Whether the reading thread never migrates to the CPU that it reads.
     pub keeps_affinity: bool,
     /// After how long a run ends.

@@ -1,7 +1,7 @@
 //! A whole measurement: default events, passes, repeats, intervals and a command's life, with rows as its result.
 //!
 //! A `measurement` holds the choices, and `compile` turns them into events for one target. A `meter` counts a stretch
-//! that the caller marks; a `job` counts a `subject` through its `life`. Both hand their counts to `rows`, and return a
+//! that the caller marks; a `job` counts a `subject` through its `life`, `pass` by pass. Both hand their counts to `rows`, and return a
 //! `run`. `compare` runs several commands in turns. Nothing here formats a result.
 
 #[cfg(feature = "compare")]
@@ -15,6 +15,7 @@ pub(crate) mod life;
 pub(crate) mod measurement;
 pub(crate) mod meter;
 pub(crate) mod observer;
+mod pass;
 pub(crate) mod persona;
 pub(crate) mod rows;
 pub(crate) mod run;

@@ -25,6 +25,8 @@ pub struct Persona {
     pub counts_uncore_beside_tasks: bool,
     /// Whether an event that is both named and in a formula is opened once.
     pub shares_events_with_metrics: bool,
+    /// Whether `--for-each-cgroup` under `-I` follows cgroups as they come and go.
+    pub follows_cgroups: bool,
     /// Whether a run is refused if the kernel has none of its events, or none of its CPUs is online.
     pub needs_an_open_event: bool,
     /// Whether tables have perf's headings and columns, numbers its decimals, and rows its order.
@@ -71,6 +73,7 @@ impl Persona {
         cpus_narrow_tasks: true,
         counts_uncore_beside_tasks: true,
         shares_events_with_metrics: true,
+        follows_cgroups: true,
         needs_an_open_event: false,
         has_perf_layout: false,
         adds_warnings: true,
@@ -101,6 +104,7 @@ impl Persona {
         cpus_narrow_tasks: false,
         counts_uncore_beside_tasks: false,
         shares_events_with_metrics: false,
+        follows_cgroups: false,
         needs_an_open_event: true,
         has_perf_layout: true,
         adds_warnings: false,

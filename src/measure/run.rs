@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::process::ExitStatus;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::rows::Rows;
 use super::rows::mean::Mean;
@@ -35,12 +35,14 @@ pub(crate) struct CommandCost {
 pub struct Run {
     pub(crate) rows: Rows,
     pub(crate) tabulator: Tabulator,
-    /// The counts of each pass.
+    /// The counts of each pass, or of each cgroup that was followed.
     pub(crate) counts: Vec<Counts>,
     pub(crate) notes: Vec<Diagnostic>,
     pub(crate) times: RunTimes,
     /// For an interval, the time from the start of its run to its end.
     pub(crate) end: Duration,
+    /// When its counts were read.
+    pub(crate) timestamp: SystemTime,
     pub(crate) status: Option<ExitStatus>,
     pub(crate) cost: Option<CommandCost>,
     /// Whether a request to stop came while it was counted.
@@ -49,19 +51,34 @@ pub struct Run {
 
 impl Run {
     pub(crate) fn new(tabulator: &mut Tabulator, counts: Vec<Counts>, notes: Vec<Diagnostic>) -> Result<Run> {
+        let rows = tabulator.rows(&counts)?;
+        Ok(Run::of_rows(rows, tabulator, counts, notes))
+    }
+
+    /// The run of counts that are each of one cgroup, and not of one pass.
+    pub(super) fn of_cgroups(
+        tabulator: &mut Tabulator,
+        counts: Vec<Counts>,
+        notes: Vec<Diagnostic>,
+    ) -> Result<Run> {
+        let rows = tabulator.rows_of_cgroups(&counts)?;
+        Ok(Run::of_rows(rows, tabulator, counts, notes))
+    }
+
+    fn of_rows(rows: Rows, tabulator: &Tabulator, counts: Vec<Counts>, notes: Vec<Diagnostic>) -> Run {
         let elapsed = counts.first().map(Counts::elapsed).unwrap_or_default();
-        let (rows, times) = (tabulator.rows(&counts)?, RunTimes { elapsed, cpu: None });
-        Ok(Run {
-            tabulator: tabulator.clone(),
+        Run {
             rows,
+            tabulator: tabulator.clone(),
             counts,
             notes,
-            times,
+            times: RunTimes { elapsed, cpu: None },
             end: elapsed,
+            timestamp: SystemTime::now(),
             status: None,
             cost: None,
             was_stopped: false,
-        })
+        }
     }
 
     /// The rows of what was counted after `earlier` was read. Multiplexed counts are scaled, and metrics evaluated, for
@@ -153,6 +170,8 @@ impl fmt::Debug for Run {
 pub struct Summary {
     pub(crate) rows: Rows,
     pub(crate) times: Vec<RunTimes>,
+    /// When the counts of the last run were read.
+    pub(crate) timestamp: Option<SystemTime>,
     notes: Vec<Diagnostic>,
     failure: Option<Error>,
 }
@@ -168,6 +187,7 @@ impl Summary {
     pub(crate) fn add(&mut self, run: &Run) {
         self.rows.join(&run.rows);
         self.times.push(run.times);
+        self.timestamp = Some(run.timestamp);
         let is_new = |note: &&Diagnostic| !self.notes.iter().any(|known| known.message() == note.message());
         let new_notes: Vec<Diagnostic> = run.notes.iter().filter(is_new).cloned().collect();
         self.notes.extend(new_notes);

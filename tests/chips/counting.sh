@@ -61,6 +61,7 @@ if [ "$CHIP" = alderlake ]; then
     expect "only the package's rows are the system's" '^[^c]*power/energy-pkg/[^c]*$' sh -c 'grep system-wide log | grep -o "event. : [^,]*"'
 
     freeze=/sys/bus/event_source/devices/cpu_core/freeze_on_smi
+    echo 0 >$freeze
     evc stat --smi-cost -a sh -c 'kill -QUIT $PPID; exec sleep 5' >log 2>&1
     expect "freeze_on_smi is restored after a signal" "^0 .*smi" sh -c "cat $freeze log"
 fi

@@ -10,6 +10,7 @@ mod probes;
 mod record;
 mod run;
 mod stat;
+mod stat_dashboards;
 mod stat_life;
 mod stat_metrics;
 mod stat_output;

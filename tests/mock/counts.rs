@@ -218,3 +218,20 @@ fn unlike_pmus_are_not_added() {
     let totals: Vec<_> = counts.totals().map(|total| (total.name(), total.reading().raw())).collect();
     assert_eq!(totals, [("armv8_pmuv3_0/bus_cycles/".into(), 5), ("arm_dsu_0/bus_cycles/".into(), 5)]);
 }
+
+#[test]
+fn counts_of_the_same_events_can_be_added() {
+    let read = |events, thread, words: [u64; 3]| {
+        let plan = plan("amdzen4", events, &Target::threads([thread]).with_children(false));
+        plan.open_with(|_| reading(&words)).unwrap().read().unwrap()
+    };
+    let total = |counts: evc::Counts| {
+        counts.totals().map(|total| (total.reading().state(), total.reading().count())).next().unwrap()
+    };
+    let whole = read("cycles", 1, [100, 10, 10]);
+    assert_eq!(total(&whole + &whole), (State::Exact, Some(200)));
+    assert_eq!(total(&whole + &read("cycles", 2, [50, 10, 5])), (State::Estimated, Some(200)));
+    // A counter that was dead in one stretch has no count, however well it ran in the other.
+    assert_eq!(total(&whole + &read("cycles", 1, [0, 50_000, 50_000])), (State::Unsupported, None));
+    assert!(whole.checked_add(&read("cycles:u", 1, [1, 1, 1])).is_none());
+}

@@ -373,7 +373,7 @@ impl Counters {
         Ok(self.latest.calls.iter().map(|raw| raw.lost_samples).collect())
     }
 
-    fn advance_time(&mut self) {
+    pub(super) fn advance_time(&mut self) {
         let Some(since) = &mut self.since else { return };
         let now = Instant::now();
         self.latest.times.elapsed += now - std::mem::replace(since, now);

@@ -21,6 +21,7 @@ use crate::base::sorting;
 use crate::machine::Machine;
 
 /// A CPU or cgroup on which events have missed something since the last poll.
+#[derive(Clone)]
 pub(crate) enum Change {
     Cpu { cpu: u32, is_online: bool },
     Cgroup { name: Arc<Path>, exists: bool },
@@ -91,17 +92,22 @@ pub(super) struct Hotplug {
     /// In rising order.
     cpus: Vec<Cpu>,
     cgroups: Vec<Cgroup>,
+    /// `Some` for a member of a fleet, which watches nothing itself: the changes that the fleet has seen.
+    reported: Option<Vec<Change>>,
 }
 
 impl Hotplug {
     /// Watches nothing.
     pub(super) fn none(machine: &Machine) -> Self {
-        Hotplug { machine: machine.clone(), cpus: Vec::new(), cgroups: Vec::new() }
+        Hotplug { machine: machine.clone(), cpus: Vec::new(), cgroups: Vec::new(), reported: None }
     }
 
     pub(super) fn watch(plan: &Plan, function: &mut OpenFunction<'_>) -> io::Result<Self> {
         let machine = &plan.events.machine;
         let mut hotplug = Hotplug::none(machine);
+        if plan.target.is_in_fleet {
+            return Ok(Hotplug { reported: Some(Vec::new()), ..hotplug });
+        }
         if plan.calls.iter().all(|call| call.cpu.is_none()) || !machine.is_live() {
             return Ok(hotplug);
         }
@@ -147,6 +153,9 @@ impl Hotplug {
 
     /// A place stays among the changes until it is [resumed](Self::resume), unless it is a CPU that stays offline.
     pub(super) fn changes(&mut self) -> Vec<Change> {
+        if let Some(reported) = &mut self.reported {
+            return std::mem::take(reported);
+        }
         let mut changes = self.cpu_changes();
         for cgroup in &self.cgroups {
             let inode = inode_of(&cgroup.folder);
@@ -155,6 +164,11 @@ impl Hotplug {
             }
         }
         changes
+    }
+
+    /// Tells a member of a fleet of a change.
+    pub(super) fn report(&mut self, change: Change) {
+        self.reported.get_or_insert_default().push(change);
     }
 
     fn cpu_changes(&mut self) -> Vec<Change> {
@@ -179,6 +193,7 @@ impl Hotplug {
     /// Watches the place of `change` afresh. Call it just before the events are opened there again.
     pub(super) fn resume(&mut self, change: &Change) -> io::Result<()> {
         match change {
+            _ if self.reported.is_some() => {}
             &Change::Cpu { cpu, .. } => {
                 self.set(cpu, Watch::Tripwire(Tripwire::open(cpu, &mut |request| request.open())?));
             }

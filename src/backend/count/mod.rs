@@ -4,11 +4,13 @@
 //! `probe_watch` saw.
 //! `trust` alone decides from that how far a count can be believed, `counts` hands it out, and `notes` says why.
 
+mod addition;
 mod cgroup_clocks;
 pub(crate) mod counters;
 pub(crate) mod counts;
 #[cfg(test)]
 mod doubt_tests;
+pub(crate) mod fleet;
 mod following;
 mod hotplug;
 mod layout;

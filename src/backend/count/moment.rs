@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backend::open::probes::placing::Findings;
+use super::trust::Doubt;
 use crate::base::attr::abi::read;
 use crate::base::cpus::CpuSet;
 use crate::compile::id::EventId;
@@ -33,6 +34,8 @@ pub(super) struct CallState {
     pub is_evicted: bool,
     /// Its CPU has been offline. The kernel moves an uncore event to another CPU of the package, if there is one.
     pub was_moved: bool,
+    /// In a sum of counts, what was wrong with one of them.
+    pub earlier_doubt: Option<Doubt>,
 }
 
 impl CallState {

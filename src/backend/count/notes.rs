@@ -137,6 +137,8 @@ fn explain(doubt: Doubt, plan: &Plan, call: &Call) -> Option<Diagnostic> {
             "the core does not claim to have this common event, so its count cannot be trusted",
             "the kernel opens it all the same; `evc list sysfs` shows those that the core does claim",
         ),
+        // The cgroups of a fleet are expected to come and go, which their rows show.
+        Doubt::CgroupWasRemoved if plan.target.is_in_fleet => None,
         Doubt::CgroupWasRemoved => about_target(
             Kind::Partial,
             &format!("the cgroup {} was removed", quote(&call.cgroup()?.to_string_lossy())),

@@ -83,6 +83,12 @@ impl ProbeDoubt {
 }
 
 impl Doubt {
+    /// Whether a sum of counts has this doubt if one of them has. The others follow from the summed times.
+    pub(super) fn outlasts_addition(self) -> bool {
+        use Doubt::*;
+        !matches!(self, NeverEnabled | NoExec | TasksHadEnded | NeverScheduled | Elsewhere | Multiplexed)
+    }
+
     pub(super) fn state(self) -> State {
         use Doubt::*;
         match self {
@@ -141,6 +147,7 @@ struct Signs {
     /// The kernel has forgotten some of the call's time enabled, and the call ran for all the rest.
     has_stood_still: bool,
     longest_enabled: u64,
+    earlier_doubt: Option<Doubt>,
 }
 
 impl Signs {
@@ -150,6 +157,7 @@ impl Signs {
         self.has_cpu_gap |= raw.cpu_gaps > 0;
         self.has_cgroup_gap |= raw.cgroup_gaps > 0;
         self.was_moved |= raw.was_moved;
+        self.earlier_doubt = self.earlier_doubt.or(raw.earlier_doubt);
         self.is_evicted |= raw.is_evicted;
         self.has_stood_still |= raw.forgotten > 0 && raw.running == raw.enabled;
         self.longest_enabled = self.longest_enabled.max(raw.true_enabled());
@@ -222,6 +230,7 @@ impl<'a> Evidence<'a> {
         assessment.doubt = self
             .why_no_count(timeline, &signs, &assessment)
             .or_else(|| self.why_probe_is_off(timeline, &assessment))
+            .or(signs.earlier_doubt)
             .or_else(|| self.why_too_low(timeline, &signs, &assessment));
         if assessment.doubt.is_none() && assessment.running < assessment.enabled {
             assessment.doubt = Some(if is_gap_multiplexing { Doubt::Multiplexed } else { Doubt::Elsewhere });

@@ -2,7 +2,6 @@
 
 mod amend;
 pub(crate) mod batch;
-mod cgroup_patterns;
 mod placing;
 pub(crate) mod sampling;
 pub(crate) mod target;

@@ -1,9 +1,10 @@
 //! What is to be measured.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::cgroup_patterns;
+use crate::backend::cgroup::patterns;
 use crate::backend::tasks;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Error, Kind, Result};
@@ -23,7 +24,9 @@ pub struct Target {
     /// Whether all events are repeated for each cgroup, as under `--for-each-cgroup`.
     pub(crate) repeats_events: bool,
     /// The argument of `--for-each-cgroup`, which [`refreshed`](Self::refreshed) matches against the cgroups that exist.
-    pub(crate) cgroup_patterns: Option<Arc<str>>,
+    pub(crate) cgroup_patterns: Option<Arc<OsStr>>,
+    /// Whether this is one of many cgroups whose counters share one watch on CPUs, and are expected to come and go.
+    pub(crate) is_in_fleet: bool,
     /// Whether [`refreshed`](Self::refreshed) lists every thread of the system.
     is_every_thread: bool,
     /// Whether uncore events are counted for the whole system if the target is tasks.
@@ -58,6 +61,7 @@ impl Target {
             is_delayed: false,
             repeats_events: false,
             cgroup_patterns: None,
+            is_in_fleet: false,
             is_every_thread: false,
             counts_uncore_for_system: false,
         }
@@ -117,6 +121,18 @@ impl Target {
         Target { repeats_events: true, ..Self::cgroups(paths.into_iter().map(|path| Some(path.into()))) }
     }
 
+    /// [`each_cgroup`](Self::each_cgroup) for the argument of perf's `--for-each-cgroup`. A
+    /// [`Measurement`](crate::Measurement) matches that at the start of each run, and with intervals all the time.
+    #[doc(hidden)]
+    pub fn each_cgroup_in(list: &OsStr) -> Target {
+        Target { cgroup_patterns: Some(list.into()), ..Self::each_cgroup(Vec::<PathBuf>::new()) }
+    }
+
+    /// The cgroup `name` alone, on this target's CPUs.
+    pub(crate) fn one_cgroup(&self, name: &Path) -> Target {
+        Target { cpus: self.cpus.clone(), ..Self::cgroup(name) }
+    }
+
     /// Every thread that there is now, each on its own and without its children.
     fn all_threads() -> Self {
         let threads =
@@ -163,7 +179,7 @@ impl Target {
     /// This target with the threads and cgroups that exist now.
     pub(crate) fn refreshed(&self) -> Result<Target> {
         let scope = match (&self.scope, &self.cgroup_patterns) {
-            (_, Some(patterns)) => Self::each_cgroup(cgroup_patterns::expand(patterns)?).scope,
+            (_, Some(list)) => Self::each_cgroup(patterns::expand(list)?.names).scope,
             _ if self.is_every_thread => Self::all_threads().scope,
             (Scope::Threads { processes, .. }, _) if !processes.is_empty() => {
                 Self::processes(processes.clone())?.scope

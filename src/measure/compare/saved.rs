@@ -141,7 +141,7 @@ impl Comparison {
             commands,
         };
         let written = serde_json::to_string_pretty(&saved).map_err(std::io::Error::other);
-        written.and_then(|text| whole_file::replace(path.as_ref(), (text + "\n").as_bytes())).map_err(
+        written.and_then(|text| whole_file::replace_durably(path.as_ref(), (text + "\n").as_bytes())).map_err(
             |error| {
                 Error::error(Kind::File, format!("cannot save to {}: {error}", path.as_ref().display()))
                     .caused_by(&error)

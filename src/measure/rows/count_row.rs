@@ -46,6 +46,8 @@ pub(crate) struct Counted {
     /// The `exclude_` bits that it was opened with.
     pub excludes: [bool; 6],
     pub has_children: bool,
+    /// Whether it reads a level, such as a temperature, and not a running total.
+    pub is_level: bool,
     /// Whether it counted for the whole system, although the target is tasks.
     pub is_system_wide: bool,
 }

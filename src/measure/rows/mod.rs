@@ -12,6 +12,7 @@ pub(crate) mod options;
 pub(crate) mod place;
 pub(crate) mod rates;
 pub(crate) mod row;
+pub(crate) mod running_totals;
 mod split;
 pub(crate) mod tabulator;
 pub(crate) mod value_row;

@@ -36,11 +36,11 @@ macro_rules! either {
 }
 
 impl<'a> Row<'a> {
-    pub(super) fn of_count(rows: &'a Rows, row: &'a CountRow) -> Self {
+    pub(crate) fn of_count(rows: &'a Rows, row: &'a CountRow) -> Self {
         Row { rows, content: Content::Count(row) }
     }
 
-    pub(super) fn of_value(rows: &'a Rows, row: &'a ValueRow) -> Self {
+    pub(crate) fn of_value(rows: &'a Rows, row: &'a ValueRow) -> Self {
         Row { rows, content: Content::Value(row) }
     }
 
@@ -95,6 +95,12 @@ impl<'a> Row<'a> {
             Content::Count(row) => &row.readings,
             Content::Value(_) => &[],
         }
+    }
+
+    /// The mean of a number of an event's readings, over the runs that have that number.
+    pub(crate) fn mean_of(self, number: impl Fn(&Reading) -> Option<u64>) -> Option<u64> {
+        let numbers = || self.readings().iter().filter_map(&number).map(u128::from);
+        numbers().sum::<u128>().checked_div(numbers().count() as u128).map(|mean| mean as u64)
     }
 
     /// A metric's value in each run that has this row. It is empty for an event.

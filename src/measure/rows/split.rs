@@ -193,6 +193,7 @@ impl Splitter<'_> {
                     .as_ref()
                     .map_or_else(|| cpus.clone(), |wanted| cpus.intersection(wanted)),
                 excludes,
+                is_level: event.is_snapshot(),
                 has_children: part.attr().has(Field::INHERIT),
                 is_system_wide: self.was_asked_for_tasks
                     && !is_tool_event

@@ -81,6 +81,18 @@ impl Tabulator {
         Ok(rows)
     }
 
+    /// The rows of one run or interval that has counts for each cgroup. There may be none.
+    pub(crate) fn rows_of_cgroups(&mut self, cgroups: &[Counts]) -> Result<Rows> {
+        let mut all = Rows { has_cgroups: true, ..self.rows(&[])? };
+        for counts in cgroups {
+            let rows = self.rows(std::slice::from_ref(counts))?;
+            all.counts.extend(rows.counts);
+            all.values.extend(rows.values);
+            all.core_type_sums.extend(rows.core_type_sums);
+        }
+        Ok(all)
+    }
+
     /// Learns the places of CPUs that have come online, and the labels of a list that is new.
     fn catch_up(&mut self, plan: &Plan) {
         if self.options.aggregation != Aggregation::Whole {

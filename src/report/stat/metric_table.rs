@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::numbers::SYSTEM_WIDE;
-use super::page::RowPage;
+use super::page::{RowPage, cgroup_text};
 use crate::backend::count::reading::State;
 use crate::base::sorting;
 use crate::base::text::printable;
@@ -36,7 +36,7 @@ pub(super) fn lines(page: &RowPage<'_>, draws_tree: bool) -> String {
 fn place(page: &RowPage<'_>, own: &ValueRow) -> String {
     let place =
         Some(own.place).filter(|&place| place != Place::Everywhere).map(|place| page.all.label(place));
-    let cgroup = own.key.cgroup.as_ref().map(|cgroup| cgroup.to_string_lossy().into_owned());
+    let cgroup = own.key.cgroup.as_ref().map(|cgroup| cgroup_text(Some(cgroup)).into_owned());
     place.iter().chain(&cgroup).map(|word| format!("{word} ")).collect()
 }
 

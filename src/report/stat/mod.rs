@@ -1,7 +1,8 @@
 //! Rows as `evc stat` prints them. Nothing here computes a count or a rate.
 //!
 //! The `printer` chooses the rows of a `page`, which `table`, `perf_table` or `script` lays out. `entries` puts metrics
-//! beside their events; `metric_table` and `metric_only` lay them out apart. `report` is the older way in, from counts.
+//! beside their events; `metric_table` and `metric_only` lay them out apart. `records` and `prometheus` are for dashboards.
+//! `report` is the older way in, from counts.
 
 mod doubts;
 mod entries;
@@ -13,6 +14,8 @@ pub(crate) mod options;
 mod page;
 mod perf_table;
 pub(crate) mod printer;
+mod prometheus;
+mod records;
 pub(crate) mod report;
 mod script;
 mod table;

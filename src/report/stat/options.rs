@@ -52,6 +52,10 @@ pub enum StatFormat {
     Csv(String),
     /// perf's keys, one object a line.
     Json,
+    /// A plain JSON record for each row, one on each line.
+    JsonLines,
+    /// Prometheus's text format. The text of each interval is a whole file, which replaces the one before.
+    Prometheus,
 }
 
 impl StatOptions {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::path::Path;
+use std::str::Utf8Chunk;
 use std::time::Duration;
 
 use super::options::StatOptions;
@@ -22,9 +23,12 @@ pub(super) struct RowPage<'a> {
     pub options: &'a StatOptions,
 }
 
-/// A cgroup's name, or nothing.
+/// A cgroup's name, or nothing. A byte that is not UTF-8 is written as `\xff`, so that different names stay different.
 pub(super) fn cgroup_text(cgroup: Option<&Path>) -> Cow<'_, str> {
-    cgroup.map(Path::to_string_lossy).unwrap_or_default()
+    let Some(name) = cgroup else { return "".into() };
+    let escaped = |chunk: Utf8Chunk<'_>| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+    name.to_str()
+        .map_or_else(|| name.as_os_str().as_encoded_bytes().utf8_chunks().map(escaped).collect(), Cow::from)
 }
 
 /// The time of an interval's end.

@@ -1,16 +1,19 @@
 //! Chooses the rows to show and their layout, for each interval and for the summary.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use super::options::{StatFormat, StatOptions};
 use super::page::{RowPage, Stamp};
-use super::{doubts, footer, metric_only, metric_table, perf_table, script, table};
+use super::records::Period;
+use super::{doubts, footer, metric_only, metric_table, perf_table, prometheus, records, script, table};
 use crate::backend::count::reading::State;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::sorting;
 use crate::base::text::printable;
 use crate::measure::rows::Rows;
 use crate::measure::rows::count_row::CountRow;
+use crate::measure::rows::running_totals::RunningTotals;
 use crate::measure::run::{Run, Summary};
 use crate::metric::list::MetricList;
 
@@ -22,13 +25,15 @@ const INTERVALS_PER_PAGE: u64 = 26;
 pub struct StatPrinter {
     options: StatOptions,
     intervals: u64,
+    /// For Prometheus, whose counters go on from one interval to the next.
+    totals: RunningTotals,
     notes: Vec<Diagnostic>,
 }
 
 impl StatPrinter {
     /// A printer that has printed nothing yet.
     pub fn new(options: StatOptions) -> Self {
-        StatPrinter { options, intervals: 0, notes: Vec::new() }
+        StatPrinter { options, intervals: 0, totals: RunningTotals::default(), notes: Vec::new() }
     }
 
     /// Warnings about the metrics that were printed since the last call, if the layout has no room for them.
@@ -38,14 +43,21 @@ impl StatPrinter {
 
     /// The lines of one interval.
     pub fn interval(&mut self, interval: &Run) -> String {
-        let text = self.lay_out(&interval.rows, Some(Stamp(interval.end)));
+        if self.options.format == StatFormat::Prometheus {
+            self.totals.add(&interval.rows);
+        }
+        let text = self.lay_out(&interval.rows, Some(Stamp(interval.end)), &period_of_run(interval));
         self.intervals += 1;
         text
     }
 
     /// The lines of `summary`. A table's heading says that they are for `subject`.
     pub fn summary(&mut self, summary: &Summary, subject: &str) -> String {
-        let body = self.lay_out(&summary.rows, None);
+        if self.options.format == StatFormat::Prometheus {
+            self.totals = RunningTotals::default();
+            self.totals.add(&summary.rows);
+        }
+        let body = self.lay_out(&summary.rows, None, &period_of_summary(summary));
         if self.options.format != StatFormat::Table {
             return body;
         }
@@ -79,13 +91,15 @@ impl StatPrinter {
         RowPage { all, rows, metrics, stamp, options }
     }
 
-    fn lay_out(&mut self, rows: &Rows, stamp: Option<Stamp>) -> String {
+    fn lay_out(&mut self, rows: &Rows, stamp: Option<Stamp>, period: &Period) -> String {
         let (options, page) = (&self.options, self.page(rows, stamp));
         let starts_page = stamp.is_some() && self.intervals.is_multiple_of(INTERVALS_PER_PAGE);
         let only_metrics =
             rows.metrics.as_ref().filter(|list| options.metrics_only && !list.metrics().is_empty());
         let mut text = match (&options.format, only_metrics) {
             _ if options.has_own_table() => own_table(&page, only_metrics.is_none()),
+            (StatFormat::JsonLines, _) => records::lines(&page, period, only_metrics.is_none()),
+            (StatFormat::Prometheus, _) => prometheus::file(rows, &self.totals, only_metrics.is_none()),
             (format, Some(list)) => {
                 let has_titles = self.intervals == 0 || starts_page && *format == StatFormat::Table;
                 metric_only::lines(&page, list.metrics(), has_titles)
@@ -99,14 +113,29 @@ impl StatPrinter {
         if options.comments_on_implausible && matches!(options.format, StatFormat::Csv(_)) {
             text.extend(doubts::implausible(&page.metrics).map(|doubt| format!("# {}\n", doubt.to_line())));
         }
-        let tells_all =
-            options.has_own_table() || options.format == StatFormat::Json && only_metrics.is_none();
+        let tells_all = match options.format {
+            StatFormat::Table => options.has_own_table(),
+            StatFormat::Json => only_metrics.is_none(),
+            StatFormat::JsonLines => true,
+            StatFormat::Csv(_) | StatFormat::Prometheus => false,
+        };
         if !tells_all && (only_metrics.is_some() || !rows.has_default_events) {
-            let doubts = doubts::all(&page.metrics, only_metrics.is_none());
+            let doubts = doubts::all(
+                &page.metrics,
+                only_metrics.is_none() || options.format == StatFormat::Prometheus,
+            );
             self.notes.extend(doubts);
         }
         text
     }
+}
+
+fn period_of_run(run: &Run) -> Period {
+    Period { end: run.timestamp, length: run.elapsed() }
+}
+
+fn period_of_summary(summary: &Summary) -> Period {
+    Period { end: summary.timestamp.unwrap_or_else(SystemTime::now), length: summary.elapsed() }
 }
 
 fn own_table(page: &RowPage<'_>, shows_counts: bool) -> String {
@@ -119,7 +148,7 @@ fn own_table(page: &RowPage<'_>, shows_counts: bool) -> String {
 /// The rows as the table of `evc stat`, without its heading.
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&StatPrinter::new(StatOptions::default()).lay_out(&self.rows, None))
+        f.write_str(&StatPrinter::new(StatOptions::default()).lay_out(&self.rows, None, &period_of_run(self)))
     }
 }
 
@@ -127,6 +156,6 @@ impl fmt::Display for Run {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let options = StatOptions { shows_spread: self.runs() > 1, ..StatOptions::default() };
-        f.write_str(&StatPrinter::new(options).lay_out(&self.rows, None))
+        f.write_str(&StatPrinter::new(options).lay_out(&self.rows, None, &period_of_summary(self)))
     }
 }

@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use evc::for_command::StatPrinter;
 use evc::{Counts, Diagnostic, Kind, Observer, Run, Severity, Stop, Summary};
 
-use super::options::OutputChoice;
+use super::options::{Format, OutputChoice};
 use super::sink::Sink;
 use crate::output;
 use crate::signals::Signals;
@@ -26,7 +26,9 @@ pub struct Console<'a> {
 impl Console<'_> {
     /// Prints the totals, unless there were intervals in their place, and then the warnings.
     pub fn summarise(&mut self, summary: &Summary, subject: &str) {
-        if summary.runs() > 0 && (self.choice.interval_print == 0 || self.choice.summary) {
+        // The counters of a Prometheus file have the totals already.
+        let follows_intervals = self.choice.summary && self.choice.format != Some(Format::Prometheus);
+        if summary.runs() > 0 && (self.choice.interval_print == 0 || follows_intervals) {
             let text = self.printer.summary(summary, subject);
             self.sink.write(&text, &mut self.signals);
         }

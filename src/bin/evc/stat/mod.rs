@@ -49,9 +49,9 @@ pub struct Stat {
     /// Count only the kernel, whatever the events say
     #[arg(long)]
     all_kernel: bool,
-    /// Count all events for each of these cgroups: names, or basic regular expressions
+    /// Count all events for each of these cgroups: names, or basic regular expressions; under -I, as they come and go
     #[arg(long, value_name = "NAMES", help_heading = "Target", conflicts_with_all = ["cgroup", "pid", "tid"])]
-    for_each_cgroup: Option<String>,
+    for_each_cgroup: Option<OsString>,
     /// Refuse to fall back, and to report a row that is not exact
     #[arg(long)]
     strict: bool,
@@ -176,6 +176,7 @@ impl Stat {
         };
         options.is_strict = self.strict;
         options.interval_count = Some(self.output.interval_count).filter(|&count| count > 0);
+        options.wants_only_intervals = !self.output.summary;
         options.keeps_affinity = self.no_affinity;
         options.timeout = self.timeout.map(Duration::from_millis);
         options.pre = self.pre.as_ref().map(|line| Hook::new("--pre", line));

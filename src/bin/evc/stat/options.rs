@@ -1,8 +1,8 @@
 //! The arguments of `evc stat` that shape its output, and those of perf's that it refuses.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueHint};
+use clap::{Args, ValueEnum, ValueHint};
 use evc::for_command::Persona;
 use evc::{Aggregation, PmuRows, StatFormat, StatOptions};
 
@@ -28,7 +28,7 @@ pub struct OutputChoice {
     no_csv_summary: bool,
     /// Write the counts here, not to standard error
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    pub output: Option<PathBuf>,
+    output: Option<PathBuf>,
     /// Add to that file
     #[arg(long)]
     pub append: bool,
@@ -47,6 +47,9 @@ pub struct OutputChoice {
     /// Print perf's JSON, one object a line
     #[arg(short, long, alias = "json")]
     pub json_output: bool,
+    /// Print a plain JSON record for each row; or replace the file of -o at each interval, for Prometheus
+    #[arg(long, value_name = "FORMAT", conflicts_with_all = ["field_separator", "json_output"])]
+    pub format: Option<Format>,
     /// With -r, list the time of each run
     #[arg(long)]
     table: bool,
@@ -114,6 +117,12 @@ pub struct OutputChoice {
     merge: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Jsonl,
+    Prometheus,
+}
+
 /// perf groups digits as the locale does, and the C locale does not group them.
 fn is_c_locale() -> bool {
     let mut names = ["LC_ALL", "LC_NUMERIC", "LANG"].into_iter().filter_map(|name| std::env::var(name).ok());
@@ -129,7 +138,12 @@ fn cache_level(text: &str) -> Result<u8, &'static str> {
 
 impl OutputChoice {
     pub fn is_for_scripts(&self) -> bool {
-        self.field_separator.is_some() || self.json_output
+        self.field_separator.is_some() || self.json_output || self.format.is_some()
+    }
+
+    /// The file of `-o`, unless that is `-`.
+    pub fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != Path::new("-"))
     }
 
     /// For each option that can be without effect: whether it is, and what to say then.
@@ -163,7 +177,13 @@ impl OutputChoice {
     pub fn options(&self, is_system: bool, is_repeated: bool, persona: &Persona) -> Outcome<StatOptions> {
         let is_unquotable =
             self.field_separator.as_ref().is_some_and(|text| text.contains(['"', '\r', '\n']));
+        let is_prometheus = self.format == Some(Format::Prometheus);
         let conflicts = [
+            (
+                is_prometheus && self.file().is_none(),
+                "--format prometheus needs -o, with the file to replace",
+            ),
+            (is_prometheus && self.append, "--format prometheus replaces its file, and cannot --append"),
             (is_unquotable && persona.quotes_csv, "a separator holds no quote or line break"),
             (self.field_separator.is_some() && self.json_output, "-x and -j cannot be used together"),
             (self.field_separator.is_some() && self.big_num, "-B is not for -x, whose numbers are plain"),
@@ -178,6 +198,8 @@ impl OutputChoice {
         options.format = match &self.field_separator {
             Some(separator) if separator == "\\t" => StatFormat::Csv("\t".into()),
             Some(separator) => StatFormat::Csv(separator.clone()),
+            None if is_prometheus => StatFormat::Prometheus,
+            None if self.format == Some(Format::Jsonl) => StatFormat::JsonLines,
             None if self.json_output => StatFormat::Json,
             None => StatFormat::Table,
         };

@@ -1,4 +1,7 @@
-//! Finds and opens a cgroup's directory.
+//! Finds and opens a cgroup's directory. `patterns` chooses cgroups by name, and `tree` follows them as they come and go.
+
+pub(crate) mod patterns;
+pub(crate) mod tree;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
