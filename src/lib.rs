@@ -66,6 +66,8 @@
 mod backend;
 mod base;
 mod compile;
+#[doc(hidden)]
+pub mod for_c;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod for_command;

@@ -3,7 +3,6 @@
 //! Nothing here lays out a result for people or for scripts.
 
 pub(crate) mod cgroup;
-#[cfg(feature = "cli")]
 pub(crate) mod control;
 pub(crate) mod count;
 pub(crate) mod open;

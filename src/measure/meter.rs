@@ -1,4 +1,11 @@
 //! A measurement whose start and end the caller marks.
+//!
+//! The modules below this one are what the C interface needs beyond the public API.
+
+pub(crate) mod array_meter;
+pub(crate) mod attrs;
+pub(crate) mod choices;
+pub(crate) mod origin;
 
 use std::fmt;
 

@@ -13,6 +13,36 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The version of this header. It rises by one with each release that adds a function, a flag or a field.
+#define EVC_VERSION 1
+
+// The expression is in libpfm4's syntax.
+#define EVC_COMPILE_PFM (1 << 0)
+
+// Events that the machine lacks are left out, each with a warning. It is still an error if none is left.
+#define EVC_COMPILE_LENIENT (1 << 1)
+
+// An event that names no privilege level counts in user space, as with `:u`.
+#define EVC_COMPILE_USER (1 << 2)
+
+// An event that names no privilege level counts in the kernel, as with `:k`. With both flags or neither, it counts in all.
+#define EVC_COMPILE_KERNEL (1 << 3)
+
+// `evc_events_attr` gives attrs that sample, with terms such as `call-graph` applied.
+#define EVC_COMPILE_SAMPLING (1 << 4)
+
+// A fallback is an error, and so is a read with a count or a metric that is not exact.
+#define EVC_OPEN_STRICT (1 << 16)
+
+// Each event and metric has a count for each CPU.
+#define EVC_OPEN_BY_CPU (1 << 17)
+
+// On a hybrid machine, each event has a count for each core type.
+#define EVC_OPEN_BY_CORE_TYPE (1 << 18)
+
+// `evc_counters_read_into` makes no system call where the kernel allows that. The target is `evc_target_thread(0)`.
+#define EVC_OPEN_RDPMC (1 << 19)
+
 // How far a value can be trusted.
 typedef enum {
     // The event counted all the time.
@@ -68,6 +98,12 @@ typedef struct {
     const char *unit;
     // False for a tool event such as `duration_time`, for which nothing is opened.
     bool has_attr;
+    // The written event that it comes from, numbered from 0. Events with the same index are parts of one count.
+    size_t written_index;
+    // That event's `name` term, or else its text.
+    const char *written_name;
+    // On a hybrid machine, the core PMU that it counts on, and nowhere else. Otherwise empty.
+    const char *core_type;
 } evc_event;
 
 // Whether all members of a group can have counters at once.
@@ -93,7 +129,15 @@ typedef struct {
     const char *description;
 } evc_entry;
 
-// The total of one written event over all its CPUs and threads.
+// The unscaled part of an `evc_count`, which has the meaning of each field. This struct will never grow.
+typedef struct {
+    uint64_t raw;
+    uint64_t time_enabled;
+    uint64_t time_running;
+    evc_state state;
+} evc_reading;
+
+// The total of one written event over all its CPUs and threads, or its part on one CPU or core type.
 typedef struct {
     const char *name;
     evc_state state;
@@ -105,6 +149,17 @@ typedef struct {
     // The nanoseconds for which the event was enabled, and for which it was on a counter.
     uint64_t time_enabled;
     uint64_t time_running;
+    // What the kernel counted: `count` before it was scaled up for multiplexing.
+    uint64_t raw;
+    // As in `evc_event`. Unlike `name`, these are the same after a fallback, and on every CPU and core type.
+    size_t written_index;
+    const char *written_name;
+    // On a hybrid machine, the core PMU that the count is for, unless it sums all core types. Otherwise empty.
+    const char *core_type;
+    // Under `EVC_OPEN_BY_CPU`, its CPU. Otherwise -1, as it is for the sum over a core that `percore` asks for.
+    int32_t cpu;
+    // Whether it is of the whole system although the target is tasks, because it counts for a package or a device.
+    bool is_system_wide;
 } evc_count;
 
 typedef struct {
@@ -117,11 +172,17 @@ typedef struct {
     const char *unit;
     // Why there is no value, or why it cannot be true. Otherwise null.
     const char *problem;
+    // As in `evc_count`.
+    int32_t cpu;
+    bool is_system_wide;
 } evc_metric;
 
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// The `EVC_VERSION` of the library that is loaded. If it is less than the header's, structs lack their newest fields.
+uint32_t evc_version(void);
 
 // The error's kind, such as "syntax", "unknown-event" or "permission". Match on this, and never on the text.
 const char *evc_error_kind(const evc_error *error);
@@ -148,14 +209,17 @@ evc_error *evc_machine_snapshot(const char *path, evc_machine **result);
 
 void evc_machine_free(evc_machine *machine);
 
-// Compiles an expression such as "{cycles,instructions}:u,faults".
+// Compiles an expression such as "{cycles,instructions}:u,faults". `flags` is 0, or `EVC_COMPILE_` flags joined by `|`.
+evc_error *evc_compile_with(const evc_machine *machine, const char *expression, uint32_t flags, evc_events **result);
+
+// `evc_compile_with` and no flags.
 evc_error *evc_compile(const evc_machine *machine, const char *expression, evc_events **result);
 
-// Like `evc_compile`, for libpfm4's syntax, such as "INST_RETIRED:ANY_P:u".
+// `evc_compile_with` and `EVC_COMPILE_PFM`, for an expression such as "INST_RETIRED:ANY_P:u".
 evc_error *evc_compile_pfm(const evc_machine *machine, const char *expression, evc_events **result);
 
 // Compiles the events that metrics need on `target`. `names` is a list such as "TopdownL1,cpi", and `definitions` has
-// a "NAME=FORMULA" on each line. Either may be null.
+// a "NAME=FORMULA" on each line. Either may be null. For a command, give the target of any process.
 evc_error *evc_compile_metrics(const evc_machine *machine,
                                const char *names,
                                const char *definitions,
@@ -167,13 +231,14 @@ size_t evc_events_len(const evc_events *events);
 evc_error *evc_events_get(const evc_events *events, size_t index, const evc_event **result);
 
 // Fills a `struct perf_event_attr` of `size` bytes, older or newer than evc's, with what the expression says of an
-// event. It fails, and writes nothing, if a field that is set has no room.
+// event. `evc_events_notes` names each term that is left out. A probe's attr points into `events`. It fails, and
+// writes nothing, if a field that is set has no room.
 evc_error *evc_events_attr(const evc_events *events, size_t index, size_t size, void *attr);
 
 // Says, without opening anything, whether the group of an event can count.
 evc_error *evc_events_check(const evc_events *events, size_t index, const evc_fit **result);
 
-// Warnings, and a note for each event that was moved or added and each group that was split. It may be empty.
+// Warnings, and notes on what was moved, added, split or left out of an attr. It may be empty.
 const char *evc_events_notes(const evc_events *events);
 
 void evc_events_free(evc_events *events);
@@ -193,10 +258,11 @@ const char *evc_listing_notes(const evc_listing *listing);
 
 void evc_listing_free(evc_listing *listing);
 
-// One thread, without its children. 0 is the calling thread.
+// One thread, without its children. 0 is whichever thread opens events on this target.
 evc_error *evc_target_thread(int32_t id, evc_target **result);
 
-// All threads of a process, and the children that they start after the open. 0 is the calling process.
+// All threads of a process, and the children that they start after the open. 0 is whichever process opens
+// events on this target.
 evc_error *evc_target_process(int32_t id, evc_target **result);
 
 // What runs on `cpus`, such as "0-3,8", in `cgroup`. Either may be null, for all.
@@ -205,6 +271,10 @@ evc_error *evc_target_system(const char *cpus, const char *cgroup, evc_target **
 void evc_target_free(evc_target *target);
 
 // Opens the events, disabled, and falls back where the kernel refuses. `evc_counts_notes` reports each fallback.
+// `flags` is 0, or `EVC_OPEN_` flags joined by `|`.
+evc_error *evc_open_with(const evc_events *events, const evc_target *target, uint32_t flags, evc_counters **result);
+
+// `evc_open_with` and no flags.
 evc_error *evc_open(const evc_events *events, const evc_target *target, evc_counters **result);
 
 evc_error *evc_counters_enable(evc_counters *counters);
@@ -217,9 +287,21 @@ evc_error *evc_counters_reset(evc_counters *counters);
 // The counts since the open or the last reset, and the values of the metrics. Counting goes on.
 evc_error *evc_counters_read(evc_counters *counters, evc_counts **result);
 
+// Writes a reading for each count that `evc_counters_read` would give, in the same order, and allocates nothing. `len`
+// is the room in `readings`. It is not for counts by CPU or core type.
+evc_error *evc_counters_read_into(evc_counters *counters, size_t len, evc_reading *readings);
+
+// Whether the last `evc_counters_read_into` needed no system call.
+bool evc_counters_was_fast(const evc_counters *counters);
+
 void evc_counters_free(evc_counters *counters);
 
-// The number of counts: one for each written event, in the order written.
+// The counts and metrics between two reads of the same counters, scaled and evaluated for that stretch alone. Never
+// subtract two values of `count` or `value`: under multiplexing each is scaled by another factor.
+evc_error *evc_counts_since(const evc_counts *later, const evc_counts *earlier, evc_counts **result);
+
+// The number of counts. They are in the order written, and each written event has one unless it is divided by CPU or
+// core type, or is on unlike PMUs.
 size_t evc_counts_len(const evc_counts *counts);
 
 evc_error *evc_counts_get(const evc_counts *counts, size_t index, const evc_count **result);
@@ -232,6 +314,16 @@ evc_error *evc_counts_metric(const evc_counts *counts, size_t index, const evc_m
 const char *evc_counts_notes(const evc_counts *counts);
 
 void evc_counts_free(evc_counts *counts);
+
+// Runs a command as `execvp` would, waits for its end, and counts it and its children from its exec. `argv` ends in
+// null. If `target` is not null, that is counted in the command's place. `flags` is as for `evc_open_with`, without
+// `EVC_OPEN_RDPMC`. A command that fails is no error: `status`, unless it is null, gets what `waitpid` gave.
+evc_error *evc_run(const evc_events *events,
+                   const evc_target *target,
+                   const char *const *argv,
+                   uint32_t flags,
+                   int *status,
+                   evc_counts **result);
 
 #ifdef __cplusplus
 } // extern "C"

@@ -12,6 +12,7 @@ use crate::error::evc_error;
 pub(crate) type Result<T> = std::result::Result<T, evc_error>;
 
 /// Runs `body`, and turns its failure or its panic into an error for C.
+#[inline]
 pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> Option<Box<evc_error>> {
     let outcome =
         catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| Err(evc_error::of_panic(&*panic)));
@@ -52,6 +53,26 @@ pub(crate) fn free<T>(handle: Option<Box<T>>) {
 
 pub(crate) fn given<T>(argument: Option<T>, name: &str) -> Result<T> {
     argument.ok_or_else(|| evc_error::argument(format!("`{name}` is null")))
+}
+
+/// The `flags` argument of a function.
+#[derive(Clone, Copy)]
+pub(crate) struct Flags(u32);
+
+impl Flags {
+    /// Refuses flags of another function, or of a later release.
+    pub(crate) fn new(flags: u32, known: u32) -> Result<Flags> {
+        match flags & !known {
+            0 => Ok(Flags(flags)),
+            others => Err(evc_error::argument(format!(
+                "`flags` has {others:#x}, which this function does not take"
+            ))),
+        }
+    }
+
+    pub(crate) fn has(self, flag: u32) -> bool {
+        self.0 & flag != 0
+    }
 }
 
 pub(crate) fn item<T>(items: &[T], index: usize) -> Result<&T> {

@@ -1,36 +1,109 @@
 //! Open events.
 
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 
-use evc::{Measurement, Meter};
+use evc::for_c::{ArrayMeter, RawReading};
+use evc::{Aggregation, Measurement, PmuRows, Target};
 
-use crate::boundary::{free, given, guard, make};
-use crate::counts::evc_counts;
+use crate::boundary::{free, given, guard, make, Flags, Result};
+use crate::counts::{evc_counts, evc_state};
 use crate::error::evc_error;
 use crate::events::evc_events;
+use crate::own_thread::OwnThread;
 use crate::target::evc_target;
+
+/// A fallback is an error, and so is a read with a count or a metric that is not exact.
+pub const EVC_OPEN_STRICT: u32 = 1 << 16;
+/// Each event and metric has a count for each CPU.
+pub const EVC_OPEN_BY_CPU: u32 = 1 << 17;
+/// On a hybrid machine, each event has a count for each core type.
+pub const EVC_OPEN_BY_CORE_TYPE: u32 = 1 << 18;
+/// `evc_counters_read_into` makes no system call where the kernel allows that. The target is `evc_target_thread(0)`.
+pub const EVC_OPEN_RDPMC: u32 = 1 << 19;
 
 /// Open events.
 pub struct evc_counters {
-    meter: Meter,
+    meter: ArrayMeter,
+    /// Under `EVC_OPEN_RDPMC`, the thread that may read the pages.
+    own_thread: Option<OwnThread>,
+    /// Whether totals are divided by CPU or by core type.
+    is_divided: bool,
+}
+
+/// The unscaled part of an `evc_count`, which has the meaning of each field. This struct will never grow.
+#[repr(C)]
+pub struct evc_reading {
+    pub raw: u64,
+    pub time_enabled: u64,
+    pub time_running: u64,
+    pub state: evc_state,
+}
+
+/// The measurement of `events` that `flags` ask for, and the target that it needs.
+pub(crate) fn prepare(
+    events: &evc_events,
+    mut target: Target,
+    flags: Flags,
+) -> Result<(Measurement, Target)> {
+    let mut measurement = events.measurement();
+    if flags.has(EVC_OPEN_STRICT) {
+        measurement = measurement.strict();
+    }
+    if flags.has(EVC_OPEN_BY_CPU | EVC_OPEN_BY_CORE_TYPE) {
+        measurement = measurement.pmu_rows(PmuRows::CoreTypes);
+    }
+    if flags.has(EVC_OPEN_BY_CPU) {
+        measurement = measurement.aggregation(Aggregation::Cpu);
+        // An event that follows a task to any CPU cannot say where it counted.
+        if !target.tasks().is_empty() {
+            target = target.on_cpus(events.list.machine().online_cpus()?.clone());
+        }
+    }
+    Ok((measurement, target))
+}
+
+fn open(events: &evc_events, target: &evc_target, flags: u32) -> Result<evc_counters> {
+    let flags =
+        Flags::new(flags, EVC_OPEN_STRICT | EVC_OPEN_BY_CPU | EVC_OPEN_BY_CORE_TYPE | EVC_OPEN_RDPMC)?;
+    let is_divided = flags.has(EVC_OPEN_BY_CPU | EVC_OPEN_BY_CORE_TYPE);
+    let (measurement, place) = prepare(events, target.now()?, flags)?;
+    if !flags.has(EVC_OPEN_RDPMC) {
+        return Ok(evc_counters {
+            meter: ArrayMeter::open(&measurement, &place)?,
+            own_thread: None,
+            is_divided,
+        });
+    }
+    if !target.is_calling_thread() || is_divided {
+        let message =
+            "EVC_OPEN_RDPMC needs `evc_target_thread(0)`, and counts that are not by CPU or core type";
+        return Err(evc_error::argument(message.into()));
+    }
+    let meter = ArrayMeter::open_with_pages(&measurement)?;
+    Ok(evc_counters { meter, own_thread: Some(OwnThread::calling()), is_divided })
 }
 
 /// Opens the events, disabled, and falls back where the kernel refuses. `evc_counts_notes` reports each fallback.
+/// `flags` is 0, or `EVC_OPEN_` flags joined by `|`.
+#[no_mangle]
+pub extern "C" fn evc_open_with(
+    events: Option<&evc_events>,
+    target: Option<&evc_target>,
+    flags: u32,
+    result: Option<&mut MaybeUninit<*mut evc_counters>>,
+) -> Option<Box<evc_error>> {
+    make(result, || open(given(events, "events")?, given(target, "target")?, flags))
+}
+
+/// `evc_open_with` and no flags.
 #[no_mangle]
 pub extern "C" fn evc_open(
     events: Option<&evc_events>,
     target: Option<&evc_target>,
     result: Option<&mut MaybeUninit<*mut evc_counters>>,
 ) -> Option<Box<evc_error>> {
-    make(result, || {
-        let events = given(events, "events")?;
-        let measurement = Measurement::new(events.list.machine());
-        let measurement = match &events.metrics {
-            Some(metrics) => measurement.compiled_metrics(metrics),
-            None => measurement.events(&events.list),
-        };
-        Ok(evc_counters { meter: measurement.open(&given(target, "target")?.0)? })
-    })
+    evc_open_with(events, target, 0, result)
 }
 
 #[no_mangle]
@@ -55,7 +128,47 @@ pub extern "C" fn evc_counters_read(
     counters: Option<&mut evc_counters>,
     result: Option<&mut MaybeUninit<*mut evc_counts>>,
 ) -> Option<Box<evc_error>> {
-    make(result, || Ok(evc_counts::new(&given(counters, "counters")?.meter.read()?)))
+    make(result, || Ok(evc_counts::new(given(counters, "counters")?.meter.read()?)))
+}
+
+/// Writes a reading for each count that `evc_counters_read` would give, in the same order, and allocates nothing. `len`
+/// is the room in `readings`. It is not for counts by CPU or core type.
+#[no_mangle]
+pub unsafe extern "C" fn evc_counters_read_into(
+    counters: Option<&mut evc_counters>,
+    len: usize,
+    readings: *mut evc_reading,
+) -> Option<Box<evc_error>> {
+    guard(|| {
+        let (counters, readings) = (given(counters, "counters")?, given(NonNull::new(readings), "readings")?);
+        let totals = counters.meter.totals();
+        if len < totals || counters.is_divided {
+            return Err(refusal_of_array(counters, len));
+        }
+        // SAFETY: the caller gives room for `len` readings, which need not be initialised.
+        let places = unsafe { NonNull::slice_from_raw_parts(readings.cast(), totals).as_mut() };
+        let convert = |RawReading { raw, time_enabled, time_running, state }| {
+            MaybeUninit::new(evc_reading { raw, time_enabled, time_running, state: state.into() })
+        };
+        match counters.own_thread {
+            Some(thread) if thread.is_calling() => Ok(counters.meter.read_into(places, convert)?),
+            _ => Ok(counters.meter.read_without_pages(places, convert)?),
+        }
+    })
+}
+
+#[cold]
+fn refusal_of_array(counters: &evc_counters, len: usize) -> evc_error {
+    evc_error::argument(match counters.is_divided {
+        true => "counts by CPU or core type are read with `evc_counters_read`".into(),
+        false => format!("`len` is {len}, and there are {} counts", counters.meter.totals()),
+    })
+}
+
+/// Whether the last `evc_counters_read_into` needed no system call.
+#[no_mangle]
+pub extern "C" fn evc_counters_was_fast(counters: Option<&evc_counters>) -> bool {
+    counters.is_some_and(|counters| counters.meter.was_fast())
 }
 
 #[no_mangle]

@@ -5,18 +5,18 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::OnceLock;
 
-use evc::{Event, EventList, Measurement, MetricList, MetricRequest, Verdict};
+use evc::for_c::Attrs;
+use evc::{Diagnostic, Event, EventList, Measurement, MetricList, Verdict};
 
-use crate::boundary::{free, given, guard, item, lend, make, Argument};
+use crate::boundary::{free, given, guard, item, lend};
 use crate::error::evc_error;
-use crate::machine::evc_machine;
-use crate::target::evc_target;
 use crate::text::{rendered, Strings};
 
 /// Compiled events in the order in which they open, with their metrics if they came from `evc_compile_metrics`.
 pub struct evc_events {
     pub(crate) list: EventList,
-    pub(crate) metrics: Option<MetricList>,
+    metrics: Option<MetricList>,
+    attrs: Attrs,
     c_events: Vec<evc_event>,
     notes: CString,
     /// The fit of each event's group, computed on first use.
@@ -40,6 +40,12 @@ pub struct evc_event {
     pub unit: *const c_char,
     /// False for a tool event such as `duration_time`, for which nothing is opened.
     pub has_attr: bool,
+    /// The written event that it comes from, numbered from 0. Events with the same index are parts of one count.
+    pub written_index: usize,
+    /// That event's `name` term, or else its text.
+    pub written_name: *const c_char,
+    /// On a hybrid machine, the core PMU that it counts on, and nowhere else. Otherwise empty.
+    pub core_type: *const c_char,
 }
 
 #[repr(C)]
@@ -61,22 +67,45 @@ pub struct evc_fit {
 }
 
 impl evc_events {
-    fn new(list: EventList, metrics: Option<MetricList>) -> Self {
+    /// `warnings` are those that neither the list nor its attrs have.
+    pub(crate) fn new(
+        list: EventList,
+        metrics: Option<MetricList>,
+        attrs: Attrs,
+        warnings: &[Diagnostic],
+    ) -> Self {
+        let core_pmus: Vec<&str> = list.machine().core_pmus().collect();
+        let is_core_type = |pmu: &str| core_pmus.len() > 1 && core_pmus.contains(&pmu);
         let cpus: Vec<Vec<u32>> = list.events().map(|event| event.cpus().iter().collect()).collect();
         let mut strings = Strings::default();
         let convert = |event: Event<'_>| evc_event {
             name: strings.keep(&event.name()),
             pmu: strings.keep(event.pmu()),
-            leader: event.leader(),
+            leader: attrs.leader(event.index()),
             cpus: cpus[event.index()].as_ptr(),
             cpus_len: cpus[event.index()].len(),
             scale: event.scale(),
             unit: strings.keep(event.unit()),
             has_attr: event.attr().is_some(),
+            written_index: event.written_index(),
+            written_name: strings.keep(&event.written_name()),
+            core_type: strings.keep(if is_core_type(event.pmu()) { event.pmu() } else { "" }),
         };
         let c_events = list.events().map(convert).collect();
-        let notes = rendered(metrics.as_ref().map_or(list.notes(), MetricList::notes));
-        evc_events { list, metrics, c_events, notes, fits: OnceLock::new(), _strings: strings, _cpus: cpus }
+        let own_notes = metrics.as_ref().map_or(list.notes(), MetricList::notes);
+        // evc groups the events of metrics itself, so their modifiers are nothing that the user wrote.
+        let attr_notes = if metrics.is_some() { &[] } else { attrs.notes() };
+        let notes = rendered(warnings.iter().chain(own_notes).chain(attr_notes));
+        let fits = OnceLock::new();
+        evc_events { list, metrics, attrs, c_events, notes, fits, _strings: strings, _cpus: cpus }
+    }
+
+    pub(crate) fn measurement(&self) -> Measurement {
+        let measurement = Measurement::new(self.list.machine());
+        match &self.metrics {
+            Some(metrics) => measurement.compiled_metrics(metrics),
+            None => measurement.events(&self.list),
+        }
     }
 
     fn check(&self) -> (Vec<evc_fit>, Strings) {
@@ -97,56 +126,6 @@ impl evc_events {
     }
 }
 
-/// Compiles an expression such as "{cycles,instructions}:u,faults".
-#[no_mangle]
-pub unsafe extern "C" fn evc_compile(
-    machine: Option<&evc_machine>,
-    expression: *const c_char,
-    result: Option<&mut MaybeUninit<*mut evc_events>>,
-) -> Option<Box<evc_error>> {
-    // SAFETY: the caller gives a string or null.
-    let expression = unsafe { Argument::new(expression, "expression") };
-    make(result, || Ok(evc_events::new(given(machine, "machine")?.0.compile(expression.text()?)?, None)))
-}
-
-/// Like `evc_compile`, for libpfm4's syntax, such as "INST_RETIRED:ANY_P:u".
-#[no_mangle]
-pub unsafe extern "C" fn evc_compile_pfm(
-    machine: Option<&evc_machine>,
-    expression: *const c_char,
-    result: Option<&mut MaybeUninit<*mut evc_events>>,
-) -> Option<Box<evc_error>> {
-    // SAFETY: the caller gives a string or null.
-    let expression = unsafe { Argument::new(expression, "expression") };
-    make(result, || {
-        let input = evc::Input::pfm(expression.text()?);
-        Ok(evc_events::new(given(machine, "machine")?.0.compile_inputs([input])?, None))
-    })
-}
-
-/// Compiles the events that metrics need on `target`. `names` is a list such as "TopdownL1,cpi", and `definitions` has
-/// a "NAME=FORMULA" on each line. Either may be null.
-#[no_mangle]
-pub unsafe extern "C" fn evc_compile_metrics(
-    machine: Option<&evc_machine>,
-    names: *const c_char,
-    definitions: *const c_char,
-    target: Option<&evc_target>,
-    result: Option<&mut MaybeUninit<*mut evc_events>>,
-) -> Option<Box<evc_error>> {
-    // SAFETY: the caller gives strings or null.
-    let (names, definitions) =
-        unsafe { (Argument::new(names, "names"), Argument::new(definitions, "definitions")) };
-    make(result, || {
-        let request = names.optional_text()?.into_iter().fold(MetricRequest::new(), MetricRequest::metrics);
-        let lines = definitions.optional_text()?.unwrap_or_default().lines();
-        let request = lines.filter(|line| !line.trim().is_empty()).fold(request, MetricRequest::define);
-        let measurement = Measurement::new(&given(machine, "machine")?.0).metrics(request);
-        let compiled = measurement.without_default_events().compile(&given(target, "target")?.0)?;
-        Ok(evc_events::new(compiled.events, compiled.metrics))
-    })
-}
-
 #[no_mangle]
 pub extern "C" fn evc_events_len(events: Option<&evc_events>) -> usize {
     events.map_or(0, |events| events.c_events.len())
@@ -162,7 +141,8 @@ pub extern "C" fn evc_events_get(
 }
 
 /// Fills a `struct perf_event_attr` of `size` bytes, older or newer than evc's, with what the expression says of an
-/// event. It fails, and writes nothing, if a field that is set has no room.
+/// event. `evc_events_notes` names each term that is left out. A probe's attr points into `events`. It fails, and
+/// writes nothing, if a field that is set has no room.
 #[no_mangle]
 pub unsafe extern "C" fn evc_events_attr(
     events: Option<&evc_events>,
@@ -183,7 +163,7 @@ pub unsafe extern "C" fn evc_events_attr(
             )));
         }
         let mut bytes = vec![0; size];
-        event.attr().ok_or_else(no_attr)?.copy_to(&mut bytes)?;
+        events.attrs.attr(index).ok_or_else(no_attr)?.copy_to(&mut bytes)?;
         // SAFETY: the caller gives room for `size` bytes.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), attr.as_ptr().cast(), size) };
         Ok(())
@@ -203,7 +183,7 @@ pub extern "C" fn evc_events_check(
     })
 }
 
-/// Warnings, and a note for each event that was moved or added and each group that was split. It may be empty.
+/// Warnings, and notes on what was moved, added, split or left out of an attr. It may be empty.
 #[no_mangle]
 pub extern "C" fn evc_events_notes(events: Option<&evc_events>) -> *const c_char {
     events.map_or(ptr::null(), |events| events.notes.as_ptr())

@@ -12,16 +12,21 @@
 compile_error!("a panic would end the host process: build with `make`, or with `--profile bindings`");
 
 mod boundary;
+mod own_thread;
 mod text;
 
 // In the order of the header.
+mod version;
+
 mod error;
 
 mod machine;
 
+mod compile;
 mod events;
 mod listing;
 mod target;
 
 mod counters;
 mod counts;
+mod run;

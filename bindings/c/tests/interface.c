@@ -1,4 +1,4 @@
-// Calls every function of evc.h, with valid and invalid arguments. Its argument is the path of machines/alderlake.json.
+// Compiles, lists and counts, with valid and invalid arguments. Its argument is the path of machines/alderlake.json.
 #define _GNU_SOURCE
 #include <assert.h>
 #include <errno.h>
@@ -9,34 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#define OK(call) expect(call, NULL, __LINE__)
-#define FAILS(kind, call) expect(call, kind, __LINE__)
-#define SAME(a, b) assert(strcmp(a, b) == 0)
-
-enum { PAGES = 100 };
-
-static void expect(evc_error *error, const char *kind, int line)
-{
-	if (error ? !kind || strcmp(kind, evc_error_kind(error)) : kind != NULL) {
-		fprintf(stderr, "line %d: %s\n", line, error ? evc_error_text(error) : "no error");
-		exit(1);
-	}
-	evc_error_free(error);
-}
-
-static void touch_pages(void)
-{
-	size_t page = sysconf(_SC_PAGESIZE);
-	char *memory = mmap(NULL, PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	madvise(memory, PAGES * page, MADV_NOHUGEPAGE);
-	for (size_t i = 0; i < PAGES; i++)
-		memory[i * page] = 1;
-	munmap(memory, PAGES * page);
-}
+#include "check.h"
 
 static void events_outlive_their_machine(const char *snapshot)
 {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::backend::count::counters::Counters;
-use crate::backend::count::moment::CallState;
+use crate::backend::count::moment::{CallState, KernelCount};
 use crate::backend::plan::batch::Call;
 use crate::base::diagnostic::Result;
 use crate::machine::pmu::Role;
@@ -55,6 +55,11 @@ impl PagedGroup {
         }
     }
 
+    /// Gives the pages up without unmapping them.
+    pub(super) fn forget_pages(&mut self) {
+        self.pages.drain(..).for_each(std::mem::forget);
+    }
+
     /// The leader's sequence number, which changes whenever the group is scheduled in or out.
     fn version(&self) -> Option<u32> {
         self.pages.first().map(UserPage::version)
@@ -73,16 +78,28 @@ impl PagedGroup {
         self.pages.first().is_some_and(UserPage::is_idle)
     }
 
-    /// Reads the group into its entries of `raws`, unless the kernel reschedules it meanwhile. There is no retry, since
-    /// the interruption has already cost more than a syscall.
+    /// Reads the group into its entries of `raws`; see [`read_each`](Self::read_each).
     #[inline]
     pub(super) fn read(&self, raws: &mut [CallState]) -> Option<GroupTime> {
+        self.read_each(raws.get_mut(self.calls.start..)?, |raw, now| {
+            (raw.value, raw.enabled, raw.running) = (now.count, now.enabled, now.running);
+            Some(())
+        })
+    }
+
+    /// Calls `store` with each member's place and numbers. `None` if `store` refuses them, or the kernel reschedules the
+    /// group meanwhile. There is no retry, since the interruption has already cost more than a syscall.
+    #[inline]
+    pub(super) fn read_each<P>(
+        &self,
+        places: impl IntoIterator<Item = P>,
+        mut store: impl FnMut(P, KernelCount) -> Option<()>,
+    ) -> Option<GroupTime> {
         let leader = self.pages.first()?;
-        let raws = raws.get_mut(self.calls.start..)?.get_mut(..self.pages.len())?;
         let version = leader.version();
         let [enabled, running] = leader.times()?;
-        for (page, raw) in self.pages.iter().zip(raws) {
-            (raw.value, raw.enabled, raw.running) = (page.count()?, enabled, running);
+        for (page, place) in self.pages.iter().zip(places) {
+            store(place, KernelCount { count: page.count()?, enabled, running, lost_samples: 0 })?;
         }
         (leader.version() == version).then_some(GroupTime { version, enabled })
     }
