@@ -36,9 +36,9 @@ def exports(package: Path) -> Iterator[tuple[str, ast.stmt]]:
 
 
 def is_public_member(name: str, node: ast.stmt) -> bool:
-    # Only the package can call a constructor that takes a native object.
+    # Only the package can call a constructor that takes a native object, or a read of counters.
     if name == "__init__" and isinstance(node, ast.FunctionDef):
-        return "_native." not in ast.unparse(node.args)
+        return not any(private in ast.unparse(node.args) for private in ("_native.", "Moment"))
     return not name.startswith("_") or name.endswith("_")
 
 
@@ -60,6 +60,14 @@ def signature(name: str, function: ast.FunctionDef) -> Iterator[str]:
     yield f"{name}: returns {ast.unparse(function.returns) if function.returns else 'anything'}"
 
 
+def as_generator(name: str, context: ast.ClassDef) -> Iterator[str]:
+    """A `ContextDecorator` can be used wherever a function under `@contextmanager` can, so it keeps those promises."""
+    methods = {method.name: method for method in context.body if isinstance(method, ast.FunctionDef)}
+    yield from (fact for fact in signature(name, methods["__init__"]) if not fact.startswith(f"{name}: returns"))
+    if (given := methods["__enter__"].returns) and "__exit__" in methods:
+        yield from (f"{name}: @contextmanager", f"{name}: returns Iterator[{ast.unparse(given)}]")
+
+
 def promises(name: str, node: ast.stmt) -> Iterator[str]:
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         yield from (f"{name}: @{ast.unparse(decorator)}" for decorator in node.decorator_list)
@@ -69,6 +77,8 @@ def promises(name: str, node: ast.stmt) -> Iterator[str]:
         case ast.ClassDef():
             yield f"{name}: class"
             yield from (f"{name}: subclass of {ast.unparse(base)}" for base in node.bases)
+            if "ContextDecorator" in map(ast.unparse, node.bases):
+                yield from as_generator(name, node)
             for member_name, member in definitions(node.body):
                 if is_public_member(member_name, member):
                     yield from promises(f"{name}.{member_name}", member)

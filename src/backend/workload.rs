@@ -23,6 +23,8 @@ pub struct Workload {
     /// `Command::spawn` returns only after the exec, so a thread waits in it.
     held: Option<(PipeWriter, JoinHandle<io::Result<Child>>)>,
     child: Option<Child>,
+    /// Whether it is no error if the kernel or another thread reaps it, and so takes its status.
+    status_is_optional: bool,
 }
 
 impl Workload {
@@ -44,6 +46,13 @@ impl Workload {
         Ok(workload)
     }
 
+    /// As [`new`](Self::new), in a process that may be ignoring SIGCHLD; see [`reap`](Self::reap).
+    pub(crate) fn with_optional_status(command: Command) -> Result<Workload> {
+        let mut workload = Self::new(command)?;
+        workload.status_is_optional = true;
+        Ok(workload)
+    }
+
     fn hold(mut command: Command, lean: Option<LeanExec>) -> Result<Workload> {
         let program = quote(&command.get_program().to_string_lossy());
         let failure = |error: io::Error| Error::system(format_args!("start {program}"), &error);
@@ -58,6 +67,7 @@ impl Workload {
                 memory_at_hold: None,
                 held: Some((opener, spawner)),
                 child: None,
+                status_is_optional: false,
             }),
             Err(silence) => Err(failure(spawner.join().ok().and_then(io::Result::err).unwrap_or(silence))),
         }
@@ -115,6 +125,14 @@ impl Workload {
         child
             .and_then(Child::wait)
             .map_err(|error| Error::system(format_args!("wait for {}", self.program), &error))
+    }
+
+    /// As [`wait`](Self::wait). `None` if its status is optional, and was lost.
+    pub(crate) fn reap(&mut self) -> Result<Option<ExitStatus>> {
+        match self.wait() {
+            Err(error) if self.status_is_optional && error.raw_os_error() == Some(libc::ECHILD) => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 
     /// The running process, with its pipes. `None` until it has started.

@@ -8,7 +8,8 @@ use crate::sys;
 /// Room for threads, CPUs and cgroups that are yet to come.
 const SPARE: u64 = 16_384;
 
-/// A limit that may have been raised. Dropping it restores the old one, which later commands then inherit.
+/// A limit that may have been raised. Dropping it restores the old one, which later commands then inherit,
+/// unless the process has come to need more.
 #[derive(Debug)]
 pub struct DescriptorLimit {
     old: Rlimit,
@@ -22,8 +23,10 @@ impl DescriptorLimit {
         // Besides the plan's own, opening takes a few descriptors for each CPU and thread.
         let needed = 4 * plan.calls().len() as u64 + plan.target.tasks().len() as u64;
         let can_grow = !plan.target.includes_caller() && !plan.target.starts_at_exec();
-        let has_room = getrlimit(Resource::Nofile).current.is_none_or(|soft| 8 * needed < soft);
-        Self::raise_to(if can_grow || !has_room { needed + SPARE } else { 0 })
+        // A program that measures itself has descriptors of its own, and perhaps other counters.
+        let in_use = if plan.target.includes_caller() { descriptors_in_use() } else { 0 };
+        let has_room = getrlimit(Resource::Nofile).current.is_none_or(|soft| in_use + 8 * needed < soft);
+        Self::raise_to(if can_grow || !has_room { in_use + needed + SPARE } else { 0 })
     }
 
     /// Raises the limit for a target that can grow without bound, up to the kernel's usual ceiling.
@@ -52,10 +55,17 @@ impl DescriptorLimit {
     }
 }
 
+/// How many descriptors the process has open. Without `/proc` it is taken to have none.
+fn descriptors_in_use() -> u64 {
+    std::fs::read_dir("/proc/self/fd").map_or(0, |entries| entries.count() as u64)
+}
+
 impl Drop for DescriptorLimit {
     fn drop(&mut self) {
         // A limit that someone else has set since then stays.
-        if self.raised != self.old && getrlimit(Resource::Nofile) == self.raised {
+        let is_ours = self.raised != self.old && getrlimit(Resource::Nofile) == self.raised;
+        // Counters that were opened meanwhile may depend on it. Under the old limit, the program could then open nothing.
+        if is_ours && self.old.current.is_none_or(|soft| descriptors_in_use() <= soft / 2) {
             let _ = setrlimit(Resource::Nofile, self.old);
         }
     }

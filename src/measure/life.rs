@@ -368,7 +368,7 @@ impl<'a> Life<'a> {
             return Ok(Ending { status: None, code: stop.map_or(1, code_of_signal) });
         }
 
-        let status = command.workload.wait()?;
+        let Some(status) = command.workload.reap()? else { return Ok(Ending { status: None, code: 1 }) };
         if let Some(number) = status.signal() {
             let (program, description) = (&command.program, sys::describe_signal(number));
             self.observer.remark(&match persona.has_perf_layout {

@@ -4,6 +4,7 @@
 //! that the caller marks; a `job` counts a `subject` through its `life`, `pass` by pass. Both hand their counts to `rows`, and return a
 //! `run`. `compare` runs several commands in turns. Nothing here formats a result.
 
+pub(crate) mod calls;
 #[cfg(feature = "compare")]
 pub(crate) mod compare;
 pub(crate) mod compile;

@@ -1,11 +1,12 @@
 //! What a run measures, and what marks its end.
 
 use std::fmt;
+use std::io;
 use std::process::Command;
 
 use crate::backend::plan::target::Target;
 use crate::backend::workload::Workload;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Error, Result};
 
 /// What a [`Measurement`](crate::Measurement) is run on.
 #[must_use]
@@ -31,6 +32,14 @@ impl<'a> Subject<'a> {
     /// Makes each run last for as long as a command runs.
     pub fn while_running(self, mut make: impl FnMut() -> Command + 'a) -> Self {
         Subject { make_command: Some(Box::new(move || Ok(make()))), ..self }
+    }
+
+    /// As [`while_running`](Self::while_running), with a `make` that can fail. A run keeps its counts, and has no status,
+    /// if the command was reaped by the kernel because SIGCHLD is ignored, or by another thread.
+    #[doc(hidden)]
+    pub fn while_running_in_any_process(self, mut make: impl FnMut() -> io::Result<Command> + 'a) -> Self {
+        let make = move || make().map_err(|error| Error::system("prepare the command", &error));
+        Subject { make_command: Some(Box::new(make)), fork: Workload::with_optional_status, ..self }
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) struct LeanExec {
     addresses: Vec<usize>,
     /// Where the environment starts in `addresses`.
     environment: usize,
-    /// The anonymous memory to drop.
+    /// The memory to drop.
     spare: Vec<Range<usize>>,
     code: [Range<usize>; 4],
     page_size: usize,
@@ -38,7 +38,8 @@ pub(crate) struct LeanExec {
 
 /// The mappings of this process that a child can drop. Without `/proc` there are none.
 struct Droppable {
-    anonymous: Vec<Range<usize>>,
+    /// Anonymous memory, and the mappings of files that the child does not use, such as an interpreter's modules.
+    unused: Vec<Range<usize>>,
     /// The code and the constants of evc and of the C library, which the child reads from their files again as it needs them.
     code: [Range<usize>; 4],
 }
@@ -73,8 +74,11 @@ impl Droppable {
         let maps = String::from_utf8_lossy(&maps);
         let (anonymous, of_files): (Vec<_>, Vec<_>) =
             maps.lines().filter_map(MapsLine::parse).partition(|line| line.inode == "0");
-        let anonymous =
-            anonymous.into_iter().filter(|line| line.access == "rw-p").map(|line| line.range).collect();
+        let in_use = |line: &&MapsLine<'_>| addresses_in_use().iter().any(|at| line.range.contains(at));
+        let used_files = Vec::from_iter(of_files.iter().filter(in_use).map(|line| line.inode));
+        let of_other_files = of_files.iter().filter(|line| !used_files.contains(&line.inode));
+        let unused = anonymous.iter().filter(|line| line.access == "rw-p").chain(of_other_files);
+        let unused = unused.map(|line| line.range.clone()).collect();
         let mut code: [Range<usize>; 4] = Default::default();
         let functions = [reset_signal_handlers as *const (), libc::execve as *const ()];
         for (function, ranges) in functions.into_iter().zip(code.chunks_mut(2)) {
@@ -88,8 +92,26 @@ impl Droppable {
             ranges[0] = text.range.clone();
             ranges[1] = constants.map(|line| line.range.clone()).unwrap_or_default();
         }
-        Droppable { anonymous, code }
+        Droppable { unused, code }
     }
+}
+
+/// An address in each file whose data the child may need: evc, the C library and whatever stands in for its functions, and
+/// the program and the loader, through which calls of those may go.
+fn addresses_in_use() -> [usize; 8] {
+    // SAFETY: the call takes no pointer.
+    let [program, loader] =
+        [libc::AT_PHDR, libc::AT_BASE].map(|key| unsafe { libc::getauxval(key) } as usize);
+    [
+        program,
+        loader,
+        (reset_signal_handlers as *const ()).addr(),
+        (libc::execve as *const ()).addr(),
+        (libc::getrusage as *const ()).addr(),
+        (libc::getpid as *const ()).addr(),
+        (libc::write as *const ()).addr(),
+        (libc::_exit as *const ()).addr(),
+    ]
 }
 
 /// # Safety
@@ -144,9 +166,9 @@ impl LeanExec {
         addresses.insert(environment - 1, 0);
         addresses.push(0);
 
-        let Droppable { anonymous, code } = Droppable::now();
+        let Droppable { unused, code } = Droppable::now();
         // Each kept allocation splits at most one range, so `spare` never has to move.
-        let (mut ranges, page_size) = (anonymous, page_size());
+        let (mut ranges, page_size) = (unused, page_size());
         let mut spare = Vec::with_capacity(ranges.len() + 3);
         for kept in [memory_of(&strings), memory_of(&addresses), memory_of(&spare)] {
             ranges = ranges
@@ -174,7 +196,7 @@ impl LeanExec {
         for range in
             spare.iter().flat_map(|range| around(range, &stack, page_size)).filter(|part| !part.is_empty())
         {
-            // SAFETY: from here on the child reads only its stack, the three kept allocations, and mappings of files.
+            // SAFETY: from here on the child reads only its stack, the three kept allocations, and the files that it uses.
             unsafe { advise(range, Advice::LinuxDontNeed) };
         }
         code.iter().for_each(cut_into_stripes);

@@ -1,4 +1,4 @@
-"""maturin's build backend, with the `evc` command added to the wheel.
+"""maturin's build backend, with the `evc` command added to the wheel, and a platform tag that holds for both.
 
 maturin builds either a module or a program. The command is the real program and no Python script, so that it starts at
 once and leaves signals as it finds them.
@@ -8,6 +8,8 @@ import argparse
 import json
 import shutil
 import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,9 +56,25 @@ def command_in_place(settings: Settings) -> Iterator[None]:
         shutil.rmtree(DATA)
 
 
+def with_platform_tag(wheel: Path) -> Path:
+    """The wheel under the manylinux or musllinux tag that the symbols of its two binaries allow.
+
+    maturin would look only at the module. If no tag fits, the wheel stays as it is, which serves on this machine.
+    """
+    tagged = wheel.parent / "tagged"
+    repair = [sys.executable, "-m", "auditwheel", "repair", "--patcher", "none", "--wheel-dir", str(tagged), str(wheel)]
+    if subprocess.run(repair).returncode:
+        print("warning: no manylinux tag fits this wheel, so it cannot go to a package index", file=sys.stderr)
+        return wheel
+    [result] = tagged.glob("*.whl")
+    return result
+
+
 def build_wheel(wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None) -> str:
-    with command_in_place(config_settings):
-        return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
+    with command_in_place(config_settings), tempfile.TemporaryDirectory() as scratch:
+        wheel = with_platform_tag(Path(scratch, maturin.build_wheel(scratch, config_settings, metadata_directory)))
+        shutil.copy(wheel, wheel_directory)
+        return wheel.name
 
 
 def build_editable(

@@ -1,63 +1,40 @@
-"""Counting a block of code, or a command."""
+"""Counting a stretch of this program, or of other tasks."""
 
-import operator
+from __future__ import annotations
+
+import copy
+import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import SupportsIndex
+import threading
+from collections.abc import Iterable
+from contextlib import ContextDecorator
 
 from . import _native
+from ._arguments import By, Names, Numbers, StrPath, measurement, numbers, tasks_by
+from ._children import with_children
 from ._counts import Counts, Moment
-from ._machine import EventList, strings
+from ._error import Error
+from ._machine import EventList
 
-Names = str | Iterable[str] | None
-Numbers = int | Iterable[int]
-StrPath = str | os.PathLike[str]
-
-
-def numbers(given: Numbers, name: str) -> list[int]:
-    found = [operator.index(number) for number in ([given] if isinstance(given, SupportsIndex) else given)]
-    if not found or not all(0 <= number < 2**31 for number in found):
-        raise ValueError(f"{name} must be one or more numbers from 0 up, not {found}")
-    return found
+# How often to list a process's children again, if one of them ends before its events are open.
+ATTEMPTS = 10
 
 
-def choose_target(
-    pid: Numbers | None, tid: Numbers | None, cgroup: StrPath | None, cpus: str | Numbers | None
-) -> _native.Target:
-    if sum(choice is not None for choice in (pid, tid, cgroup)) > 1:
-        raise ValueError("give only one of pid, tid and cgroup")
-    if pid is not None:
-        target = _native.Target.processes(numbers(pid, "pid"))
-    elif tid is not None:
-        target = _native.Target.threads(numbers(tid, "tid"))
-    elif cgroup is not None or cpus is not None:
-        target = _native.Target.system(None if cgroup is None else os.fspath(cgroup))
-    else:
-        target = _native.Target.processes([os.getpid()])
-    if cpus is None:
-        return target
-    return target.on_cpus(cpus if isinstance(cpus, str) else ",".join(map(str, numbers(cpus, "cpus"))))
+def system_target(cgroup: StrPath | Iterable[StrPath] | None, by: By | None) -> _native.Target:
+    if cgroup is None and by != "cgroup":
+        return _native.Target.system(None)
+    paths = [os.fspath(path) for path in ([cgroup] if isinstance(cgroup, str | os.PathLike) else cgroup or ())]
+    if by == "cgroup" and paths:
+        return _native.Target.each_cgroup(paths)
+    if len(paths) != 1:
+        raise ValueError('give one cgroup, or with by="cgroup" one or more')
+    return _native.Target.system(paths[0])
 
 
-def measurement(events: EventList | Names, metrics: Names, define: Names) -> _native.Measurement:
-    if events is not None and not isinstance(events, EventList):
-        events = EventList(_native.Machine.for_counting().compile(strings(events), False))
-    return _native.Measurement(None if events is None else events._native, strings(metrics), strings(define))
+class Counters:
+    """Open events, to start, stop and read at will. They begin stopped, and a `with` block closes them at its end.
 
-
-@contextmanager
-def count(
-    events: EventList | Names = None,
-    *,
-    metrics: Names = None,
-    define: Names = None,
-    pid: Numbers | None = None,
-    tid: Numbers | None = None,
-    cgroup: StrPath | None = None,
-    cpus: str | Numbers | None = None,
-) -> Iterator[Counts]:
-    """Counts while the block runs: by default in all threads of this process, and in those and the processes it starts.
+    By default they count all threads of this process, and the threads and processes that it starts from now on.
 
     Args:
         events: Such as "{cycles,instructions}:u". With no events and no metrics, those of `evc stat`.
@@ -65,45 +42,133 @@ def count(
         define: Metrics of your own, each as "NAME=FORMULA" or "NAME[UNIT]=FORMULA".
         pid: Count these processes instead.
         tid: Count only these threads, such as `threading.get_native_id()`.
-        cgroup: Count the tasks of this cgroup.
+        cgroup: Count the tasks of this cgroup. With `by="cgroup"` it may be a list.
         cpus: Count only on these CPUs, such as "0-3,8". Alone, it counts all that runs there.
+        thread: Count only the calling thread.
+        children: Count also the child processes that are running already.
+        strict: Raise `Error` in place of a fallback, or of a reading that is not exact.
+        by: Give each CPU, thread or other place its own readings, in `Counts.places`.
     """
-    target = choose_target(pid, tid, cgroup, cpus)
-    meter = measurement(events, metrics, define).open(target)
-    counts = Counts(meter)
-    opener = os.getpid()
-    meter.enable()
-    try:
-        yield counts
-    finally:
+
+    def __init__(
+        self,
+        events: EventList | Names = None,
+        *,
+        metrics: Names = None,
+        define: Names = None,
+        pid: Numbers | None = None,
+        tid: Numbers | None = None,
+        cgroup: StrPath | Iterable[StrPath] | None = None,
+        cpus: str | Numbers | None = None,
+        thread: bool = False,
+        children: bool = False,
+        strict: bool = False,
+        by: By | None = None,
+    ) -> None:
+        if sum(choice is not None for choice in (pid, tid, cgroup)) + bool(thread) > 1:
+            raise ValueError("give only one of pid, tid, cgroup and thread")
+        if thread:
+            tid = threading.get_native_id()
+        is_system = pid is None and tid is None and (cgroup is not None or cpus is not None)
+        if children and (is_system or tid is not None):
+            raise ValueError("children is for processes, and not for threads, cgroups or whole CPUs")
+        if cpus is not None and not isinstance(cpus, str):
+            cpus = ",".join(map(str, numbers(cpus, "cpus")))
+        chosen = measurement(events, metrics, define, strict, by)
+
+        def open_on(target: _native.Target) -> _native.Meter:
+            return chosen.open(target if cpus is None else target.on_cpus(cpus))
+
+        self._notes: list[str] = []
+        if is_system:
+            self._meter = open_on(system_target(cgroup, by))
+        elif tid is not None:
+            self._meter = open_on(tasks_by(_native.Target.threads(numbers(tid, "tid")), by))
+        else:
+            named = [os.getpid()] if pid is None else numbers(pid, "pid")
+            for attempts_left in reversed(range(ATTEMPTS)):
+                processes, self._notes = with_children(named, children)
+                try:
+                    self._meter = open_on(tasks_by(_native.Target.processes(processes), by))
+                    break
+                except Error as error:
+                    if error.kind != "ended" or processes == named or not attempts_left:
+                        raise
+
+    def start(self) -> None:
+        """Starts counting, or goes on after `stop`."""
+        self._meter.switch(True)
+
+    def stop(self) -> None:
+        """Stops counting. The counts stay."""
+        self._meter.switch(False)
+
+    def read(self) -> Counts:
+        """All that was counted so far. `later - earlier` gives what was counted between two reads."""
+        return Counts(self._moment())
+
+    def _moment(self) -> Moment:
+        return Moment.of(self._meter.read(), self._notes)
+
+    def close(self) -> None:
+        """Closes the events. What was read stays."""
+        self._meter.close()
+
+    def __enter__(self) -> Counters:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+
+class count(ContextDecorator):
+    """Counts while its block runs, and gives the `Counts`. The arguments are those of `Counters`."""
+
+    def __init__(
+        self,
+        events: EventList | Names = None,
+        *,
+        metrics: Names = None,
+        define: Names = None,
+        pid: Numbers | None = None,
+        tid: Numbers | None = None,
+        cgroup: StrPath | Iterable[StrPath] | None = None,
+        cpus: str | Numbers | None = None,
+        thread: bool = False,
+        children: bool = False,
+        strict: bool = False,
+        by: By | None = None,
+    ) -> None:
+        what = functools.partial(Counters, events, metrics=metrics, define=define, strict=strict, by=by)
+        self._open = functools.partial(
+            what, pid=pid, tid=tid, cgroup=cgroup, cpus=cpus, thread=thread, children=children
+        )
+        self._blocks: list[tuple[Counters, Counts]] = []
+
+    def _recreate_cm(self) -> count:
+        # As a decorator it calls this for each call, since those may overlap in threads.
+        fresh = copy.copy(self)
+        fresh._blocks = []
+        return fresh
+
+    def __enter__(self) -> Counts:
+        counters = self._open()
+        counts = Counts(counters._moment)
+        self._blocks.append((counters, counts))
+        counters.start()
+        return counts
+
+    def __exit__(self, kind: type[BaseException] | None, *_exception: object) -> None:
+        counters, counts = self._blocks.pop()
         # A forked child shares the counters, and would stop them for its parent.
-        if os.getpid() == opener:
-            meter.disable()
-        counts._finish()
-        # A traceback may keep this frame, and must not keep the descriptors.
-        del meter
-
-
-def run(
-    command: Sequence[StrPath],
-    events: EventList | Names = None,
-    *,
-    metrics: Names = None,
-    define: Names = None,
-    cwd: StrPath | None = None,
-    env: Mapping[str, str] | None = None,
-) -> Counts:
-    """Runs a command, and counts it and its children from its exec to its end. `returncode` has its status.
-
-    `events`, `metrics` and `define` are as for `count`; `cwd` and `env` as for `subprocess.run`. As there, an exception
-    such as KeyboardInterrupt kills the command.
-    """
-    if isinstance(command, str | bytes) or not command:
-        raise ValueError("the command must be a list of a program and its arguments")
-    program, *arguments = (os.fspath(word) for word in command)
-    results = measurement(events, metrics, define).run(
-        program, arguments, None if cwd is None else os.fspath(cwd), None if env is None else dict(env)
-    )
-    counts = Counts(Moment(results))
-    counts.returncode = results["returncode"]
-    return counts
+        if counters._meter.is_inherited():
+            return
+        try:
+            counters.stop()
+            # The events close with the last reference to them, which a thread that is just reading may hold.
+            counts._source = counters._moment()
+        except Error:
+            counters.close()
+            # A strict refusal must not hide the block's own exception.
+            if kind is None:
+                raise

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, overload
 
@@ -16,6 +17,13 @@ from ._table import Table
 
 def strings(given: str | Iterable[str] | None) -> list[str]:
     return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read {os.fspath(path)!r}: {error.strerror}", "file", errno=error.errno) from error
 
 
 @dataclass(frozen=True)
@@ -66,9 +74,12 @@ class Entry:
 class EventList(Sequence[Event]):
     """Events in the order in which they open, each behind its leader. `Machine.compile` makes one."""
 
-    def __init__(self, native: _native.EventList) -> None:
-        self._native = native
+    def __init__(self, native: _native.EventList, remake: Callable[[], EventList]) -> None:
+        self._native, self._remake = native, remake
         self._events = tuple(Event(cpus=tuple(fields.pop("cpus")), **fields) for fields in native.events())
+
+    def __reduce__(self) -> tuple[Callable[[], EventList], tuple[()]]:
+        return self._remake, ()
 
     @overload
     def __getitem__(self, index: int) -> Event: ...
@@ -104,18 +115,21 @@ class EventList(Sequence[Event]):
 class Machine:
     """A machine to compile for. `live`, `model` and `from_snapshot` make one."""
 
-    def __init__(self, native: _native.Machine) -> None:
-        self._native = native
+    def __init__(self, native: _native.Machine, remake: Callable[[], Machine]) -> None:
+        self._native, self._remake = native, remake
+
+    def __reduce__(self) -> tuple[Callable[[], Machine], tuple[()]]:
+        return self._remake, ()
 
     @classmethod
     def live(cls) -> Machine:
         """The machine that this runs on. Only its events can be counted."""
-        return cls(_native.Machine.live())
+        return cls(_native.Machine.live(), cls.live)
 
     @classmethod
     def model(cls, name: str) -> Machine:
         """A built-in model, such as "alderlake"."""
-        return cls(_native.Machine.model(name))
+        return cls(_native.Machine.model(name), partial(cls.model, name))
 
     @staticmethod
     def models() -> list[str]:
@@ -125,18 +139,19 @@ class Machine:
     @classmethod
     def from_snapshot(cls, path: str | os.PathLike[str]) -> Machine:
         """The machine in a file that `evc snapshot` wrote."""
-        try:
-            content = Path(path).read_bytes()
-        except OSError as error:
-            raise Error(f"cannot read {os.fspath(path)!r}: {error.strerror}", "file", errno=error.errno) from error
-        return cls(_native.Machine.from_snapshot(content))
+        return cls._of_snapshot(read_file(path))
+
+    @classmethod
+    def _of_snapshot(cls, content: bytes) -> Machine:
+        return cls(_native.Machine.from_snapshot(content), partial(cls._of_snapshot, content))
 
     def compile(self, events: str | Iterable[str], *, pfm: bool = False) -> EventList:
         """Compiles an expression such as "{cycles,instructions}:u", or several as if commas were between them.
 
         With `pfm` they are in libpfm4's spelling, such as "INST_RETIRED:ANY_P:u".
         """
-        return EventList(self._native.compile(strings(events), pfm))
+        expressions = strings(events)
+        return EventList(self._native.compile(expressions, pfm), partial(self.compile, expressions, pfm=pfm))
 
     def events(self, pattern: str = "") -> list[Entry]:
         """The events that match a glob, a part of a name, a PMU or a source. It warns of what cannot be read."""

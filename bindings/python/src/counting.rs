@@ -1,23 +1,31 @@
-//! Targets, measurements and their open events.
+//! Targets and measurements.
 
-use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
+use std::time::Duration;
 
-use evc::{MetricRequest, Observer, Stop, Subject};
+use evc::{Aggregation, MetricRequest, Subject};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::command::Invocation;
 use crate::error::{Failure, Result};
 use crate::events::EventList;
-use crate::results::Results;
+use crate::meter::Meter;
+use crate::results::{Results, Run};
+use crate::watchdog::Watchdog;
 
 #[pyclass(frozen, module = "perf_evc._native")]
-pub(crate) struct Target(pub(crate) evc::Target);
+pub(crate) struct Target(evc::Target);
 
 #[pymethods]
 impl Target {
+    #[staticmethod]
+    fn command() -> Self {
+        Target(evc::Target::command(evc::Target::UNSTARTED))
+    }
+
     #[staticmethod]
     fn processes(ids: Vec<u32>) -> Result<Self> {
         Ok(Target(evc::Target::processes(ids)?))
@@ -33,28 +41,46 @@ impl Target {
         Target(cgroup.map_or_else(evc::Target::system, evc::Target::cgroup))
     }
 
+    #[staticmethod]
+    fn each_cgroup(cgroups: Vec<PathBuf>) -> Self {
+        Target(evc::Target::each_cgroup(cgroups))
+    }
+
     fn on_cpus(&self, cpus: &str) -> Result<Self> {
         Ok(Target(self.0.clone().on_cpus(cpus.parse()?)))
     }
+
+    /// With an event for each CPU, so that a task's counts can be told apart by where they arose.
+    fn on_each_cpu(&self) -> Result<Self> {
+        Ok(Target(self.0.clone().on_cpus(evc::Machine::live()?.online_cpus()?.clone())))
+    }
+}
+
+/// The values of `by`. Cgroups get their rows from the target.
+const PLACES: [(&str, Aggregation); 9] = [
+    ("cpu", Aggregation::Cpu),
+    ("core", Aggregation::Core),
+    ("cache", Aggregation::Cache(None)),
+    ("cluster", Aggregation::Cluster),
+    ("die", Aggregation::Die),
+    ("socket", Aggregation::Socket),
+    ("node", Aggregation::Node),
+    ("thread", Aggregation::Thread),
+    ("cgroup", Aggregation::Whole),
+];
+
+fn aggregation(by: &str) -> PyResult<Aggregation> {
+    let known = PLACES.into_iter().find_map(|(name, aggregation)| (name == by).then_some(aggregation));
+    let names = PLACES.map(|(name, _)| name).join(", ");
+    known.ok_or_else(|| PyValueError::new_err(format!("by must be one of {names}, not {by:?}")))
 }
 
 #[pyclass(frozen, module = "perf_evc._native")]
-pub(crate) struct Measurement(evc::Measurement);
-
-/// Kills the command when a signal handler raises an exception, such as `KeyboardInterrupt`.
-#[derive(Default)]
-struct PythonSignals {
-    raised: Option<PyErr>,
-}
-
-impl Observer for PythonSignals {
-    fn stop_request(&mut self) -> Option<Stop> {
-        const SIGKILL: i32 = 9;
-        if self.raised.is_none() {
-            self.raised = Python::attach(|py| py.check_signals()).err();
-        }
-        self.raised.as_ref().map(|_| Stop::Now(SIGKILL))
-    }
+#[derive(Clone)]
+pub(crate) struct Measurement {
+    pub choices: Arc<evc::Measurement>,
+    /// Whether `by` was given.
+    pub has_places: bool,
 }
 
 #[pymethods]
@@ -66,78 +92,71 @@ impl Measurement {
         events: Option<&EventList>,
         metrics: Vec<String>,
         definitions: Vec<String>,
-    ) -> Result<Self> {
-        let mut measurement = match events {
+        strict: bool,
+        by: Option<&str>,
+    ) -> PyResult<Self> {
+        let mut choices = match events {
             Some(events) => evc::Measurement::new(events.0.machine()).events(&events.0),
-            None => evc::Measurement::new(&py.detach(evc::Machine::live)?),
+            None => evc::Measurement::new(&py.detach(evc::Machine::live).map_err(Failure::from)?),
         };
         if !metrics.is_empty() || !definitions.is_empty() {
             let request =
                 metrics.iter().map(String::as_str).fold(MetricRequest::new(), MetricRequest::metrics);
-            measurement = measurement
-                .metrics(definitions.iter().map(String::as_str).fold(request, MetricRequest::define));
+            choices =
+                choices.metrics(definitions.iter().map(String::as_str).fold(request, MetricRequest::define));
         }
-        Ok(Measurement(measurement))
+        if strict {
+            choices = choices.strict();
+        }
+        if let Some(by) = by {
+            choices = choices.aggregation(aggregation(by)?);
+        }
+        Ok(Measurement { choices: Arc::new(choices), has_places: by.is_some() })
     }
 
     fn open(&self, py: Python<'_>, target: &Target) -> Result<Meter> {
-        Ok(Meter(Mutex::new(py.detach(|| self.0.open(&target.0))?)))
+        Ok(Meter::new(py.detach(|| self.choices.open(&target.0))?, self.clone()))
     }
 
+    /// The run, and whether its time is up. A run whose time is up may have no rows.
     fn run(
         &self,
         py: Python<'_>,
-        program: PathBuf,
-        arguments: Vec<OsString>,
-        cwd: Option<PathBuf>,
-        env: Option<HashMap<OsString, OsString>>,
-    ) -> PyResult<Results> {
-        let make_command = || {
-            let mut command = Command::new(&program);
-            command.args(&arguments);
-            if let Some(cwd) = &cwd {
-                command.current_dir(cwd);
-            }
-            if let Some(env) = &env {
-                command.env_clear().envs(env);
-            }
-            command
-        };
-        let mut signals = PythonSignals::default();
-        let results = py
-            .detach(|| self.0.run(Subject::command(make_command), &mut signals).map(|run| Results::of(&run)));
-        match signals.raised {
-            Some(exception) => Err(exception),
-            None => Ok(results.map_err(Failure::from)?),
+        invocation: Invocation,
+        target: &Target,
+        timeout: Option<f64>,
+    ) -> PyResult<(Option<Run>, bool)> {
+        // A time that is too long to represent never comes.
+        let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
+        let mut choices = evc::Measurement::clone(&self.choices);
+        choices.options.timeout = timeout;
+        let mut watchdog = Watchdog::new(timeout);
+        let outcome = py.detach(|| {
+            let subject =
+                Subject::target(target.0.clone()).while_running_in_any_process(|| invocation.command());
+            choices.run(subject, &mut watchdog)
+        });
+        let is_out_of_time = watchdog.is_out_of_time();
+        match (watchdog.raised, outcome) {
+            (Some(exception), _) => Err(exception),
+            (None, Ok(run)) => Ok((Some(Run::new(run, self.clone())), is_out_of_time)),
+            (None, Err(_)) if is_out_of_time => Ok((None, true)),
+            (None, Err(error)) => Err(Failure::from(error).into()),
         }
     }
-}
 
-/// The mutex is locked only without the GIL, so that neither waits for the other.
-#[pyclass(frozen, module = "perf_evc._native")]
-pub(crate) struct Meter(Mutex<evc::Meter>);
-
-impl Meter {
-    fn with<T: Send>(
-        &self,
-        py: Python<'_>,
-        action: impl FnOnce(&mut evc::Meter) -> Result<T> + Send,
-    ) -> Result<T> {
-        py.detach(|| action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
-    }
-}
-
-#[pymethods]
-impl Meter {
-    fn enable(&self, py: Python<'_>) -> Result<()> {
-        self.with(py, |meter| Ok(meter.enable()?))
-    }
-
-    fn disable(&self, py: Python<'_>) -> Result<()> {
-        self.with(py, |meter| Ok(meter.disable()?))
-    }
-
-    fn read(&self, py: Python<'_>) -> Result<Results> {
-        self.with(py, |meter| Ok(Results::of(&meter.read()?)))
+    /// The mean of `times` calls. It keeps the GIL, since taking that back would be counted.
+    fn calls(&self, function: &Bound<'_, PyAny>, times: u64) -> PyResult<Results> {
+        let mut raised = None;
+        let accept = |result: PyResult<_>| {
+            // A function that is written in C never looks at signals.
+            raised = result.and_then(|_| function.py().check_signals()).err();
+            if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let summary = self.choices.calls(times, || function.call0(), accept);
+        match raised {
+            Some(exception) => Err(exception),
+            None => Ok(Results::of_summary(&summary.map_err(Failure::from)?)),
+        }
     }
 }

@@ -4,6 +4,14 @@ use pyo3::prelude::*;
 
 pyo3::import_exception!(perf_evc._error, Error);
 
+/// The command's options that messages name, and what they are called in Python.
+const ARGUMENTS: [(&str, &str); 4] = [
+    ("`--shell`", "`shell=True`"),
+    ("`--show-output`", "`show_output=True`"),
+    ("`--ignore-failure`", "`ignore_failure=True`"),
+    ("the command of --prepare", "the command of `prepare`"),
+];
+
 /// An error on its way to Python. Making one needs no GIL.
 pub(crate) struct Failure {
     error: evc::Error,
@@ -30,7 +38,9 @@ impl From<evc::Error> for Failure {
 impl From<Failure> for PyErr {
     fn from(Failure { error, span }: Failure) -> Self {
         let suggestions: Vec<String> = error.suggestions().map(str::to_owned).collect();
-        Error::new_err((error.to_string(), error.kind().as_str(), suggestions, span, error.raw_os_error()))
+        let in_python = |text: String, (option, argument)| text.replace(option, argument);
+        let text = ARGUMENTS.into_iter().fold(error.to_string(), in_python);
+        Error::new_err((text, error.kind().as_str(), suggestions, span, error.raw_os_error()))
     }
 }
 

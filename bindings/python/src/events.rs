@@ -3,8 +3,16 @@
 use evc::for_command::{Form, Page};
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
+use pyo3::types::PyType;
 
-use crate::error::rendered;
+use crate::error::{Result, rendered};
+
+/// An attr's fields that are set, by the kernel's names.
+type Fields = Vec<(String, u64)>;
+
+fn settable(attr: &evc::Attr) -> impl Iterator<Item = (&'static str, u64)> {
+    attr.fields().filter(|(name, _)| *name != "size")
+}
 
 /// The kernel's `struct perf_event_attr`. Its fields are attributes under the kernel's names, and `bytes(attr)` can go
 /// straight to `perf_event_open`.
@@ -24,6 +32,22 @@ impl Attr {
 
     fn __deepcopy__<'py>(this: Bound<'py, Self>, _memo: Bound<'py, PyAny>) -> Bound<'py, Self> {
         this
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyAny>, (Fields,))> {
+        let fields = settable(&this.get().0).map(|(name, value)| (name.to_owned(), value)).collect();
+        Ok((this.get_type().getattr("_of_fields")?, (fields,)))
+    }
+
+    /// What unpickling calls. Only compiling makes an attr, so it starts from the plainest event.
+    #[classmethod]
+    fn _of_fields(_class: &Bound<'_, PyType>, fields: Fields) -> Result<Self> {
+        let plain: evc::EventList = "cpu-clock".parse()?;
+        let plain = plain.event(0).attr().expect("a software event has an attr");
+        let mut attr = plain.clone();
+        settable(plain).try_for_each(|(name, _)| attr.try_set(name, 0))?;
+        fields.iter().try_for_each(|(name, value)| attr.try_set(name, *value))?;
+        Ok(Attr(attr))
     }
 
     fn __str__(&self) -> String {

@@ -5,11 +5,15 @@
 #[cfg(panic = "abort")]
 compile_error!("a panic would end the interpreter: build with pip, or with `--profile bindings`");
 
+mod command;
+mod compare;
 mod counting;
 mod error;
 mod events;
 mod machine;
+mod meter;
 mod results;
+mod watchdog;
 
 use pyo3::prelude::*;
 
@@ -18,11 +22,17 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::counting::{Measurement, Meter, Target};
+    use crate::compare::Comparison;
+    #[pymodule_export]
+    use crate::counting::{Measurement, Target};
     #[pymodule_export]
     use crate::events::{Attr, EventList};
     #[pymodule_export]
     use crate::machine::Machine;
+    #[pymodule_export]
+    use crate::meter::Meter;
+    #[pymodule_export]
+    use crate::results::Run;
 
     #[pyfunction]
     fn printable(text: &str) -> String {

@@ -71,3 +71,13 @@ def test_events_and_metrics_are_listed(alderlake):
 
 def test_libpfm4s_spelling():
     assert evc.Machine.model("sapphirerapids").compile("MEM_LOAD_RETIRED:L3_MISS", pfm=True)[0].attr.config == 0x20D1
+
+
+def test_machines_and_events_can_be_pickled(alderlake, tmp_path):
+    (tmp_path / "m.json").write_bytes(SNAPSHOT.read_bytes())
+    machines = [alderlake, evc.Machine.from_snapshot(tmp_path / "m.json"), evc.Machine.live()]
+    (tmp_path / "m.json").unlink()
+    for machine, expression in zip(machines, ["{cycles,r1a8}:upp,duration_time"] * 2 + ["faults:k,mem:0x1000/8:w"]):
+        events = machine.compile(expression)
+        machine_copy, list_copy, event_copies = pickle.loads(pickle.dumps((machine, events, list(events))))
+        assert list(machine_copy.compile(expression)) == list(list_copy) == event_copies == list(events)

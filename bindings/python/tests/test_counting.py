@@ -1,10 +1,7 @@
 """Counting on the running kernel, with software events."""
 
-import mmap
 import os
 import pickle
-import signal
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,22 +9,7 @@ from html.parser import HTMLParser
 
 import perf_evc as evc
 import pytest
-
-PAGES = 2000
-
-
-def touch_pages():
-    with mmap.mmap(-1, PAGES * mmap.PAGESIZE) as memory:
-        for page in range(PAGES):
-            memory[page * mmap.PAGESIZE] = 1
-
-
-def is_about(count, truth):
-    return truth <= count < truth + PAGES / 2
-
-
-def descriptors():
-    return len(os.listdir("/proc/self/fd"))
+from workloads import PAGES, descriptors, is_about, touch_pages
 
 
 def test_a_block_is_counted_and_no_more():
@@ -114,6 +96,11 @@ def test_cpus_alone_are_all_that_runs_there():
         ({"pid": 2**31 - 1}, evc.Error),
         ({"cpus": "3-1"}, evc.Error),
         ({"cgroup": "no/such/cgroup"}, evc.Error),
+        ({"thread": True, "pid": 1}, ValueError),
+        ({"thread": True, "children": True}, ValueError),
+        ({"by": "cpus"}, ValueError),
+        ({"by": "cgroup"}, ValueError),
+        ({"cgroup": ["a", "b"]}, ValueError),
         ({"events": ""}, evc.Error),
         ({"events": []}, evc.Error),
         ({"events": evc.Machine.model("alderlake").compile("faults")}, evc.Error),
@@ -143,51 +130,6 @@ def test_users_text_stays_text():
     assert str(counts).splitlines()[1].split() == [name, "-", "unsupported"]
 
 
-def test_a_command_is_counted_with_its_children(tmp_path):
-    def faults(pages):
-        code = f"import mmap; m = mmap.mmap(-1, {pages} * mmap.PAGESIZE); m[::mmap.PAGESIZE] = bytes({pages})"
-        return evc.run(["sh", "-c", '"$0" -c "$1"; true', sys.executable, code], events="faults:u")["faults:u"].count
-
-    assert faults(PAGES + 1) - faults(1) == pytest.approx(PAGES, rel=0.1)
-    assert evc.run(["/bin/sh", "-c", "echo $A$HOME >out"], "faults:u", cwd=tmp_path, env={"A": "b"}).returncode == 0
-    assert (tmp_path / "out").read_text() == "b\n"
-
-
-def test_a_commands_status_is_as_in_subprocess():
-    assert [evc.run(["sh", "-c", end], "faults:u").returncode for end in ("exit 3", "kill -9 $$")] == [3, -9]
-    with pytest.raises(evc.Error) as caught:
-        evc.run(["no-such-program"], "faults:u")
-    assert caught.value.errno == 2
-    with pytest.raises(ValueError):
-        evc.run("true")
-
-
-def test_a_command_with_bad_events_never_runs(tmp_path):
-    with pytest.raises(evc.Error):
-        evc.run(["touch", tmp_path / "ran"], "fualts")
-    with pytest.raises(ChildProcessError):
-        os.wait()
-    assert not (tmp_path / "ran").exists()
-
-
-def test_other_threads_run_while_a_command_does(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    # Each waits for the other, so this ends with 0 only if the GIL is free.
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit((tmp_path / "pipe").write_text, "word\n")
-        assert evc.run(["timeout", "10", "grep", "-q", "word", tmp_path / "pipe"], "faults:u").returncode == 0
-
-
-def test_an_interrupt_ends_the_command():
-    main = threading.main_thread().ident
-    threading.Timer(0.3, signal.pthread_kill, (main, signal.SIGUSR1)).start()
-    signal.signal(signal.SIGUSR1, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt):
-        evc.run(["sleep", "1000"], "faults:u")
-    with pytest.raises(ChildProcessError):
-        os.wait()
-
-
 def test_a_forked_child_that_leaves_the_block_stops_nothing():
     parent = os.getpid()
     try:
@@ -205,3 +147,98 @@ def test_a_missing_pmu_spoils_no_other_event():
     with evc.count("cycles:u,faults:u") as counts:
         touch_pages()
     assert is_about(counts["faults:u"].value, PAGES)
+
+
+def test_a_block_can_be_entered_by_hand_and_used_as_a_decorator():
+    counts = evc.count("faults:u").__enter__()
+    touch_pages()
+    assert is_about(counts["faults:u"].value, PAGES)
+    assert evc.count("faults:u")(descriptors)() > descriptors()
+
+
+def test_counters_start_stop_and_subtract():
+    before = descriptors()
+    with evc.Counters("faults:u", define="twice=2 * faults:u") as counters:
+        unstarted = counters.read()
+        counters.start()
+        touch_pages()
+        earlier = counters.read()
+        counters.stop()
+        touch_pages()
+        counters.start()
+        touch_pages()
+        later = counters.read()
+    assert descriptors() == before and unstarted["faults:u"].value is None
+    assert is_about(later["faults:u"].value, 2 * PAGES) and (later - unstarted).to_dict() == later.to_dict()
+    faults = later["faults:u"].value - earlier["faults:u"].value
+    assert (later - earlier).to_dict() == {"faults:u": faults, "twice": 2 * faults}
+    with pytest.raises(ValueError, match="closed"):
+        counters.read()
+    for first, second in [(earlier, later), (later, evc.Counters("faults:u").read())]:
+        with pytest.raises(evc.Error):
+            first - second
+    for copy in (later - earlier, pickle.loads(pickle.dumps(later))):
+        with pytest.raises(ValueError):
+            copy - earlier
+
+
+def test_one_thread_is_counted_alone():
+    with ThreadPoolExecutor(1) as pool, evc.count("faults:u", thread=True) as counts:
+        pool.submit(touch_pages).result()
+        touch_pages()
+    assert is_about(counts["faults:u"].value, PAGES)
+
+
+def test_strict_refuses_what_is_not_exact():
+    with evc.count("faults:u", strict=True) as counts:
+        touch_pages()
+    assert is_about(counts["faults:u"].value, PAGES)
+    with pytest.raises(evc.Error), evc.count("software/config=999/u,faults:u", strict=True):
+        pass
+
+
+def test_each_cpu_has_its_own_counts_and_a_name_gives_the_total():
+    allowed = os.sched_getaffinity(0)
+    cpu = max(allowed)
+    os.sched_setaffinity(0, [cpu])
+    try:
+        with evc.count("faults:u", define="twice=2 * faults:u", thread=True, by="cpu") as counts:
+            touch_pages()
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert is_about(counts["faults:u"].value, PAGES) and counts["faults:u"].state == "exact"
+    assert counts.places[cpu].to_dict() == counts.to_dict() and allowed <= set(counts.places)
+    assert {record["cpu"] for record in counts.to_records() if record["value"]} == {cpu}
+    assert str(counts).startswith("CPU") and pickle.loads(pickle.dumps(counts)).places == counts.places
+
+
+def test_each_thread_has_its_own_counts():
+    with ThreadPoolExecutor(1) as pool:
+        worker = pool.submit(threading.get_native_id).result()
+        with evc.count("faults:u", by="thread") as counts:
+            pool.submit(touch_pages).result()
+    [busiest] = [record for record in counts.to_records() if record["value"] >= PAGES]
+    assert busiest["thread"].endswith(f"-{worker}") and is_about(counts["faults:u"].value, PAGES)
+
+
+def test_a_function_is_measured_without_the_reads():
+    counts = evc.measure(touch_pages, "faults:u", repeat=3, define="twice=2 * faults:u")
+    assert PAGES <= counts["faults:u"].value < PAGES + 10 and counts["faults:u"].standard_error < 10
+    assert counts["twice"].value == pytest.approx(2 * counts["faults:u"].value)
+    with pytest.raises(ZeroDivisionError):
+        evc.measure(lambda: 1 / 0, "faults:u")
+    with pytest.raises(ValueError):
+        evc.measure(int, "faults:u", repeat=0)
+    with pytest.raises(evc.Error):
+        evc.measure(int, "software/config=999/u,faults:u", strict=True)
+
+
+def test_a_functions_work_in_other_threads_gets_a_note():
+    def spin():
+        end = time.thread_time() + 0.02
+        while time.thread_time() < end:
+            pass
+
+    with ThreadPoolExecutor(1) as pool:
+        assert "other threads" in "".join(evc.measure(lambda: pool.submit(spin).result(), "faults:u").notes)
+    assert evc.measure(spin, "faults:u").notes == []

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::Rows;
 use super::options::Aggregation;
 use super::place::Place;
+use super::row::Row;
 use super::tabulator::Tabulator;
 use crate::base::diagnostic::Result;
 use crate::measure::measurement::Measurement;
@@ -33,8 +34,13 @@ impl Run {
     pub fn by_place(&self) -> Vec<PlaceRows> {
         let all = &self.rows;
         let mut parts: BTreeMap<(Option<Arc<Path>>, Place), Rows> = BTreeMap::new();
+        let is_of_tasks = self.counts.iter().any(|counts| !counts.plan().target.is_system());
         for row in &all.counts {
-            parts.entry((row.key.cgroup.clone(), row.place)).or_default().counts.push(row.clone());
+            // A task's `user_time` stands with the first CPU, though the task may never have run there.
+            let has_no_place =
+                is_of_tasks && !row.counted.class.is_opened() && !matches!(row.place, Place::Thread(_));
+            let place = if has_no_place { Place::Everywhere } else { row.place };
+            parts.entry((row.key.cgroup.clone(), place)).or_default().counts.push(row.clone());
         }
         for row in &all.core_type_sums {
             parts.entry((row.key.cgroup.clone(), row.place)).or_default().core_type_sums.push(row.clone());
@@ -59,7 +65,7 @@ impl Run {
 impl Summary {
     /// As [`Run::names`].
     #[doc(hidden)]
-    pub fn names(&self) -> Vec<(String, super::row::Row<'_>)> {
+    pub fn names(&self) -> Vec<(String, Row<'_>)> {
         self.rows.names()
     }
 }

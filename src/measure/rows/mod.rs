@@ -5,6 +5,7 @@
 //!
 //! Invariant: rows are joined, and divisors are found, by what was measured and where; never by position or by name.
 
+pub(crate) mod by_place;
 pub(crate) mod count_row;
 pub(crate) mod key;
 pub(crate) mod mean;
