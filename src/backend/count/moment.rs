@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::backend::open::probes::placing::Findings;
 use super::trust::Doubt;
+use crate::backend::open::probes::placing::Findings;
 use crate::base::attr::abi::read;
 use crate::base::cpus::CpuSet;
 use crate::compile::id::EventId;
