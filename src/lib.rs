@@ -122,6 +122,7 @@ pub use query::list::listing::{Listed, ListedPmu, Listing, Source};
 pub use profile::write::options::RecordOptions;
 pub use profile::write::recorder::Recorder;
 pub use profile::write::summary::Recording;
+pub use report::schema::stored::{StoredRow, StoredRun};
 pub use report::stat::options::{StatFormat, StatOptions};
 pub use report::stat::report::StatReport;
 #[cfg(feature = "compare")]

@@ -7,6 +7,6 @@ mod compare;
 mod json;
 #[cfg(feature = "cli")]
 pub(crate) mod pages;
-mod schema;
+pub(crate) mod schema;
 pub(crate) mod stat;
 mod table;

@@ -11,3 +11,4 @@ mod machines;
 mod refusals;
 mod rows;
 mod steady;
+mod stored;

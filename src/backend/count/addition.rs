@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::counts::Counts;
 use super::layout::Layout;
-use super::moment::{CallState, Moment, Stage, Times};
+use super::moment::{CallState, Moment, ProbeState, Stage, Times};
 use super::reading::State;
+use super::trust::ProbeDoubt;
 use crate::backend::plan::batch::Call;
 use crate::compile::events::Event;
 
@@ -24,6 +25,20 @@ impl CallState {
                 .map(|(one, other)| one + other),
             earlier_doubt: self.earlier_doubt.or(other.earlier_doubt),
             ..CallState::default()
+        }
+    }
+}
+
+impl ProbeState {
+    fn plus(self, other: ProbeState) -> ProbeState {
+        ProbeState {
+            findings: if ProbeDoubt::of(&self).is_some() { self.findings } else { other.findings },
+            is_replaced: self.is_replaced || other.is_replaced,
+            is_rewritten: self.is_rewritten || other.is_rewritten,
+            was_disarmed: self.was_disarmed || other.was_disarmed,
+            misses: self.misses.saturating_add(other.misses),
+            unreturned: self.unreturned.saturating_add(other.unreturned),
+            ..other
         }
     }
 }
@@ -112,8 +127,12 @@ impl Counts {
         }
         let has_counted =
             |counts: &Counts| counts.totals().any(|total| total.reading().state() != State::NeverScheduled);
+        let both_stretches = |probe: &ProbeState| {
+            [own, theirs].into_iter().filter_map(|one| one.probe_state(probe.event)).reduce(ProbeState::plus)
+        };
         Moment {
             calls,
+            probes: other.end.probes.iter().filter_map(both_stretches).collect(),
             unwatched_cpus: [own.unwatched_cpus(), theirs.unwatched_cpus()].concat(),
             times_by_cpu,
             hotplugs: u32::from(self.has_hotplug() || other.has_hotplug()),

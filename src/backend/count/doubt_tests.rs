@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use super::counts::Counts;
 use super::layout::Layout;
-use super::moment::{CallState, Moment, Stage};
+use super::moment::{CallState, Moment, ProbeState, Stage};
 use super::reading::State::{self, Estimated, Exact, NeverScheduled, Partial, Unsupported};
-use super::trust::Doubt;
+use super::trust::{Doubt, ProbeDoubt};
+use crate::backend::open::probes::placing::Findings;
 use crate::backend::plan::Plan;
 use crate::backend::plan::target::Target;
 use crate::machine::Machine;
+use crate::machine::symbols::lookup::Namesake;
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -47,13 +49,53 @@ impl Scene {
         self.with(|scene| change(&mut scene.end.calls[0]))
     }
 
-    /// The first event's doubt and state, and all notes.
     fn judge(self) -> (Option<Doubt>, State, String) {
-        let layout = Arc::new(Layout::new(self.plan, Vec::new()).unwrap());
-        let counts = Counts { layout, start: None, end: self.end };
-        let doubt = counts.evidence().assess(&counts.layout.sums[0].timelines[0]).doubt;
-        let notes = counts.notes().iter().map(|note| note.message().to_owned()).collect();
-        (doubt, counts.totals().next().unwrap().reading().state(), notes)
+        judge(&self.counts())
+    }
+
+    fn counts(self) -> Counts {
+        Counts { layout: Arc::new(Layout::new(self.plan, Vec::new()).unwrap()), start: None, end: self.end }
+    }
+}
+
+/// The first event's doubt and state, and all notes.
+fn judge(counts: &Counts) -> (Option<Doubt>, State, String) {
+    let doubt = counts.evidence().assess(&counts.layout.sums[0].timelines[0]).doubt;
+    let notes = counts.notes().iter().map(|note| note.message().to_owned()).collect();
+    (doubt, counts.totals().next().unwrap().reading().state(), notes)
+}
+
+fn probe(findings: Findings, change: impl FnOnce(&mut ProbeState)) -> Scene {
+    task("kprobe/symbol=ksys_read/").with(|scene| {
+        scene.end.probes.push(ProbeState::new(scene.plan.calls[0].event, Arc::new(findings)));
+        change(&mut scene.end.probes[0]);
+    })
+}
+
+#[test]
+fn each_doubt_of_a_probe_has_its_state_and_its_words_also_in_a_sum() {
+    use ProbeDoubt::*;
+    let nothing = Findings::default;
+    let found = |findings| probe(findings, |_| {});
+    let namesakes = vec![Namesake { offset: 16, symbol: "f".into() }];
+    let table = [
+        (probe(nothing(), |probe| probe.is_rewritten = true), FileRewritten, NeverScheduled, "written to"),
+        (found(Findings { may_run_again: true, ..nothing() }), RunsAgain, Estimated, "too often"),
+        (probe(nothing(), |probe| probe.is_replaced = true), FileReplaced, Partial, "replaced"),
+        (found(Findings { process_with_other_file: Some(7), ..nothing() }), OtherFile, Partial, "different"),
+        (found(Findings { is_disarmed: true, ..nothing() }), Disarmed, Partial, "disarmed"),
+        (probe(nothing(), |probe| probe.misses = 1), Missed, Partial, "missed"),
+        (probe(nothing(), |probe| probe.unreturned = 1), Unreturned, Partial, "not seen to return"),
+        (found(Findings { namesakes, ..nothing() }), Namesakes, Partial, "namesake"),
+        (found(Findings { is_inlined: Some(true), ..nothing() }), Inlined, Partial, "inlined"),
+    ];
+    for (scene, doubt, state, words) in table {
+        let (doubted, clean) = (scene.counts(), found(nothing()).counts());
+        for counts in [&doubted + &clean, &clean + &doubted, doubted] {
+            let (found, found_state, notes) = judge(&counts);
+            assert_eq!((found, found_state), (Some(Doubt::Probe(doubt)), state));
+            assert!(notes.contains(words), "{doubt:?}: {notes}");
+        }
     }
 }
 

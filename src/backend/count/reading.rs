@@ -3,7 +3,8 @@
 use std::fmt;
 
 /// How far a [`Reading`] can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum State {
     /// It counted all the time.
@@ -61,6 +62,18 @@ impl Reading {
 
     pub(super) fn with_count(self, count: u64, scale: f64) -> Self {
         Reading { count, value: count as f64 * scale, ..self }
+    }
+
+    /// A reading from the numbers that its methods gave. `None` if the state has a count and `scaled` lacks it.
+    pub(crate) fn restored(
+        state: State,
+        raw: u64,
+        scaled: Option<(u64, f64)>,
+        [enabled, running]: [u64; 2],
+        parts: usize,
+    ) -> Option<Self> {
+        let (count, value) = if state.has_count() { scaled? } else { (raw, raw as f64) };
+        Some(Reading { state, raw, count, value, enabled, running, parts })
     }
 
     /// What was really counted, which for an estimate is a lower bound.

@@ -15,7 +15,8 @@ use written::Written;
 const MOST_NOTES: usize = 10_000;
 
 /// How much a [`Diagnostic`] matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Severity {
     /// evc changed something, and the result still means what was written.
@@ -38,7 +39,8 @@ impl Severity {
 }
 
 /// What a [`Diagnostic`] is about. Match on this: the wording of messages may change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Kind {
     /// The text is not an event expression.
@@ -110,8 +112,8 @@ impl Kind {
 
 /// An error, a warning or a note: its cause, its span in the expression, and what to do.
 ///
-/// `Display` prints these on several lines, with an excerpt of the expression. [`message`](Self::message)
-/// is one line. Neither holds raw control characters.
+/// `Display` prints these on several lines, with an excerpt of the expression. [`to_line`](Self::to_line)
+/// has them on one. Neither holds raw control characters.
 #[derive(Clone)]
 pub struct Diagnostic(Arc<Parts>);
 
@@ -182,6 +184,12 @@ impl Diagnostic {
 
     pub(crate) fn with_help(mut self, help: impl AsRef<str>) -> Self {
         self.parts().help.push(crate::base::text::printable(help.as_ref()).into_owned());
+        self
+    }
+
+    /// Sets the suggestions, and adds no help for them.
+    pub(crate) fn with_suggestions(mut self, suggestions: Vec<String>) -> Self {
+        self.parts().suggestions = suggestions;
         self
     }
 
@@ -257,7 +265,13 @@ impl Diagnostic {
     }
 
     /// The whole diagnostic on one line, for a log. It quotes the text under the spans, and has no excerpt.
-    #[doc(hidden)]
+    ///
+    /// ```
+    /// let error = evc::Machine::model("amdzen4")?.compile("faults,cylces").unwrap_err();
+    /// assert!(error.to_line().starts_with("error: ") && error.to_line().contains("did you mean `cycles`"));
+    /// assert_eq!(error.to_line().lines().count(), 1);
+    /// # Ok::<(), evc::Error>(())
+    /// ```
     pub fn to_line(&self) -> String {
         let mut line = format!("{}: {}", self.0.severity.as_str(), self.0.message);
         let places = self.0.expression.iter().flat_map(|text| self.spans().filter_map(|span| text.get(span)));

@@ -130,7 +130,7 @@ impl Rows {
             State::Unsupported => "is not supported",
             _ => "was not counted",
         };
-        for row in self.counts.iter().filter(|row| row.state() != State::Exact) {
+        if let Some(row) = self.counts.iter().find(|row| row.state() != State::Exact) {
             return match row.counted_runs() {
                 runs if 0 < runs && runs < row.runs => {
                     refuse(&row.name, row.place, format!("was counted in only {runs} of {} runs", row.runs))

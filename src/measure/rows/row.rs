@@ -122,10 +122,14 @@ impl<'a> Row<'a> {
     /// Its CPU, core, thread or other place as `perf stat` names it, such as `CPU3` or `S0-D0-C1`. `None` if it is for the
     /// whole target.
     pub fn place(self) -> Option<String> {
-        match either!(self, row => row.place) {
+        match self.own_place() {
             Place::Everywhere => None,
             place => Some(self.rows.label(place)),
         }
+    }
+
+    pub(crate) fn own_place(self) -> Place {
+        either!(self, row => row.place)
     }
 
     /// Its cgroup, as the target named it.

@@ -7,7 +7,8 @@ use crate::base::diagnostic::Diagnostic;
 use crate::compile::id::EventId;
 
 /// Whether a group can count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Verdict {
     /// All members of the group can have counters at once.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::base::attr::Attr;
 use crate::base::cpus::CpuSet;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Kind, Severity, Span};
 use crate::compile::events::Event;
 use crate::machine::Machine;
 use crate::metric::list::MetricList;
@@ -65,6 +65,27 @@ impl<'a> DiagnosticShape<'a> {
             spans: diagnostic.spans().map(|span| [span.start, span.end]).collect(),
             suggestions: diagnostic.suggestions().collect(),
         }
+    }
+}
+
+/// The keys of a [`DiagnosticShape`], as they are read back.
+#[derive(Deserialize)]
+struct StoredDiagnostic {
+    help: Vec<String>,
+    kind: Kind,
+    message: String,
+    severity: Severity,
+    spans: Vec<[u32; 2]>,
+    suggestions: Vec<String>,
+}
+
+/// The expression is not stored, so the result prints no excerpt of it.
+impl<'de> Deserialize<'de> for Diagnostic {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = StoredDiagnostic::deserialize(deserializer)?;
+        let plain = Diagnostic::error(stored.kind, stored.message).with_severity(stored.severity);
+        let placed = stored.spans.into_iter().fold(plain, |sum, [start, end]| sum.at(Span { start, end }));
+        Ok(stored.help.iter().fold(placed, Diagnostic::with_help).with_suggestions(stored.suggestions))
     }
 }
 

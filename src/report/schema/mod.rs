@@ -15,3 +15,4 @@ macro_rules! serialize_as {
 
 pub(crate) mod events;
 pub(crate) mod results;
+pub(crate) mod stored;

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use serde::Serialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::backend::count::counts::{Counts, Total};
 use crate::backend::count::reading::{Reading, State};
@@ -19,9 +20,11 @@ serialize_as!(MetricValue, ValueShape::of);
 serialize_as!(GroupFit, GroupFitShape::of);
 serialize_as!(Fit, FitShape::of);
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct ReadingShape {
     count: Option<u64>,
+    /// Earlier releases did not write this key.
+    parts: Option<usize>,
     raw: u64,
     state: State,
     time_enabled: u64,
@@ -33,12 +36,22 @@ impl ReadingShape {
     fn of(reading: &Reading) -> Self {
         ReadingShape {
             count: reading.count(),
+            parts: Some(reading.parts()),
             raw: reading.raw(),
             state: reading.state(),
             time_enabled: reading.time_enabled(),
             time_running: reading.time_running(),
             value: reading.value(),
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Reading {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let ReadingShape { count, parts, raw, state, time_enabled, time_running, value } =
+            ReadingShape::deserialize(deserializer)?;
+        Reading::restored(state, raw, count.zip(value), [time_enabled, time_running], parts.unwrap_or(1))
+            .ok_or_else(|| D::Error::custom(format!("a reading that is {state} needs a count and a value")))
     }
 }
 

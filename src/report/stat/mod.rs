@@ -11,7 +11,7 @@ mod metric_only;
 mod metric_table;
 mod numbers;
 pub(crate) mod options;
-mod page;
+pub(crate) mod page;
 mod perf_table;
 pub(crate) mod printer;
 mod prometheus;

@@ -24,7 +24,7 @@ pub(super) struct RowPage<'a> {
 }
 
 /// A cgroup's name, or nothing. A byte that is not UTF-8 is written as `\xff`, so that different names stay different.
-pub(super) fn cgroup_text(cgroup: Option<&Path>) -> Cow<'_, str> {
+pub(crate) fn cgroup_text(cgroup: Option<&Path>) -> Cow<'_, str> {
     let Some(name) = cgroup else { return "".into() };
     let escaped = |chunk: Utf8Chunk<'_>| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii());
     name.to_str()
