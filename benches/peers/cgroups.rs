@@ -38,12 +38,15 @@ impl Cgroups {
 
 impl Drop for Cgroups {
     fn drop(&mut self) {
-        (self.first..self.first + COUNT).for_each(|number| drop(fs::remove_dir(self.root.join(name(number)))));
+        (self.first..self.first + COUNT)
+            .for_each(|number| drop(fs::remove_dir(self.root.join(name(number)))));
     }
 }
 
 pub fn fixed() {
-    let Some(_made) = Cgroups::make() else { return println!("200 cgroups: skipped, since this user cannot make them") };
+    let Some(_made) = Cgroups::make() else {
+        return println!("200 cgroups: skipped, since this user cannot make them");
+    };
     let names = Vec::from_iter((0..COUNT).map(name)).join(",");
     let arguments = ["stat", "-a", "-e", "sched:sched_switch", "--for-each-cgroup", &names, "true"];
     compare("a tracepoint on 200 cgroups", processes(11, [evc(&arguments), perf(&arguments)]), None);
@@ -58,7 +61,9 @@ fn footprint(process: u32) -> (usize, String) {
 }
 
 pub fn coming_and_going() {
-    let Some(mut made) = Cgroups::make() else { return println!("changing cgroups: skipped, since this user cannot make them") };
+    let Some(mut made) = Cgroups::make() else {
+        return println!("changing cgroups: skipped, since this user cannot make them");
+    };
     let watch = |program: fn(&[&str]) -> Command, period: &str, intervals: &str| {
         let events = ["-e", "cpu-clock,cs,faults,migrations", "--for-each-cgroup", "^evc-bench-"];
         program(&[&["stat", "-a", "-x,", "-I", period, "--interval-count", intervals], &events[..]].concat())
@@ -74,7 +79,11 @@ pub fn coming_and_going() {
         ours.push(timed.join().unwrap());
     }
     let times = [ours, theirs].map(|times| times.into_iter().collect::<Option<_>>().map(median));
-    compare("CPU time for 10 s of 200 cgroups, ten replaced each second under evc only", times, Some(floors::CGROUPS));
+    compare(
+        "CPU time for 10 s of 200 cgroups, ten replaced each second under evc only",
+        times,
+        Some(floors::CGROUPS),
+    );
 
     let mut child = watch(evc, "100", "0").stderr(Stdio::null()).spawn().unwrap();
     let mut replace = |count| {
@@ -85,6 +94,10 @@ pub fn coming_and_going() {
         thread::sleep(Duration::from_millis(250));
         footprint(child.id())
     };
-    println!("  descriptors and memory after 400 replacements: {:?}; after 2,000: {:?}", replace(400), replace(1600));
+    println!(
+        "  descriptors and memory after 400 replacements: {:?}; after 2,000: {:?}",
+        replace(400),
+        replace(1600)
+    );
     child.kill().and_then(|()| child.wait()).unwrap();
 }

@@ -1,6 +1,5 @@
 //! Whole runs of the command.
 
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
@@ -56,28 +55,6 @@ pub fn topdown() {
     let mut commands = [evc(&arguments), perf(&arguments)].map(on_model);
     commands.iter_mut().for_each(|command| _ = command.env("LD_PRELOAD", &kernel));
     compare("stat -a -M TopdownL3 over the fake kernel", processes(21, commands), Some(floors::TOPDOWN));
-}
-
-/// Empty cgroups, which are removed on drop.
-struct Cgroups(Vec<PathBuf>);
-
-impl Drop for Cgroups {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|folder| _ = fs::remove_dir(folder));
-    }
-}
-
-pub fn cgroups() {
-    let mounts = fs::read_to_string("/proc/mounts").unwrap();
-    let root = mounts.lines().find(|line| line.contains(" cgroup2 ")).and_then(|line| line.split(' ').nth(1));
-    let names: Vec<String> = (0..200).map(|number| format!("evc-bench-{number}")).collect();
-    let folders = root.iter().flat_map(|root| names.iter().map(move |name| Path::new(root).join(name)));
-    let made = Cgroups(folders.filter(|folder| fs::create_dir_all(folder).is_ok()).collect());
-    if made.0.len() < names.len() {
-        return println!("200 cgroups: skipped, since this user cannot make them");
-    }
-    let arguments = ["stat", "-a", "-e", "sched:sched_switch", "--for-each-cgroup", &names.join(","), "true"];
-    compare("a tracepoint on 200 cgroups", processes(11, [evc(&arguments), perf(&arguments)]), None);
 }
 
 pub fn intervals() {

@@ -18,13 +18,19 @@ pub fn false_alarms() {
         changes.as_array().unwrap().iter().any(|change| change["verdict"] != "unclear")
     };
     let alarms = (0..200).filter(has_alarm).count() as f64;
-    println!("200 comparisons of /bin/true with itself: {alarms} with an alarm{}", floors::at_most(alarms, floors::FALSE_ALARMS));
+    println!(
+        "200 comparisons of /bin/true with itself: {alarms} with an alarm{}",
+        floors::at_most(alarms, floors::FALSE_ALARMS)
+    );
 }
 
 /// hyperfine's mean for `/bin/true` in seconds, if it is installed.
 fn hyperfine_mean() -> Option<f64> {
     let file = format!("{SCRATCH}/hyperfine.json");
-    let mut hyperfine = with(peer("EVC_BENCH_HYPERFINE", "hyperfine"), &["-N", "-r", "200", "--export-json", &file, "/bin/true"]);
+    let mut hyperfine = with(
+        peer("EVC_BENCH_HYPERFINE", "hyperfine"),
+        &["-N", "-r", "200", "--export-json", &file, "/bin/true"],
+    );
     hyperfine.env_remove("LD_LIBRARY_PATH").output().ok().filter(|output| output.status.success())?;
     serde_json::from_slice::<Value>(&fs::read(file).ok()?).ok()?["results"][0]["mean"].as_f64()
 }
@@ -38,11 +44,19 @@ pub fn beside_hyperfine() {
         theirs.extend(hyperfine_mean());
     }
     let (ours, kibibytes) = (median(ours), memory["mean"].as_f64().unwrap() / 1024.0);
-    print!("evc compare /bin/true: {:.0} µs and {kibibytes:.0} KiB ({}), ", ours * 1e6, memory["state"].as_str().unwrap());
+    print!(
+        "evc compare /bin/true: {:.0} µs and {kibibytes:.0} KiB ({}), ",
+        ours * 1e6,
+        memory["state"].as_str().unwrap()
+    );
     if theirs.is_empty() {
         return println!("hyperfine skipped");
     }
     let theirs = median(theirs);
     let apart = 100.0 * (ours / theirs - 1.0).abs();
-    println!("hyperfine {:.0} µs, {apart:.0}% apart{}", theirs * 1e6, floors::at_most(apart, floors::PERCENT_FROM_HYPERFINE));
+    println!(
+        "hyperfine {:.0} µs, {apart:.0}% apart{}",
+        theirs * 1e6,
+        floors::at_most(apart, floors::PERCENT_FROM_HYPERFINE)
+    );
 }

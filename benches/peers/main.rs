@@ -1,21 +1,26 @@
 //! Measures evc beside libpfm4 and perf in one run, and skips a peer that is not installed. `cargo bench -- NAME...`
 //! runs only those parts. `docs/speed.md` has the method and the figures.
 
+mod cgroups;
 mod commands;
+mod comparing;
 mod floors;
 mod library;
 mod recorder;
 mod timing;
 mod weight;
 
-const PARTS: [(&str, fn()); 14] = [
+const PARTS: &[(&str, fn())] = &[
     ("strings", library::strings),
     ("parse", commands::parse),
     ("stat", commands::stat),
     ("list", commands::list),
     ("topdown", commands::topdown),
     ("metrics", library::metrics),
-    ("cgroups", commands::cgroups),
+    ("cgroups", cgroups::fixed),
+    ("containers", cgroups::coming_and_going),
+    ("alarms", comparing::false_alarms),
+    ("hyperfine", comparing::beside_hyperfine),
     ("intervals", commands::intervals),
     ("record", recorder::record),
     ("split", commands::split),
