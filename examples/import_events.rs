@@ -4,7 +4,7 @@
 //! cargo run --example import_events -- LINUX_SOURCE
 //! ```
 //!
-//! Names, numbers and formulas are imported. Descriptions are not.
+//! Names, numbers and formulas are imported. Of a description, only the names of the events to sample are.
 
 #![allow(dead_code, reason = "the library's files are compiled here whole")]
 
@@ -66,7 +66,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             fs::write(output.join(format!("{name}.tsv")), header.to_owned() + &lines)?;
         }
         if !metrics.is_empty() {
-            let header = "# name\tformula\tpmu\tscale\tgroups\tthreshold\tconstraint\tparameter\tcompat\n";
+            let header = "# name\tformula\tpmu\tscale\tgroups\tthreshold\tconstraint\tparameter\tcompat\tsample with\n";
             let lines: String = metrics.iter().map(metric_line).collect();
             fs::write(output.join(format!("{name}.metrics")), header.to_owned() + &lines)?;
         }
@@ -130,8 +130,20 @@ fn line(row: &EventRow<String>) -> String {
 }
 
 fn metric_line(row: &MetricRow) -> String {
-    let MetricRow { name, formula, pmu, scale, groups, threshold, constraint, parameter, compat, .. } = row;
-    let cells = [name, formula, pmu, scale, groups, threshold, constraint, parameter, compat];
+    let MetricRow {
+        name,
+        formula,
+        pmu,
+        scale,
+        groups,
+        threshold,
+        constraint,
+        parameter,
+        compat,
+        sample_with,
+        ..
+    } = row;
+    let cells = [name, formula, pmu, scale, groups, threshold, constraint, parameter, compat, sample_with];
     cells.map(String::as_str).join("\t").trim_end().to_owned() + "\n"
 }
 

@@ -113,6 +113,13 @@ impl Generic {
             .or_else(|| Self::cache(name))
     }
 
+    /// The event called `name`, in any letter case.
+    #[cfg(feature = "cli")]
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let name = name.to_ascii_lowercase();
+        Self::software(&name).or_else(|| Self::on_core(&name))
+    }
+
     /// Parses `cache[-operation][-result]`.
     fn cache(name: &str) -> Option<Self> {
         let result = |rest: Option<&str>| rest.map_or(Some(0), |word| position(RESULTS, word));

@@ -97,7 +97,7 @@ impl Builder {
         }
         let mut pieces = Vec::new();
         for (text, offset) in &self.texts {
-            let whole = [Piece { span: Span::new(0, text.len()), file: None }];
+            let whole = [Piece { span: Span::new(0, text.len()), file: None, is_typed: true }];
             let own = if text.pieces().is_empty() { &whole } else { text.pieces() };
             pieces
                 .extend(own.iter().map(|piece| Piece { span: piece.span.shifted(*offset), ..piece.clone() }));

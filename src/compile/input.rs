@@ -21,6 +21,7 @@ pub struct Input {
     file: Option<Arc<str>>,
     filter: Option<String>,
     is_pfm: bool,
+    is_typed: bool,
 }
 
 impl Input {
@@ -32,7 +33,7 @@ impl Input {
         let text = text::decode(content).map_err(|error| {
             Error::error(Kind::File, format!("cannot read the event file {name}: {error}")).caused_by(&error)
         })?;
-        Ok(Input { text, file: Some(name.into()), filter: None, is_pfm: false })
+        Ok(Input { text, file: Some(name.into()), filter: None, is_pfm: false, is_typed: true })
     }
 
     /// Events in libpfm4's spelling, such as `INST_RETIRED:ANY_P:u,{UNHALTED_CORE_CYCLES,LLC_MISSES}`. A line break
@@ -48,6 +49,11 @@ impl Input {
         Input { is_pfm: true, ..Input::from(text) }
     }
 
+    /// Events that evc chose. Diagnostics name them, and show no excerpt of a text that the user never saw.
+    pub(crate) fn untyped(text: &str) -> Input {
+        Input { is_typed: false, ..Input::from(text) }
+    }
+
     /// Adds a kernel filter, such as `fd == 1`, to every event of this input. Several filters are ANDed. Only
     /// tracepoints, probes and hardware tracers take a filter.
     #[must_use]
@@ -61,7 +67,13 @@ impl Input {
 
 impl<S: AsRef<str>> From<S> for Input {
     fn from(expression: S) -> Self {
-        Input { text: expression.as_ref().to_owned(), file: None, filter: None, is_pfm: false }
+        Input {
+            text: expression.as_ref().to_owned(),
+            file: None,
+            filter: None,
+            is_pfm: false,
+            is_typed: true,
+        }
     }
 }
 
@@ -69,17 +81,17 @@ impl<S: AsRef<str>> From<S> for Input {
 /// libpfm4's spelling. An empty list of inputs is treated as one empty input.
 fn join(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<(Written, Ast)> {
     let (mut text, mut pieces, mut ast) = (String::new(), Vec::new(), Ast::default());
-    for Input { text: own, file, filter, is_pfm } in inputs.into_iter().map(Into::into) {
+    for Input { text: own, file, filter, is_pfm, is_typed } in inputs.into_iter().map(Into::into) {
         text.push_str(if pieces.is_empty() { "" } else { "," });
         refuse_if_long(text.len() + own.len())?;
         let span = Span::new(text.len(), text.len() + own.len());
-        pieces.push(Piece { span, file });
+        pieces.push(Piece { span, file, is_typed });
         ast.filters.extend(filter.map(|filter| (span, filter)));
         ast.pfm_inputs.extend(is_pfm.then_some(span.start));
         text.push_str(&own);
     }
     if pieces.is_empty() {
-        pieces.push(Piece { span: Span::default(), file: None });
+        pieces.push(Piece { span: Span::default(), file: None, is_typed: true });
     }
     Ok((Written::in_pieces(&text, pieces), ast))
 }
@@ -129,6 +141,11 @@ impl Machine {
             Ok(()) => self.finish(text, &ast, OnError::Stop),
             Err(error) => Err(self.explained(error, &text)),
         }
+    }
+
+    /// Compiles [`Input::untyped`] events.
+    pub(crate) fn compile_untyped(&self, expression: &str) -> Result<EventList> {
+        self.compile_inputs([Input::untyped(expression)])
     }
 
     /// Compiles several expressions into one list, as for a repeated `-e`. Spans count from the start of the

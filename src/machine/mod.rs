@@ -6,6 +6,8 @@ pub(crate) mod format;
 mod identity;
 pub(crate) mod named;
 pub(crate) mod names;
+#[cfg(feature = "cli")]
+pub(crate) mod perf_texts;
 pub(crate) mod platform;
 pub(crate) mod pmu;
 pub(crate) mod processor;

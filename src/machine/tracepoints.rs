@@ -13,6 +13,29 @@ use crate::base::diagnostic::{Error, Kind, Result};
 #[derive(Default)]
 pub(crate) struct Listings(HashMap<String, Arc<[String]>>);
 
+/// A field of a tracepoint, which `--filter` can test.
+#[cfg(feature = "cli")]
+#[derive(serde::Serialize)]
+pub(crate) struct TracepointField {
+    pub name: String,
+    /// Its type in C, such as `pid_t` or `char[16]`.
+    #[serde(rename = "type")]
+    pub c_type: String,
+}
+
+#[cfg(feature = "cli")]
+impl TracepointField {
+    /// Parses `char comm[16]`, `const char * buf` or `__data_loc char[] path`.
+    fn parse(declaration: &str) -> Option<Self> {
+        let declaration =
+            declaration.trim().trim_start_matches("__data_loc ").trim_start_matches("__rel_loc ");
+        let length_at = declaration.rfind('[').filter(|_| declaration.ends_with(']'));
+        let (head, length) = declaration.split_at(length_at.unwrap_or(declaration.len()));
+        let (base, name) = head.split_at(head.rfind([' ', '*'])? + 1);
+        Some(TracepointField { name: name.into(), c_type: format!("{}{length}", base.trim_end()) })
+    }
+}
+
 impl Machine {
     fn tracefs_unreadable(&self, cause: Option<Error>) -> Error {
         if let FileSource::Stored(_) = *self.platform().source {
@@ -78,6 +101,18 @@ impl Machine {
         let (source, path) = (&self.platform().source, format!("{TRACING}/{path}"));
         let missing = || Error::error(Kind::File, format!("{} is missing", source.show(&path)));
         source.read(&path)?.map(Into::into).ok_or_else(missing)
+    }
+
+    /// The fields of the tracepoint `name`, such as `sched:sched_switch`, without those that all tracepoints have.
+    #[cfg(feature = "cli")]
+    pub(crate) fn tracepoint_fields(&self, name: &str) -> Result<Vec<TracepointField>> {
+        let format = self.tracing_file(&format!("events/{}/format", name.replacen(':', "/", 1)))?;
+        let declarations =
+            format.lines().filter_map(|line| line.trim_start().strip_prefix("field:")?.split(';').next());
+        Ok(declarations
+            .filter_map(TracepointField::parse)
+            .filter(|field| !field.name.starts_with("common_"))
+            .collect())
     }
 
     /// The real path of tracefs's file `name`, unless this is a snapshot.

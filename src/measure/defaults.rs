@@ -15,9 +15,9 @@ const DETAILS: [&str; 3] = [
 /// why there are none.
 pub(crate) fn details(machine: &Machine, level: u8) -> Vec<Input> {
     if level > 0 && machine.core_pmus().next().is_none() {
-        return vec![Input::from("L1-dcache-loads")];
+        return vec![Input::untyped("L1-dcache-loads")];
     }
-    DETAILS.iter().take(level.into()).map(Input::from).collect()
+    DETAILS.iter().take(level.into()).map(|events| Input::untyped(events)).collect()
 }
 
 pub(crate) fn events(machine: &Machine, is_system: bool, persona: &Persona) -> Vec<Input> {
@@ -33,6 +33,6 @@ pub(crate) fn events(machine: &Machine, is_system: bool, persona: &Persona) -> V
     [clock, "context-switches,cpu-migrations,page-faults"]
         .into_iter()
         .chain(hardware)
-        .map(Input::from)
+        .map(Input::untyped)
         .collect()
 }

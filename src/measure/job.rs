@@ -214,7 +214,13 @@ impl<'a> Job<'a> {
         let command = self.subject.make_command.as_mut().map(|make| make()).transpose()?;
         let has_command = command.is_some();
         let mut life = Life::prepare_with(command, self.subject.fork, options.timeout, switch, observer)?;
-        let mut pass = OpenPass::open(self.measurement, events, &self.compiled.target, &mut life)?;
+        let mut pass = OpenPass::open(
+            self.measurement,
+            events,
+            self.compiled.metrics.as_ref(),
+            &self.compiled.target,
+            &mut life,
+        )?;
         if has_command && life.observer.stop_request().is_some() {
             return Ok(None);
         }

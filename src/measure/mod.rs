@@ -15,6 +15,8 @@ pub(crate) mod job;
 pub(crate) mod life;
 pub(crate) mod measurement;
 pub(crate) mod meter;
+#[cfg(feature = "cli")]
+pub(crate) mod next_steps;
 pub(crate) mod observer;
 mod pass;
 pub(crate) mod persona;

@@ -18,6 +18,7 @@ use crate::backend::count::reading::State;
 use crate::backend::plan::target::Target;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
 use crate::compile::events::EventList;
+use crate::metric::list::MetricList;
 
 /// The open events of one pass.
 pub(super) struct OpenPass<'a> {
@@ -104,17 +105,22 @@ impl<'a> OpenPass<'a> {
     pub(super) fn open(
         measurement: &'a Measurement,
         events: &EventList,
+        metrics: Option<&MetricList>,
         template: &Target,
         life: &mut Life<'_>,
     ) -> Result<Self> {
         let (options, persona) = (&measurement.options, &measurement.options.rows.persona);
+        let softened = |notes: &[Diagnostic]| match metrics {
+            Some(list) => notes.iter().map(|note| list.soften(note)).collect(),
+            None => notes.to_vec(),
+        };
         if let (Some(list), Some(_), true) =
             (&template.cgroup_patterns, options.interval, persona.follows_cgroups)
         {
             let limit = DescriptorLimit::raise_fully();
             let mut fleet =
                 Fleet::open(events, template, list, options.is_strict, !options.wants_only_intervals)?;
-            let notes = fleet.take_notes();
+            let notes = softened(&fleet.take_notes());
             life.observer.notes(&notes);
             if fleet.is_empty() {
                 life.observer.remark("Waiting for a cgroup that matches");
@@ -140,7 +146,7 @@ impl<'a> OpenPass<'a> {
         let plan = measurement.plan(events, &target)?;
         let limit = DescriptorLimit::raise_for(&plan);
         let counters = life.observer.open(&plan)?;
-        let mut notes = counters.notes().to_vec();
+        let mut notes = softened(counters.notes());
         if let (Some(list), true) = (&template.cgroup_patterns, persona.adds_warnings) {
             notes.extend(patterns::expand(list).map(|expansion| expansion.notes).unwrap_or_default());
         }

@@ -140,6 +140,30 @@ impl Correction {
 mod tests {
     use super::*;
 
+    #[cfg(feature = "cli")]
+    #[test]
+    fn every_top_down_node_has_a_meaning_to_level_3_on_intel_and_to_level_2_elsewhere() {
+        use crate::machine::tables::meanings::Meaning;
+        use crate::metric::resolved::topdown_level;
+
+        let mut nodes = 0;
+        for (table, _) in packed_metrics::tables() {
+            let depth = if table.starts_with("x86/") && !table.contains("amd") { 3 } else { 2 };
+            for mut row in packed_metrics::table(table) {
+                CORRECTIONS
+                    .lines()
+                    .filter_map(Correction::parse)
+                    .for_each(|correction| correction.apply(&mut row));
+                let is_node = topdown_level(&row).is_some_and(|level| level <= depth);
+                if is_node || crate::metric::topdown::STALLS.contains(&row.name.as_str()) {
+                    assert!(Meaning::of_metric(&row.name).is_some(), "{} of {table}", row.name);
+                    nodes += 1;
+                }
+            }
+        }
+        assert!(nodes > 1000, "{nodes}");
+    }
+
     /// A new import may mend or reword a formula, and its rule must then go or follow.
     #[test]
     fn every_correction_changes_some_imported_metric() {

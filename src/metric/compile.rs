@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use super::catalog::Catalog;
 use super::formula::InputId;
+use super::hierarchy::Hierarchy;
 use super::inputs::InputEvent;
-use super::list::{CompiledMetrics, InputLocation, MetricList};
+use super::list::{CompiledMetrics, InputLocation, MetricList, Topdown};
 use super::pack::{self, Packing};
 use super::passes::{self, MetricPass};
 use super::request::MetricRequest;
 use super::resolved::Metric;
 use super::room::Room;
 use super::scope::MetricScope;
+use super::select::Selection;
 use super::{definition, hidden_slots, select, sharing, topdown, trial};
 use crate::backend::plan::target::Target;
 use crate::base::diagnostic::words::{all, quote};
@@ -76,14 +78,14 @@ fn compile(
     notes.0.extend(earlier_notes);
     definition::report_repeats(&definitions, &mut notes);
     let catalog = Catalog::new(&scope, definitions);
-    let entries = choose(&scope, &catalog, request, &mut notes)?;
-    let (metrics, inputs) = select::resolve(&scope, &catalog, &entries, request.merges_core_types)?;
+    let selection = choose(&scope, &catalog, request, &mut notes)?;
+    let (metrics, inputs) = select::resolve(&scope, &catalog, &selection.entries, request.merges_core_types)?;
     if request.events.as_ref().is_none_or(|events| events.events().len() == 0)
         && metrics.iter().all(|metric| metric.problem().is_some())
     {
         return Err(nothing_to_measure(&metrics));
     }
-    select::report_problems(&metrics, &mut notes);
+    select::report_problems(&metrics, &selection.named, &mut notes);
     hidden_slots::report(&scope, &inputs, &metrics, &mut notes);
 
     let (pool, stand_ins) = pool(machine, &inputs, request)?;
@@ -117,6 +119,9 @@ fn compile(
         catalog.entries.iter().filter(|entry| entry.core == core).map(|entry| &entry.row).collect()
     };
     let partitions = topdown::partitions(&metrics, vendors_rows);
+    let topdown = request
+        .topdown
+        .map(|_| Topdown { hierarchy: Hierarchy::new(&scope, &catalog), listed: selection.listed });
     let Built { events, user_mentions, .. } = built;
     let positions_of = |own: Vec<Event<'_>>| own.iter().map(|event| event.index()).collect();
     let positions = passes::by_mention(&events).into_iter().map(positions_of).collect();
@@ -129,7 +134,8 @@ fn compile(
         metrics,
         locations,
         partitions,
-        is_topdown: request.topdown.is_some(),
+        named: selection.named,
+        topdown,
         notes: notes.0,
     })))
 }
@@ -140,21 +146,21 @@ fn choose(
     catalog: &Catalog,
     request: &MetricRequest,
     notes: &mut Notes,
-) -> Result<Vec<usize>> {
-    let mut entries = Vec::new();
+) -> Result<Selection> {
+    let mut selection = Selection::default();
     if let Some(depth) = request.topdown {
-        entries.extend(select::topdown(scope, catalog, depth, notes)?);
+        selection.entries = select::topdown(scope, catalog, depth, notes)?;
     }
     for names in &request.names {
-        entries.extend(select::by_names(scope, catalog, names)?);
+        selection.add_names(scope, catalog, names)?;
     }
-    if entries.is_empty() {
-        // The catalog holds the user's definitions in reverse, because a later one wins.
-        entries.extend(
-            (0..catalog.entries.len()).rev().filter(|&index| catalog.entries[index].is_user_defined()),
-        );
+    // The catalog holds the user's definitions in reverse, because a later one wins.
+    let defined = (0..catalog.entries.len()).rev().filter(|&index| catalog.entries[index].is_user_defined());
+    selection.named.extend(defined.clone());
+    if selection.entries.is_empty() {
+        selection.entries.extend(defined);
     }
-    Ok(entries)
+    Ok(selection)
 }
 
 fn nothing_to_measure(metrics: &[Metric]) -> Error {
@@ -246,7 +252,7 @@ fn build(
     }
     if users.is_empty() && added.is_empty() {
         // An event list cannot be empty, but metrics that are all constants need no event.
-        builder.add(machine.compile("duration_time")?.events(), None);
+        builder.add(machine.compile_untyped("duration_time")?.events(), None);
     }
     let (mut events, numbers) = builder.finish()?;
     let mentions: HashMap<_, _> = added.into_iter().map(|(key, call)| (key, numbers[call].index())).collect();

@@ -269,6 +269,7 @@ impl Evaluation<'_> {
             value,
             state,
             has_fallen_back,
+            lacks_an_event: self.inputs().any(|count| count.state == State::Unsupported),
             is_for_unused_core_type: self.unused_core_type().is_some(),
         }
     }
@@ -286,6 +287,12 @@ impl Evaluation<'_> {
         let core = self.metric.core_type()?;
         let was_absent = self.inputs().any(|count| count.has_count() && count.enabled == 0);
         (self.list.0.scope.follows_tasks && was_absent).then_some(core)
+    }
+
+    /// Whether no task of the row was on a CPU, as in an idle cgroup. The events' time then stands still.
+    fn has_nothing_run(&self) -> bool {
+        let mut opened = self.inputs().filter(|count| count.is_opened).peekable();
+        opened.peek().is_some() && opened.all(|count| count.has_count() && count.enabled == 0)
     }
 
     /// Why the vendor's formula is misleading on this machine or target, if it is.
@@ -334,6 +341,7 @@ impl Evaluation<'_> {
                     State::Unsupported,
                 )
             }
+            NoValue::ZeroDivisor(_, state) if self.has_nothing_run() => ("nothing ran".into(), state),
             NoValue::ZeroDivisor(node, state) => {
                 let divisor = match formulas.node(node) {
                     Node::Input(input, Aspect::Count) => formulas.input_names[input.0].clone(),

@@ -20,6 +20,8 @@ pub(crate) struct InputCount {
     pub counters: usize,
     pub units: usize,
     pub levels: Levels,
+    /// Whether the kernel counts it, unlike `duration_time`.
+    pub is_opened: bool,
 }
 
 /// The privilege levels that an input was counted at.
@@ -74,6 +76,7 @@ impl InputCount {
             counters: reading.parts(),
             units: 0,
             levels,
+            is_opened: event.class().is_opened(),
         }
     }
 

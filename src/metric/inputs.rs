@@ -81,7 +81,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn look_up(&mut self, text: &str, core: Option<usize>) -> Result<Found> {
-        let list = self.scope.machine.compile(text)?;
+        let list = self.scope.machine.compile_untyped(text)?;
         let own: Vec<Event<'_>> = list.events().filter(|event| !event.is_added()).collect();
         if own.iter().any(|event| event.written_index() != own[0].written_index()) {
             return Err(Error::error(Kind::Syntax, format!("{} is more than one event", quote(text))));

@@ -1,15 +1,16 @@
 //! Compiled metrics, as users of the library see them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
 use super::formula::InputId;
+use super::hierarchy::Hierarchy;
 use super::passes::MetricPass;
 use super::resolved::Metric;
 use super::scope::MetricScope;
 use super::topdown::Partition;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Kind, Severity};
 use crate::compile::events::EventList;
 
 /// Metrics, and the events to count for them. Clones are cheap.
@@ -43,9 +44,24 @@ pub(super) struct CompiledMetrics {
     /// For each metric, where it reads its inputs.
     pub locations: Vec<HashMap<InputId, InputLocation>>,
     pub partitions: Vec<Partition>,
-    /// Whether the request asked for the top-down hierarchy, as `--topdown` does.
-    pub is_topdown: bool,
+    /// The catalog's entries that were asked for by their own names.
+    pub named: HashSet<usize>,
+    /// `Some` if the request asked for the top-down hierarchy, as `--topdown` does.
+    pub topdown: Option<Topdown>,
     pub notes: Vec<Diagnostic>,
+}
+
+/// What it takes to show a list's metrics as a tree.
+pub(crate) struct Topdown {
+    pub hierarchy: Hierarchy,
+    /// The catalog's entries that a list of names asked for besides.
+    pub(super) listed: HashSet<usize>,
+}
+
+impl Topdown {
+    pub(crate) fn is_listed(&self, metric: &Metric) -> bool {
+        self.listed.contains(&metric.0.entry)
+    }
 }
 
 impl MetricList {
@@ -115,8 +131,26 @@ impl MetricList {
         self.0.passes.iter().position(|pass| pass.mentions.contains_key(&mention))
     }
 
-    pub(crate) fn is_topdown(&self) -> bool {
-        self.0.is_topdown
+    /// Whether the metric at `index` was asked for by its own name, and not through a group or a glob.
+    pub(crate) fn is_named(&self, index: usize) -> bool {
+        self.0.named.contains(&self.metrics()[index].0.entry)
+    }
+
+    /// Makes a mere note of the kernel's word that it lacks an event, if nobody named that event or a metric of it.
+    pub(crate) fn soften(&self, note: &Diagnostic) -> Diagnostic {
+        if note.kind() != Kind::Unsupported || !note.is_brief() {
+            return note.clone();
+        }
+        let named = (0..self.metrics().len()).filter(|&index| self.is_named(index));
+        let wanted: HashSet<usize> = named.flat_map(|index| self.mentions_of(index)).collect();
+        let mut events = self.events().events().filter(|event| Some(event.span()) == note.span());
+        let is_wanted = events
+            .any(|event| self.is_users(event.written_index()) || wanted.contains(&event.written_index()));
+        if is_wanted { note.clone() } else { note.clone().with_severity(Severity::Note) }
+    }
+
+    pub(crate) fn topdown(&self) -> Option<&Topdown> {
+        self.0.topdown.as_ref()
     }
 }
 

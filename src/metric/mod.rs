@@ -13,9 +13,12 @@ mod definition;
 pub(crate) mod evaluate;
 mod formula;
 mod hidden_slots;
+pub(crate) mod hierarchy;
 pub(crate) mod input_counts;
 mod inputs;
 pub(crate) mod list;
+#[cfg(feature = "cli")]
+pub(crate) mod lookup;
 mod missing_topdown;
 mod operator;
 mod pack;

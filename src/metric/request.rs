@@ -60,7 +60,8 @@ impl MetricRequest {
         Self::default()
     }
 
-    /// Adds a comma-separated list of metrics and metric groups, in any letter case. `all` means every metric.
+    /// Adds a comma-separated list of metrics and metric groups, in any letter case. `all` means every metric. A glob
+    /// takes the metrics whose names match it, or if there are none the groups.
     pub fn metrics(mut self, names: &str) -> Self {
         self.names.push(names.to_owned());
         self

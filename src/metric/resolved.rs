@@ -21,6 +21,8 @@ pub(super) struct CompiledFormula {
 
 pub(super) struct ResolvedMetric {
     pub row: MetricRow,
+    /// Its index in the catalog that it was resolved from.
+    pub entry: usize,
     /// The name of its core PMU.
     pub core: Option<String>,
     pub scale: f64,

@@ -12,56 +12,86 @@ use super::scope::MetricScope;
 use super::topdown;
 use crate::base::diagnostic::words::{all, nearest, quote};
 use crate::base::diagnostic::written::{Span, Written};
-use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result};
-use crate::base::sorting;
+use crate::base::diagnostic::{Diagnostic, Error, Kind, Notes, Result, Severity};
+use crate::base::{limits, sorting};
 use crate::compile::lower::explain::{NO_CORE, WHY_NO_CORE};
+use crate::machine::names::is_glob;
 use crate::machine::pmu::Role;
+use crate::machine::tables::metric_row::MetricRow;
 use crate::machine::tables::row::split_scale;
 use crate::machine::tables::{cpuid, packed_metrics};
 
-/// The catalog's entries for a comma-separated list of metrics and metric groups.
-pub(super) fn by_names(scope: &MetricScope, catalog: &Catalog, list: &str) -> Result<Vec<usize>> {
-    let (mut entries, mut start) = (Vec::new(), 0);
-    let is_padding = |c: char| c.is_whitespace() || "'\"\u{feff}".contains(c);
-    for piece in list.split_inclusive([',', '\n']) {
-        let name = piece.trim_end_matches(',').trim_matches(is_padding);
-        let from = start + piece.len() - piece.trim_start_matches(is_padding).len();
-        start += piece.len();
-        if name.is_empty() {
-            continue;
-        }
-        let is_name = |other: &str| other.eq_ignore_ascii_case(name);
-        let before = entries.len();
-        let found = catalog
-            .metrics()
-            .filter(|(_, row)| is_name("all") || is_name(&row.name) || row.groups().any(is_name));
-        entries.extend(found.map(|(index, _)| index));
-        if entries.len() == before {
-            let error = unknown_name(scope, catalog, name).at(Span::new(from, from + name.len()));
-            return Err(error.in_expression(&Written::from(list)));
-        }
-    }
-    if entries.is_empty() {
-        return Err(Error::error(Kind::Syntax, "the list of metrics is empty"));
-    }
-    Ok(entries)
+/// The catalog's entries that a request asks for.
+#[derive(Default)]
+pub(super) struct Selection {
+    /// In the order asked for.
+    pub entries: Vec<usize>,
+    /// Those that a list of names gave, and not only the top-down hierarchy.
+    pub listed: HashSet<usize>,
+    /// Those that were asked for by their own names, and not through a group or a glob.
+    pub named: HashSet<usize>,
 }
 
-fn unknown_name(scope: &MetricScope, catalog: &Catalog, name: &str) -> Error {
+impl Selection {
+    /// Adds a comma-separated list of metrics, metric groups and globs.
+    pub(super) fn add_names(&mut self, scope: &MetricScope, catalog: &Catalog, list: &str) -> Result<()> {
+        let (before, mut start) = (self.entries.len(), 0);
+        let is_padding = |c: char| c.is_whitespace() || "'\"\u{feff}".contains(c);
+        for piece in list.split_inclusive([',', '\n']) {
+            let name = piece.trim_end_matches(',').trim_matches(is_padding);
+            let from = start + piece.len() - piece.trim_start_matches(is_padding).len();
+            start += piece.len();
+            if name.is_empty() {
+                continue;
+            }
+            let found = if is_glob(name) { by_glob(catalog, name) } else { by_name(catalog, name) };
+            if found.is_empty() {
+                let error = unknown_name(scope, catalog, name).at(Span::new(from, from + name.len()));
+                return Err(error.in_expression(&Written::from(list)));
+            }
+            self.named.extend(catalog.named(name));
+            self.listed.extend(&found);
+            self.entries.extend(found);
+        }
+        if self.entries.len() == before {
+            return Err(Error::error(Kind::Syntax, "the list of metrics is empty"));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn entries_where(catalog: &Catalog, is_wanted: impl Fn(&MetricRow) -> bool) -> Vec<usize> {
+    catalog.metrics().filter(|(_, row)| is_wanted(row)).map(|(index, _)| index).collect()
+}
+
+fn by_name(catalog: &Catalog, name: &str) -> Vec<usize> {
+    let is_name = |other: &str| other.eq_ignore_ascii_case(name);
+    entries_where(catalog, |row| is_name("all") || is_name(&row.name) || row.groups().any(is_name))
+}
+
+/// Groups are tried only if no metric matches. Otherwise `*miss*` would bring in all of Intel's group `IcMiss`.
+fn by_glob(catalog: &Catalog, glob: &str) -> Vec<usize> {
+    if glob.len() > limits::NAME_BYTES {
+        return Vec::new();
+    }
+    // Braces are literal, as in the globs of events: a comma ends the name.
+    let glob = glob.to_ascii_lowercase().replace('{', "\\{");
+    let matches = |name: &str| fast_glob::glob_match(&glob, name.to_ascii_lowercase());
+    let metrics = entries_where(catalog, |row| matches(&row.name));
+    if metrics.is_empty() { entries_where(catalog, |row| row.groups().any(matches)) } else { metrics }
+}
+
+pub(super) fn unknown_name(scope: &MetricScope, catalog: &Catalog, name: &str) -> Error {
     let known = catalog.metrics().flat_map(|(_, row)| row.groups().chain([row.name.as_str()]));
-    let mut suggestions = nearest(name, sorting::distinct(known));
-    let renamed = renamed(catalog, name);
-    if !renamed.is_empty() {
-        suggestions = renamed;
+    let mut suggestions = Vec::from_iter(spelled_out(name).map(str::to_owned));
+    suggestions.extend(renamed(catalog, name));
+    if suggestions.is_empty() {
+        suggestions = nearest(name, sorting::distinct(known));
     }
     let mut error =
         Error::error(Kind::UnknownMetric, format!("this machine has no metric or group {}", quote(name)))
             .suggesting(suggestions);
-    let is_name = |other: &str| other.eq_ignore_ascii_case(name);
-    let has_name = |table: &&str| {
-        packed_metrics::table(table).iter().any(|row| is_name(&row.name) || row.groups().any(is_name))
-    };
-    if let Some(table) = packed_metrics::tables().map(|(table, _)| table).find(has_name) {
+    if let Some(table) = tables_with(name).next() {
         error = error.with_help(format!("other CPUs have it, such as {}", cpuid::describe(table)));
     } else if name.len() < 256 && scope.machine.compile(name).is_ok() {
         error = error.with_help("it is an event: count it with `-e`");
@@ -70,6 +100,20 @@ fn unknown_name(scope: &MetricScope, catalog: &Catalog, name: &str) -> Error {
         error = error.with_help(format!("most metrics need hardware counters, and {NO_CORE}"));
     }
     error.with_help("`evc list metrics` and `evc list metricgroups` show what it has")
+}
+
+/// The embedded tables that have a metric or a group called `name`.
+pub(super) fn tables_with(name: &str) -> impl Iterator<Item = &'static str> {
+    let is_name = move |other: &str| other.eq_ignore_ascii_case(name);
+    let has_name = move |table: &&str| {
+        packed_metrics::table(table).iter().any(|row| is_name(&row.name) || row.groups().any(is_name))
+    };
+    packed_metrics::tables().map(|(table, _)| table).filter(has_name)
+}
+
+/// The metric of every CPU that people know by the abbreviation `name`.
+fn spelled_out(name: &str) -> Option<&'static str> {
+    ["ipc", "cpi"].contains(&&*name.to_ascii_lowercase()).then_some("insn_per_cycle")
 }
 
 /// Intel's present names for an older one: `tma_retiring` for `Retiring`, and `tma_info_thread_ipc` for `IPC`.
@@ -190,6 +234,7 @@ pub(super) fn resolve(
         let mixed = opened.iter().filter(|event| event.is_uncore() && is_wider(event.cpus()));
         let needs_whole = mixed.map(|event| scope.extent_of(&event.resolved().pmu)).max();
         Metric(Arc::new(ResolvedMetric {
+            entry: metric.entry,
             core: metric.variant.core.map(|core| scope.cores[core].name.clone()),
             scale: scale.parse().ok().filter(|scale: &f64| scale.is_finite()).unwrap_or(1.0),
             unit: unit.to_owned(),
@@ -238,26 +283,41 @@ fn variants(
     if each.is_empty() && !is_hidden { vec![own] } else { each }
 }
 
-/// A warning for each cause that keeps some of `metrics` from being measured.
-pub(super) fn report_problems(metrics: &[Metric], notes: &mut Notes) {
-    let mut causes: Vec<(&Diagnostic, Vec<String>)> = Vec::new();
+/// Whether the machine lacks what a metric needs, so that no other target or privilege would give it a value.
+fn is_out_of_reach(problem: &Diagnostic) -> bool {
+    matches!(problem.kind(), Kind::UnknownEvent | Kind::UnknownPmu | Kind::Term | Kind::Unsupported)
+}
+
+/// A warning for each cause that keeps some of `metrics` from being measured. It is only a note for metrics that this
+/// machine can never have, unless they are among the entries `named` or no other metric is left.
+pub(super) fn report_problems(metrics: &[Metric], named: &HashSet<usize>, notes: &mut Notes) {
+    let is_any_left = metrics.iter().any(|metric| metric.problem().is_none() && !metric.0.is_placeholder);
+    let severity_of = |metric: &Metric| {
+        let is_expected =
+            is_any_left && !named.contains(&metric.0.entry) && metric.problem().is_none_or(is_out_of_reach);
+        if is_expected { Severity::Note } else { Severity::Warning }
+    };
+    let mut causes: Vec<(&Diagnostic, Severity, Vec<String>)> = Vec::new();
     for metric in metrics {
         let Some(problem) = metric.problem() else { continue };
-        match causes.iter_mut().find(|(known, _)| known.message() == problem.message()) {
-            Some((_, names)) => names.push(quote(metric.name())),
-            None => causes.push((problem, vec![quote(metric.name())])),
+        let (severity, name) = (severity_of(metric), quote(metric.name()));
+        match causes
+            .iter_mut()
+            .find(|(known, own, _)| known.message() == problem.message() && *own == severity)
+        {
+            Some((.., names)) => names.push(name),
+            None => causes.push((problem, severity, vec![name])),
         }
     }
-    for (problem, mut names) in causes {
+    for (problem, severity, mut names) in causes {
         names.dedup();
-        let warning = problem.clone().with_severity(crate::base::diagnostic::Severity::Warning);
-        notes.add(|| warning.with_help(format!("so there is no value for {}", all(names))));
+        let note = problem.clone().with_severity(severity);
+        notes.add(|| note.with_help(format!("so there is no value for {}", all(names))));
     }
-    let placeholders: Vec<String> =
-        metrics.iter().filter(|metric| metric.0.is_placeholder).map(|metric| quote(metric.name())).collect();
-    if !placeholders.is_empty() {
-        let message =
-            format!("nothing is counted for {}: here the vendor's formula is a constant", all(placeholders));
-        notes.add(|| Diagnostic::warning(Kind::Partial, message));
+    let placeholders = || metrics.iter().filter(|metric| metric.0.is_placeholder);
+    if let Some(severity) = placeholders().map(severity_of).max() {
+        let names = all(placeholders().map(|metric| quote(metric.name())));
+        let message = format!("nothing is counted for {names}: here the vendor's formula is a constant");
+        notes.add(|| Diagnostic::warning(Kind::Partial, message).with_severity(severity));
     }
 }

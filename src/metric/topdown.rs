@@ -19,10 +19,6 @@ pub(super) struct Partition {
     pub whole: Option<usize>,
 }
 
-pub(crate) fn is_below(child: &Metric, parent: &Metric) -> bool {
-    is_child(&child.0.row, &parent.0.row)
-}
-
 /// The partitions of which `metrics` has every part. `defined` gives the vendor's rows for a metric's core type.
 ///
 /// Only levels 1 and 2 divide slots. Further down, vendors' metrics are estimates of stalls that may overlap.

@@ -50,7 +50,7 @@ fn denied_inputs(list: &MetricList) -> Vec<(String, Error)> {
     let names: BTreeSet<&String> =
         list.metrics().iter().take(1).flat_map(|metric| &metric.0.formulas.input_names).collect();
     let denial = |name: &String| {
-        let events = list.events().machine().compile(name).ok()?;
+        let events = list.events().machine().compile_untyped(name).ok()?;
         let event = events.event(0);
         let needs_kernel = event.attr()?.exclude_user() || event.pmu() == "msr" || event.is_uncore();
         if !needs_kernel {

@@ -16,6 +16,8 @@ pub struct MetricValue {
     pub(super) implausibility: Option<String>,
     /// Whether an event of it fell back to user space.
     pub(super) has_fallen_back: bool,
+    /// Whether the kernel or the hardware turned out not to have one of its events.
+    pub(crate) lacks_an_event: bool,
     /// Whether it has no value because the task never ran on its core type.
     pub(super) is_for_unused_core_type: bool,
 }

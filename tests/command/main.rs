@@ -5,6 +5,7 @@
 mod common;
 
 mod compare;
+mod explain;
 mod offline;
 mod probes;
 mod record;
@@ -14,3 +15,5 @@ mod stat_dashboards;
 mod stat_life;
 mod stat_metrics;
 mod stat_output;
+mod stat_topdown;
+mod stat_warnings;

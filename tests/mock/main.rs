@@ -12,3 +12,4 @@ mod refusals;
 mod rows;
 mod steady;
 mod stored;
+mod warnings;

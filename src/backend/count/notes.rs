@@ -238,14 +238,16 @@ fn offline(cpus: CpuSet) -> Diagnostic {
 }
 
 fn never_scheduled(fit: &Fit, call: &Call, timeline: &Timeline) -> Diagnostic {
+    const NO_MULTIPLEX: &str = "if the run ended before multiplexing reached it, use `--no-multiplex`";
     match fit.reason_against(call.event) {
         Some(reason) => reason.clone().with_severity(Severity::Warning),
         None if !timeline.is_whole => Diagnostic::warning(
             Kind::Counters,
             "this was never scheduled: the task did not run on its CPUs, or it got no counter there",
-        ),
-        None => Diagnostic::warning(Kind::Counters, "this was never scheduled").with_help(
-            "the run may have ended before multiplexing reached it; or a hypervisor or another user holds counters, which `evc check --probe` shows",
-        ),
+        )
+        .with_help(NO_MULTIPLEX),
+        None => Diagnostic::warning(Kind::Counters, "this was never scheduled").with_help(format!(
+            "{NO_MULTIPLEX}; `evc check --probe` shows whether a hypervisor or another user holds counters"
+        )),
     }
 }

@@ -130,7 +130,13 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
         subject += &format!(" on CPU {cpu}");
     }
     let message = format!("cannot open {subject}: {cause} ({error})");
-    plan.events.point(Error::error(kind, message).with_help(help).caused_by(error), call.event)
+    // Drivers refuse a generic event that they lack with ENOENT or with EINVAL, as their tables happen to mark it.
+    let is_lacking =
+        kind == Kind::Unsupported && event.class() == Class::Generic && !lacks_core_pmu(plan, call);
+    let shared_cause =
+        if is_lacking { format!("`{}` does not have this event here", event.pmu()) } else { cause };
+    let refusal = Error::error(kind, message).sharing(&shared_cause).with_help(help).caused_by(error);
+    plan.events.point(refusal, call.event)
 }
 
 /// The error for a member that opens alone, but not in its group.

@@ -77,7 +77,8 @@ impl Opening<'_, '_> {
         }
         let name = quote(&self.plan.events.view(refused).name());
         let message = format!("this weak group breaks up, because the kernel has no room in it for {name}");
-        let warning = Diagnostic::warning(Kind::Fallback, message);
+        let warning = Diagnostic::warning(Kind::Fallback, message)
+            .sharing("a weak group breaks up, because the kernel has no room in it");
         self.fall_back(warning.with_help("its members may now be multiplexed"), refused)?;
         Ok(Some(parts))
     }

@@ -1,5 +1,7 @@
 //! Errors, warnings and notes, as data and as text.
 
+#[cfg(feature = "cli")]
+pub(crate) mod causes;
 mod render;
 pub(crate) mod words;
 pub(crate) mod written;
@@ -112,8 +114,9 @@ impl Kind {
 
 /// An error, a warning or a note: its cause, its span in the expression, and what to do.
 ///
-/// `Display` prints these on several lines, with an excerpt of the expression. [`to_line`](Self::to_line)
-/// has them on one. Neither holds raw control characters.
+/// `Display` prints these on several lines, with an excerpt of the expression. A warning about events that evc chose
+/// itself, such as the default ones, has no excerpt and takes one line. [`to_line`](Self::to_line) always gives one
+/// line. Neither holds raw control characters.
 #[derive(Clone)]
 pub struct Diagnostic(Arc<Parts>);
 
@@ -127,6 +130,8 @@ struct Parts {
     severity: Severity,
     kind: Kind,
     message: String,
+    /// The message without its event's name, if other events may share the cause.
+    shared_cause: Option<String>,
     /// The first span points at the cause.
     spans: Vec<Span>,
     help: Vec<String>,
@@ -141,6 +146,7 @@ impl Diagnostic {
             severity,
             kind,
             message: crate::base::text::printable(message).into_owned(),
+            shared_cause: None,
             spans: Vec::new(),
             help: Vec::new(),
             suggestions: Vec::new(),
@@ -209,6 +215,12 @@ impl Diagnostic {
         self
     }
 
+    /// Lets the command print `cause` in place of the messages of several events.
+    pub(crate) fn sharing(mut self, cause: &str) -> Self {
+        self.parts().shared_cause = Some(crate::base::text::printable(cause).into_owned());
+        self
+    }
+
     pub(crate) fn with_severity(mut self, severity: Severity) -> Self {
         self.parts().severity = severity;
         self
@@ -274,14 +286,14 @@ impl Diagnostic {
     /// ```
     pub fn to_line(&self) -> String {
         let mut line = format!("{}: {}", self.0.severity.as_str(), self.0.message);
-        let places = self.0.expression.iter().flat_map(|text| self.spans().filter_map(|span| text.get(span)));
-        let mut unnamed: Vec<String> =
-            places.map(words::quote).filter(|place| place != "``" && !line.contains(place)).collect();
-        unnamed.dedup();
-        if !unnamed.is_empty() {
-            line += &format!(" (at {})", crate::base::text::printable(&words::all(unnamed)));
-        }
+        line += &render::name_places(&self.0, &self.0.spans);
         self.0.help.iter().fold(line, |line, help| line + ". help: " + help)
+    }
+
+    /// Whether `Display` prints one line, because this is a warning or a note about events that evc chose.
+    #[doc(hidden)]
+    pub fn is_brief(&self) -> bool {
+        render::is_brief(&self.0)
     }
 
     /// The text that `Display` prints, with ANSI colours.

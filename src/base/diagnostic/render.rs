@@ -8,7 +8,8 @@ use codespan_reporting::files::{self, Files, SimpleFile};
 use codespan_reporting::term::termcolor::Buffer;
 use codespan_reporting::term::{self, Chars, Config};
 
-use super::written::Written;
+use super::words::{all, quote};
+use super::written::{Piece, Written};
 use super::{Parts, Severity, Span};
 use crate::base::text::{is_unprintable, printable};
 
@@ -17,20 +18,69 @@ const CONTEXT: usize = 60;
 /// Bytes shown from the start of the first span, at most.
 const WIDTH: usize = 400;
 
+/// The most events of evc's own choice that a message names.
+const MOST_NAMES: usize = 4;
+
+fn is_typed(parts: &Parts, span: Span) -> bool {
+    parts.expression.as_ref().is_none_or(|text| text.is_typed(span))
+}
+
+/// Whether the diagnostic is no error, and points only into text that the user did not write.
+pub(super) fn is_brief(parts: &Parts) -> bool {
+    parts.severity < Severity::Error
+        && !parts.spans.is_empty()
+        && !parts.spans.iter().any(|&span| is_typed(parts, span))
+}
+
+/// The text under `spans` in brackets, to follow a message that does not quote it. A vendor's formula goes by its
+/// metric's name.
+pub(super) fn name_places(parts: &Parts, spans: &[Span]) -> String {
+    let Some(text) = &parts.expression else { return String::new() };
+    let mut names: Vec<String> = Vec::new();
+    for &span in spans {
+        let metric = text.file_at(span).filter(|_| !text.is_typed(span));
+        let name = quote(metric.or(text.get(span.range())).unwrap_or_default());
+        let is_said = parts.message.contains(&name)
+            || metric.is_some() && parts.help.iter().any(|help| help.contains(&name));
+        if name != "``" && !is_said && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    if names.is_empty() {
+        return String::new();
+    }
+    if names.len() > MOST_NAMES && !spans.iter().any(|&span| text.is_typed(span)) {
+        let others = names.split_off(MOST_NAMES - 1).len();
+        names.push(format!("{others} more"));
+    }
+    format!(" (at {})", printable(&all(names)))
+}
+
 pub(super) fn render(parts: &Parts, colour: bool) -> String {
     let level = match parts.severity {
         Severity::Note => Level::Note,
         Severity::Warning => Level::Warning,
         Severity::Error => Level::Error,
     };
+    let (typed, untyped): (Vec<Span>, Vec<Span>) =
+        parts.spans.iter().partition(|&&span| is_typed(parts, span));
     let (excerpt, ranges) = match &parts.expression {
-        Some(text) => Excerpt::of(text, &parts.spans),
+        Some(text) => Excerpt::of(text, &typed),
         None => Excerpt::new("", "", &[]),
     };
+    let mut message = parts.message.clone();
+    let mut notes = Vec::from_iter(parts.help.iter().map(|help| format!("help: {help}")));
+    match name_places(parts, &untyped) {
+        places if typed.is_empty() || places.is_empty() => message += &places,
+        places => notes.insert(0, format!("note: the same holds for events that evc added{places}")),
+    }
+    if is_brief(parts) {
+        notes.drain(..).for_each(|note| message += &format!(". {note}"));
+    }
     let report = Diagnostic::new(level)
-        .with_message(&parts.message)
+        .with_message(message)
         .with_labels(ranges.into_iter().map(|range| Label::primary((), range)).collect())
-        .with_notes(parts.help.iter().map(|help| format!("help: {help}")).collect());
+        .with_notes(notes);
     let mut out = if colour { Buffer::ansi() } else { Buffer::no_color() };
     let config = Config { chars: Chars::ascii(), ..Config::default() };
     match term::emit_to_write_style(&mut out, &config, &excerpt, &report) {
@@ -50,19 +100,23 @@ struct Excerpt<'n> {
 impl<'n> Excerpt<'n> {
     const DOTS: &'static str = "...";
 
-    /// Where files are among the inputs, each input is shown alone, so that lines are numbered as in its file.
+    /// Where files are among the inputs, each input is shown alone, so that lines are numbered as in its file. Otherwise
+    /// the excerpt has the typed inputs on both sides of the first span.
     fn of(text: &'n Written, spans: &[Span]) -> (Self, Vec<Range<usize>>) {
         const NO_FILE: &str = "events";
-        let has_files = text.pieces().iter().any(|piece| piece.file.is_some());
-        if !has_files || spans.is_empty() {
+        let pieces = text.pieces();
+        if pieces.is_empty() || spans.is_empty() {
             return Self::new(NO_FILE, text, spans);
         }
-        let piece = &text.pieces()[text.piece_at(spans[0])];
-        let Span { start, end } = piece.span;
+        let (has_files, first) = (pieces.iter().any(|piece| piece.file.is_some()), text.piece_at(spans[0]));
+        let is_shown = |other: &&Piece| other.is_typed && !has_files;
+        let piece = &pieces[first];
+        let start = pieces[..first].iter().rev().take_while(is_shown).last().unwrap_or(piece).span.start;
+        let end = pieces[first..].iter().take_while(is_shown).last().unwrap_or(piece).span.end;
         let inside = spans.iter().filter(|span| (start..=end).contains(&span.start));
         let spans: Vec<Span> =
             inside.map(|span| Span { start: span.start - start, end: span.end.min(end) - start }).collect();
-        Self::new(piece.file.as_deref().unwrap_or(NO_FILE), piece.span.of(text), &spans)
+        Self::new(piece.file.as_deref().unwrap_or(NO_FILE), Span { start, end }.of(text), &spans)
     }
 
     /// Returns the excerpt, and the byte ranges in it of the spans that it shows.

@@ -40,6 +40,8 @@ pub(crate) struct Piece {
     pub span: Span,
     /// The file's name, or `None` for a string.
     pub file: Option<Arc<str>>,
+    /// Whether the user wrote it. Default events and vendors' formulas are evc's own text, which is never excerpted.
+    pub is_typed: bool,
 }
 
 /// The text that spans point into: all of the user's strings and files, joined by commas.
@@ -62,6 +64,16 @@ impl Written {
     /// The index of the piece in which `span` starts.
     pub(crate) fn piece_at(&self, span: Span) -> usize {
         self.pieces().partition_point(|piece| piece.span.start <= span.start).saturating_sub(1)
+    }
+
+    /// Whether `span` is in text that the user wrote.
+    pub(crate) fn is_typed(&self, span: Span) -> bool {
+        self.pieces().get(self.piece_at(span)).is_none_or(|piece| piece.is_typed)
+    }
+
+    /// The file that `span` is in, or the metric if the text is a formula.
+    pub(crate) fn file_at(&self, span: Span) -> Option<&str> {
+        self.pieces().get(self.piece_at(span))?.file.as_deref()
     }
 
     /// Whether the two share one allocation. Equal texts from separate inputs do not.

@@ -1,5 +1,6 @@
 //! The arguments that choose a machine, which several commands share.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -44,6 +45,11 @@ fn warn_of_ignored_cpuid(machine: &Machine) {
 }
 
 impl Tables {
+    /// The options that name these directories again.
+    pub fn words(&self) -> impl Iterator<Item = OsString> {
+        self.events_dir.iter().flat_map(|folder| ["--events-dir".into(), folder.into()])
+    }
+
     /// The machine that `--machine` names, or else this one.
     pub fn machine(&self, name: Option<&Path>) -> Outcome<Machine> {
         let machine = match name {

@@ -3,15 +3,16 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use evc::for_command::{Form, Page, Persona};
+use evc::for_command::{Descriptions, Form, ListOptions, Page, Persona};
 
 use crate::input::MachineChoice;
 use crate::output::{self, Outcome};
+use crate::real_perf;
 
 #[derive(Args)]
 #[command(infer_long_args = true)]
 pub struct List {
-    /// A glob or a part of a name; or a PMU, a topic, or one of hardware, cache, software, tool, sysfs, vendor, pmu, tracepoint, metrics, metricgroups, machines
+    /// A glob, a part of a name, or words such as "tlb miss"; or a PMU, a topic, or one of hardware, cache, software, tool, sysfs, vendor, pmu, tracepoint, metrics, metricgroups, machines
     #[arg(value_name = "PATTERN")]
     patterns: Vec<String>,
     #[command(flatten)]
@@ -22,7 +23,7 @@ pub struct List {
     /// Print only the names, on one line
     #[arg(long, conflicts_with = "json")]
     raw_dump: bool,
-    /// With --raw-dump, name each unit of a PMU
+    /// Describe each event and metric; with --raw-dump, name each unit of a PMU
     #[arg(short = 'v', long)]
     long_desc: bool,
     // perf's options for how much it says of each event.
@@ -57,7 +58,10 @@ impl List {
 
     pub fn run(&self, persona: &Persona) -> Outcome {
         let machine = self.machine.load()?;
-        let page = Page::list(&machine, &self.words(persona))?;
+        let is_for_people = !persona.lists_as_perf && !self.raw_dump;
+        let descriptions = (is_for_people && self.long_desc).then(|| Descriptions::new(real_perf::find()));
+        let options = ListOptions { is_for_people, descriptions: descriptions.as_ref() };
+        let page = Page::list(&machine, &self.words(persona), options)?;
         output::print(&page, self.form(persona))?;
         output::report(page.notes());
         if page.is_empty() {

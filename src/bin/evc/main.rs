@@ -4,6 +4,7 @@ mod check;
 mod compare;
 mod decode;
 mod events;
+mod explain;
 mod input;
 mod leniency;
 mod list;
@@ -36,6 +37,8 @@ enum Command {
     Parse(parse::Parse),
     /// List what the machine can count
     List(list::List),
+    /// Say what a metric, a group or an event means, and what to sample to find the code
+    Explain(explain::Explain),
     /// Turn a raw code, or a type and config words, back into terms and names
     Decode(decode::Decode),
     /// Say whether each group can count, before any run
@@ -68,6 +71,7 @@ impl Command {
         let text = match self {
             Command::Parse(parse) => return parse.run(persona),
             Command::List(list) => return list.run(persona),
+            Command::Explain(explain) => return explain.run(),
             Command::Decode(decode) => return decode.run(),
             Command::Check(check) => return check.run(persona),
             Command::Plan(plan) => return plan.run(persona),
@@ -101,6 +105,7 @@ impl Command {
         match self {
             Command::Parse(parse) => parse.json,
             Command::List(list) => list.json,
+            Command::Explain(explain) => explain.json,
             Command::Decode(decode) => decode.json,
             Command::Check(check) => check.json,
             Command::Plan(plan) => plan.json,

@@ -7,7 +7,7 @@ use evc::{EventList, Input, Machine, MetricList, MetricRequest, Target};
 #[derive(Args)]
 #[command(next_help_heading = "Metrics")]
 pub struct MetricChoice {
-    /// Metrics or groups of them, with commas between; see `evc list metrics`
+    /// Metrics, groups of them or globs, with commas between; see `evc list metrics`
     #[arg(short = 'M', long, value_name = "NAMES")]
     metrics: Vec<String>,
     /// Define a metric, such as 'ipc=instructions / cycles'; without -M it is measured

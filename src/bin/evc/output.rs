@@ -89,7 +89,8 @@ pub fn report<'a>(notes: impl IntoIterator<Item = &'a Diagnostic>) {
     let mut notes = notes.into_iter();
     for note in notes.by_ref().take(NOTES_SHOWN) {
         if voice() == Voice::Plain || note.severity() == Severity::Error {
-            let _ = anstream::stderr().write_all((note.to_ansi() + "\n\n").as_bytes());
+            let end = if note.is_brief() { "\n" } else { "\n\n" };
+            let _ = anstream::stderr().write_all((note.to_ansi() + end).as_bytes());
         } else {
             remark(note.to_line());
         }

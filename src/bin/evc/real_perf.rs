@@ -24,9 +24,7 @@ pub fn run_if_needed() -> Result<(), Failure> {
         return Ok(());
     }
     let mut tried = already_tried();
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut candidates = env::split_paths(&path).map(|folder| Path::new(".").join(folder).join("perf"));
-    let Some(perf) = candidates.find(|perf| !tried.contains(perf) && is_other_program(perf)) else {
+    let Some(perf) = first_except(&tried) else {
         return Ok(());
     };
     tried.insert(0, std::process::id().to_string().into());
@@ -36,6 +34,17 @@ pub fn run_if_needed() -> Result<(), Failure> {
         .env(TRIED, env::join_paths(tried).unwrap_or_default())
         .exec();
     Err(Failure::Io(format!("run {}", perf.display()), error))
+}
+
+/// The first perf on `PATH` that is not evc.
+pub fn find() -> Option<PathBuf> {
+    first_except(&[])
+}
+
+fn first_except(tried: &[PathBuf]) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut candidates = env::split_paths(&path).map(|folder| Path::new(".").join(folder).join("perf"));
+    candidates.find(|perf| !tried.contains(perf) && is_other_program(perf))
 }
 
 fn is_for_perf(words: &[OsString]) -> bool {

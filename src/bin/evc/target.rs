@@ -107,6 +107,26 @@ impl TargetChoice {
         }
     }
 
+    /// The options that name this target again. `is_system` says that all CPUs were counted, even without `-a`.
+    pub fn words(&self, is_system: bool) -> Vec<OsString> {
+        let ids = self.ids().iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        let cpus = self.cpu.as_ref().map(CpuSet::to_string).unwrap_or_default();
+        let tasks = if self.pid.is_empty() { "-t" } else { "-p" };
+        let mut words: Vec<OsString> = Vec::new();
+        if is_system && self.cpu.is_none() {
+            words.push("-a".into());
+        }
+        for (option, value) in [(tasks, ids), ("-C", cpus), ("-G", self.cgroup.join(","))] {
+            if !value.is_empty() {
+                words.extend([option.into(), value.into()]);
+            }
+        }
+        if self.no_inherit {
+            words.push("--no-inherit".into());
+        }
+        words
+    }
+
     /// The target in the words of a heading.
     pub fn describe(&self, command: &[OsString], is_system: bool, persona: &Persona) -> String {
         let ids = self.ids().iter().map(u32::to_string).collect::<Vec<_>>().join(",");

@@ -21,6 +21,8 @@ pub(crate) struct MetricRow {
     pub parameter: String,
     /// A regular expression for the `identifier` of a system PMU.
     pub compat: String,
+    /// The events that the vendor says to sample, separated by `;`. One that ends in `_PS` is to be precise.
+    pub sample_with: String,
     /// Only a user's events directory and evc's own metrics have descriptions.
     pub description: String,
     /// The name of the embedded standard metric that fills this row's empty columns. It is looked up only when metrics
@@ -45,8 +47,19 @@ impl MetricRow {
 
     pub(crate) fn parse(line: &str) -> Self {
         let mut cells = line.split('\t');
-        let [name, formula, pmu, scale, groups, threshold, constraint, parameter, compat, description] =
-            std::array::from_fn(|_| cells.next().unwrap_or_default().to_owned());
+        let [
+            name,
+            formula,
+            pmu,
+            scale,
+            groups,
+            threshold,
+            constraint,
+            parameter,
+            compat,
+            sample_with,
+            description,
+        ] = std::array::from_fn(|_| cells.next().unwrap_or_default().to_owned());
         MetricRow {
             name,
             formula,
@@ -57,6 +70,7 @@ impl MetricRow {
             constraint,
             parameter,
             compat,
+            sample_with,
             description,
             standard: String::new(),
         }

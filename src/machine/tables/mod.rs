@@ -8,6 +8,8 @@ mod document;
 mod encoding;
 mod event_corrections;
 mod layout;
+#[cfg(feature = "cli")]
+pub(crate) mod meanings;
 pub(crate) mod metric_row;
 mod object;
 pub(crate) mod overlay;
@@ -143,8 +145,22 @@ impl Table {
                 row.fill_from(&standard);
             }
         }
-        rows.extend([self.model.name, self.system.name].into_iter().flat_map(packed_metrics::table));
+        let embedded =
+            Vec::from_iter([self.model.name, self.system.name].into_iter().flat_map(packed_metrics::table));
+        for row in rows.iter_mut().filter(|row| row.sample_with.is_empty()) {
+            if let Some(namesake) = embedded.iter().find(|other| other.order() == row.order()) {
+                row.sample_with.clone_from(&namesake.sample_with);
+            }
+        }
+        rows.extend(embedded);
         rows
+    }
+
+    /// What the events directory says of the metric group `name`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn group_description(&self, name: &str) -> Option<&str> {
+        let mut groups = self.overlay.as_ref()?.groups.iter();
+        groups.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, text)| text.as_str())
     }
 
     /// The first event called `name` whose `pmu` and `compat` are accepted by `suits`.

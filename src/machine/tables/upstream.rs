@@ -3,7 +3,7 @@
 //! The importer and `--events-dir` share this code. The importer compiles this file and those that it imports by
 //! themselves, so they must use nothing else of the crate.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::document::{self, Audience};
@@ -35,6 +35,8 @@ pub(crate) struct Definitions {
     pub metrics: Vec<MetricRow>,
     /// Entries that have no encoding, and so only describe an event of that name.
     pub descriptions: Vec<Description>,
+    /// The descriptions of metric groups, by name.
+    pub groups: Vec<(String, String)>,
     /// Whether the files define anything, even if only for other CPUs.
     pub has_content: bool,
 }
@@ -52,6 +54,7 @@ impl Definitions {
         self.events.extend(other.events);
         self.metrics.extend(other.metrics);
         self.descriptions.extend(other.descriptions);
+        self.groups.extend(other.groups);
         self.has_content |= other.has_content;
     }
 
@@ -210,10 +213,14 @@ pub(crate) fn read_file(
     let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let topic = stem.replace('-', " ");
     let mut definitions = Definitions::default();
+    let text = read_regular_file(path)?;
     if topic.ends_with("metricgroups") {
+        // This file only describes groups, so a malformed one need not keep events from loading.
+        definitions
+            .groups
+            .extend(serde_json::from_str::<BTreeMap<String, String>>(&text).unwrap_or_default());
         return Ok((Audience::Any, definitions));
     }
-    let text = read_regular_file(path)?;
     let fault =
         |offset: usize, reason| FileError::new(path, Some(text[..offset].matches('\n').count() + 1), reason);
     let document =
@@ -354,8 +361,19 @@ fn metric(object: &VendorObject, known: &KnownEvents) -> Option<MetricRow> {
     if let Some(description) = object.description() {
         row.description = description.into();
     }
+    if let Some(events) = sample_with(object) {
+        row.sample_with = events.into();
+    }
     let is_defined = !row.formula.is_empty() || !row.standard.is_empty();
     if is_defined && !row.name.is_empty() { Some(row) } else { None }
+}
+
+/// The list of events with which Intel ends a metric's description, as in `Sample with: A.B;C.D. Related metrics: ...`.
+fn sample_with(object: &VendorObject) -> Option<&str> {
+    let mut texts = ["publicdescription", "briefdescription"].into_iter().filter_map(|key| object.text(key));
+    let (_, rest) = texts.find_map(|text| text.split_once("Sample with:"))?;
+    let is_in_list = |c: char| c.is_ascii_alphanumeric() || "_.;".contains(c);
+    Some(rest.trim_start().split(|c| !is_in_list(c)).next()?.trim_end_matches('.'))
 }
 
 fn latency(object: &VendorObject, event: &EventRow<String>) -> Option<MetricRow> {

@@ -1,7 +1,8 @@
 //! A measurement's results as rows, each with a key.
 //!
 //! The `tabulator` makes the rows of one run: `split` divides each total by `place` and PMU into a `count_row`, `rates`
-//! puts a rate beside it, and each metric gets a `value_row`. `row` is how users of the library see either.
+//! puts a rate beside it, and each metric gets a `value_row`. `tree` arranges the top-down metrics of one
+//! place. `row` is how users of the library see a count or a value.
 //!
 //! Invariant: rows are joined, and divisors are found, by what was measured and where; never by position or by name.
 
@@ -16,6 +17,7 @@ pub(crate) mod row;
 pub(crate) mod running_totals;
 mod split;
 pub(crate) mod tabulator;
+pub(crate) mod tree;
 pub(crate) mod value_row;
 
 use std::collections::{HashMap, HashSet};

@@ -77,7 +77,11 @@ impl FormulaText<'_> {
 fn written(entry: &CatalogEntry, text: &str) -> Written {
     Written::in_pieces(
         text,
-        vec![Piece { span: Span::new(0, text.len()), file: Some(entry.row.name.as_str().into()) }],
+        vec![Piece {
+            span: Span::new(0, text.len()),
+            file: Some(entry.row.name.as_str().into()),
+            is_typed: entry.is_user_defined(),
+        }],
     )
 }
 

@@ -75,7 +75,7 @@ impl Recorder {
     /// # Errors
     /// If the machine's PMUs cannot be read.
     pub fn default_events(machine: &Machine) -> Result<EventList> {
-        machine.compile(if machine.core_pmus().next().is_some() { "cycles:P" } else { "cpu-clock" })
+        machine.compile_untyped(if machine.core_pmus().next().is_some() { "cycles:P" } else { "cpu-clock" })
     }
 
     /// Enables the events, and starts a file with all that is known before the first sample. Symbols need a plan with

@@ -193,6 +193,17 @@ impl<'a> Listing<'a> {
         whole
     }
 
+    /// Adds the events of `whole`, a list of everything, that `is_wanted`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn widen(&mut self, whole: &Self, is_wanted: impl Fn(&Listed<'a>) -> bool) {
+        let own = std::collections::HashSet::<_>::from_iter(
+            self.events.iter().map(|event| (event.pmu, event.name())),
+        );
+        let kept =
+            whole.events.iter().filter(|event| own.contains(&(event.pmu, event.name())) || is_wanted(event));
+        self.events = kept.cloned().collect();
+    }
+
     /// The events, sorted by source and PMU.
     pub fn events(&self) -> &[Listed<'a>] {
         &self.events

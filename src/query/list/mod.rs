@@ -2,6 +2,8 @@
 
 pub(crate) mod listing;
 mod wanted;
+#[cfg(feature = "cli")]
+pub(crate) mod words;
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;

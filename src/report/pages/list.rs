@@ -6,17 +6,23 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::descriptions::{Descriptions, meaning_of};
 use super::machines::{self, ListedMachine};
+use super::page::ListOptions;
 use super::parts::label_model;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::text::printable;
 use crate::machine::Machine;
 use crate::machine::names::is_glob;
+use crate::machine::tables::meanings::Meaning;
+use crate::machine::tables::metric_row::MetricRow;
+use crate::machine::tracepoints::TracepointField;
 use crate::metric::resolved::Metric;
 use crate::query::list::listing::{Listed, ListedPmu, Listing, Source};
+use crate::query::list::words::Words;
 use crate::report::json::JsonWriter;
-use crate::report::schema::events::MachineShape;
+use crate::report::schema::events::{MachineShape, MetricShape};
 use crate::report::table;
 
 /// The patterns that select a kind of event. They are not matched against the names of metrics.
@@ -25,6 +31,8 @@ const KINDS: [&str; 10] =
 
 pub(super) struct Catalogue<'a> {
     machine: &'a Machine,
+    descriptions: Option<&'a Descriptions>,
+    shows_fields: bool,
     /// One listing for each pattern.
     listings: Vec<Listing<'a>>,
     pub metrics: Option<Vec<Metric>>,
@@ -34,9 +42,16 @@ pub(super) struct Catalogue<'a> {
 }
 
 impl<'a> Catalogue<'a> {
-    pub(super) fn new(machine: &'a Machine, words: &[&str]) -> Result<Self> {
-        let mut catalogue =
-            Catalogue { machine, listings: Vec::new(), metrics: None, groups: None, machines: None };
+    pub(super) fn new(machine: &'a Machine, words: &[&str], options: ListOptions<'a>) -> Result<Self> {
+        let mut catalogue = Catalogue {
+            machine,
+            descriptions: options.descriptions,
+            shows_fields: false,
+            listings: Vec::new(),
+            metrics: None,
+            groups: None,
+            machines: None,
+        };
         let (mut patterns, mut wants_all_metrics) = (Vec::new(), false);
         for word in if words.is_empty() { &[""] } else { words } {
             match word.trim().to_ascii_lowercase().as_str() {
@@ -49,23 +64,79 @@ impl<'a> Catalogue<'a> {
             }
         }
         catalogue.listings = patterns.iter().map(|pattern| machine.list(pattern)).collect::<Result<_>>()?;
-        patterns.retain(|pattern| !KINDS.contains(&pattern.as_str()));
-        if wants_all_metrics || !patterns.is_empty() {
+        let mut searches = Vec::new();
+        for (position, pattern) in
+            patterns.iter().enumerate().filter(|(_, pattern)| !KINDS.contains(&pattern.as_str()))
+        {
+            let words =
+                if options.is_for_people { catalogue.search_by_words(position, pattern)? } else { None };
+            searches.push((pattern, words));
+        }
+        catalogue.shows_fields =
+            options.descriptions.is_some() || options.is_for_people && !searches.is_empty();
+        if wants_all_metrics || !searches.is_empty() {
             let metrics = machine.metrics_where(|row| {
-                let name = row.name.to_ascii_lowercase();
-                let matches = |pattern: &String| {
-                    if is_glob(pattern) {
-                        return fast_glob::glob_match(pattern.replace('{', "\\{"), &name);
-                    }
-                    name.contains(pattern) || row.groups().any(|group| group.eq_ignore_ascii_case(pattern))
-                };
-                wants_all_metrics || patterns.iter().any(matches)
+                let has_words = |words: &Words| words.are_in(&row.name, || catalogue.texts_of_metric(row));
+                wants_all_metrics
+                    || searches.iter().any(|(pattern, words)| {
+                        has_pattern(row, pattern) || words.as_ref().is_some_and(has_words)
+                    })
             })?;
             if wants_all_metrics || !metrics.is_empty() {
                 catalogue.metrics = Some(metrics);
             }
         }
         Ok(catalogue)
+    }
+
+    /// Adds the events that have the words of `pattern` to the listing at `position`, and returns those words. Texts
+    /// are searched for a phrase, and for a single word that is in no name.
+    fn search_by_words(&mut self, position: usize, pattern: &str) -> Result<Option<Words>> {
+        let Some(mut words) = Words::of(pattern) else { return Ok(None) };
+        let found = &self.listings[position];
+        if words.is_single() {
+            let is_in_a_name = !found.events().is_empty()
+                || !found.pmus().is_empty()
+                || !self.machine.metrics_where(|row| has_pattern(row, pattern))?.is_empty();
+            if is_in_a_name && !words.has_other_spellings() {
+                return Ok(None);
+            }
+            words.searches_texts = !is_in_a_name;
+        }
+        let (machine, descriptions) = (self.machine, self.descriptions);
+        let whole = machine.list("")?;
+        let texts_of = |event: &Listed<'_>| {
+            let ours = meaning_of(machine, event).map(|meaning| meaning.text);
+            let theirs = descriptions.and_then(|all| all.of_event(machine, event)).map(|found| found.text);
+            [ours.unwrap_or_default(), theirs.unwrap_or(event.description())].join(" ")
+        };
+        self.listings[position].widen(&whole, |event| words.are_in(event.name(), || texts_of(event)));
+        Ok(Some(words))
+    }
+
+    fn texts_of_metric(&self, row: &MetricRow) -> String {
+        let ours = Meaning::of_metric(&row.name).map(|meaning| meaning.text);
+        let perfs = self.descriptions.and_then(|all| all.perfs(self.machine)?.of_metric(&row.name, &row.pmu));
+        [ours.unwrap_or_default(), &row.description, perfs.unwrap_or_default()].join(" ")
+    }
+
+    /// Without `-v`, only what an events directory says.
+    fn describe_event<'e>(&'e self, event: &'e Listed<'_>) -> &'e str {
+        let Some(all) = self.descriptions else { return event.description() };
+        let ours = meaning_of(self.machine, event).map(|meaning| meaning.text);
+        ours.or_else(|| Some(all.of_event(self.machine, event)?.text)).unwrap_or_default()
+    }
+
+    fn describe_metric<'m>(&'m self, metric: &'m Metric) -> &'m str {
+        let Some(all) = self.descriptions else { return metric.description() };
+        let ours = metric.meaning().map(|meaning| meaning.text);
+        ours.or_else(|| Some(all.of_metric(self.machine, metric)?.text)).unwrap_or_default()
+    }
+
+    /// `None` unless `event` is a tracepoint whose fields are wanted and can be read. A snapshot has no fields.
+    fn fields_of(&self, event: &Listed<'_>) -> Option<Vec<TracepointField>> {
+        let is_wanted = self.shows_fields && event.source() == Source::Tracepoint;
+        is_wanted.then(|| self.machine.tracepoint_fields(event.name()).ok())?
     }
 
     /// The events of each pattern in turn, without those that an earlier pattern found.
@@ -97,10 +168,20 @@ impl<'a> Catalogue<'a> {
 
     pub(super) fn write_json(&self, json: &mut JsonWriter<'_>) -> io::Result<()> {
         json.value("machine", &MachineShape::of(self.machine))?;
-        json.list("events", self.events().into_iter().map(ListedShape::of))?;
+        json.list(
+            "events",
+            self.events().into_iter().map(|event| ListedShape {
+                description: self.describe_event(event),
+                fields: self.descriptions.and_then(|_| self.fields_of(event)),
+                ..ListedShape::of(event)
+            }),
+        )?;
         json.list("pmus", self.pmus().into_iter().map(PmuShape::of))?;
         if let Some(metrics) = &self.metrics {
-            json.list("metrics", metrics)?;
+            json.list(
+                "metrics",
+                metrics.iter().map(|metric| MetricShape::described(metric, self.describe_metric(metric))),
+            )?;
         }
         if let Some(machines) = &self.machines {
             json.list("machines", machines)?;
@@ -117,10 +198,10 @@ impl<'a> Catalogue<'a> {
     pub(super) fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         label_model(out, self.machine)?;
         for section in self.events().chunk_by(|a, b| (a.source(), a.pmu()) == (b.source(), b.pmu())) {
-            write_section(out, section)?;
+            write_section(out, self, section)?;
         }
         if let Some(metrics) = self.metrics.as_ref().filter(|metrics| !metrics.is_empty()) {
-            write_metrics(out, metrics)?;
+            write_metrics(out, self, metrics)?;
         }
         if let Some(groups) = self.groups.as_ref().filter(|groups| !groups.is_empty()) {
             writeln!(out, "metric groups")?;
@@ -140,6 +221,15 @@ impl<'a> Catalogue<'a> {
     }
 }
 
+/// Whether `pattern`, in lower case, is a part of the metric's name, a glob for it, or one of its groups.
+fn has_pattern(row: &MetricRow, pattern: &str) -> bool {
+    let name = row.name.to_ascii_lowercase();
+    if is_glob(pattern) {
+        return fast_glob::glob_match(pattern.replace('{', "\\{"), &name);
+    }
+    name.contains(pattern) || row.groups().any(|group| group.eq_ignore_ascii_case(pattern))
+}
+
 fn groups(metrics: &[Metric]) -> BTreeMap<String, Vec<String>> {
     let mut groups: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for metric in metrics {
@@ -154,7 +244,7 @@ fn units(count: usize) -> String {
 }
 
 /// Writes the events of one source and PMU under a heading.
-fn write_section(out: &mut dyn Write, section: &[&Listed<'_>]) -> io::Result<()> {
+fn write_section(out: &mut dyn Write, catalogue: &Catalogue<'_>, section: &[&Listed<'_>]) -> io::Result<()> {
     let (source, pmu) = (section[0].source(), printable(section[0].pmu()));
     match source {
         Source::Software | Source::Tool | Source::Tracepoint => writeln!(out, "{} events", source.as_str())?,
@@ -167,6 +257,13 @@ fn write_section(out: &mut dyn Write, section: &[&Listed<'_>]) -> io::Result<()>
         push_cell(&mut line, event.name(), name_width);
         push_cell(&mut line, event.encoding(), encoding_width);
         push_remarks(&mut line, event);
+        if let Some(fields) = catalogue.fields_of(event).filter(|fields| !fields.is_empty()) {
+            line += &format!(
+                "[fields: {}] ",
+                Vec::from_iter(fields.into_iter().map(|field| field.name)).join(" ")
+            );
+        }
+        line.push_str(catalogue.describe_event(event));
         writeln!(out, "{}", printable(line.trim_ascii_end()))?;
     }
     writeln!(out)
@@ -189,13 +286,12 @@ fn push_remarks(line: &mut String, event: &Listed<'_>) {
     if event.is_deprecated() {
         line.push_str("[deprecated] ");
     }
-    line.push_str(event.description());
 }
 
-fn write_metrics(out: &mut dyn Write, metrics: &[Metric]) -> io::Result<()> {
+fn write_metrics(out: &mut dyn Write, catalogue: &Catalogue<'_>, metrics: &[Metric]) -> io::Result<()> {
     let row = |metric: &Metric| {
         let unit = if metric.unit().is_empty() { String::new() } else { format!("[{}]", metric.unit()) };
-        let about = match metric.description() {
+        let about = match catalogue.describe_metric(metric) {
             "" => metric.groups().collect::<Vec<_>>().join(" "),
             description => description.to_owned(),
         };
@@ -215,6 +311,8 @@ struct ListedShape<'a> {
     description: &'a str,
     encoding: &'a str,
     expression: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fields: Option<Vec<TracepointField>>,
     name: &'a str,
     period: Option<u64>,
     pmu: &'a str,
@@ -234,6 +332,7 @@ impl<'a> ListedShape<'a> {
             description: event.description(),
             encoding: event.encoding(),
             expression: event.expression(),
+            fields: None,
             name: event.name(),
             period: event.period(),
             pmu: event.pmu(),

@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 
 use super::check::{self, Checked};
+use super::descriptions::Descriptions;
+use super::explanation::{self, Explanation};
 use super::list::Catalogue;
 use super::survey::{self, Surveyed};
-use super::{decode, parse, perf_list, plan};
+use super::{decode, explain, parse, perf_list, plan};
 use crate::backend::plan::Plan;
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
 use crate::compile::events::EventList;
@@ -32,7 +34,16 @@ pub enum Form {
     NamesByUnit,
 }
 
-/// The output of `evc parse`, `plan`, `list`, `decode` or `check`, ready to be written.
+/// How much a list looks for, and how much it says.
+#[derive(Clone, Copy, Default)]
+pub struct ListOptions<'a> {
+    /// Whether a pattern also finds things by its words, and tracepoints that it finds show their fields.
+    pub is_for_people: bool,
+    /// With these, every entry is described, and every tracepoint shows its fields.
+    pub descriptions: Option<&'a Descriptions>,
+}
+
+/// The output of `evc parse`, `plan`, `list`, `explain`, `decode` or `check`, ready to be written.
 pub struct Page<'a> {
     content: Content<'a>,
     metrics: Option<&'a MetricList>,
@@ -42,6 +53,7 @@ enum Content<'a> {
     Events(&'a EventList),
     Plan(&'a Plan),
     List(Catalogue<'a>),
+    Explanations(&'a Machine, Vec<Explanation>),
     Code(&'a Machine, Vec<Decoded>),
     Checks(&'a [Checked]),
     Survey(Vec<Surveyed<'a>>),
@@ -69,9 +81,17 @@ impl<'a> Page<'a> {
     ///
     /// # Errors
     /// As for [`Machine::list`].
-    pub fn list(machine: &'a Machine, words: &[impl AsRef<str>]) -> Result<Self> {
+    pub fn list(machine: &'a Machine, words: &[impl AsRef<str>], options: ListOptions<'a>) -> Result<Self> {
         let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
-        Ok(Self::new(Content::List(Catalogue::new(machine, &words)?)))
+        Ok(Self::new(Content::List(Catalogue::new(machine, &words, options)?)))
+    }
+
+    /// The page of `evc explain`: every metric, group and event that has one of `names`.
+    ///
+    /// # Errors
+    /// If nothing has one of the names.
+    pub fn explain(machine: &'a Machine, names: &[String], descriptions: &Descriptions) -> Result<Self> {
+        Ok(Self::new(Content::Explanations(machine, explanation::all(machine, names, descriptions)?)))
     }
 
     /// The page of `evc decode`: the terms and event names of `code`.
@@ -126,7 +146,9 @@ impl<'a> Page<'a> {
             }
             Content::List(catalogue) => catalogue.notes(),
             Content::Checks(checks) => check::notes(checks),
-            Content::Code(..) | Content::Survey(_) | Content::Error(_) => Vec::new(),
+            Content::Explanations(..) | Content::Code(..) | Content::Survey(_) | Content::Error(_) => {
+                Vec::new()
+            }
         }
     }
 
@@ -149,6 +171,7 @@ impl<'a> Page<'a> {
             (Content::Events(list), _) => parse::write_text(out, list, self.metrics, form == Form::Verbose),
             (Content::Plan(plan), _) => plan::write_text(out, plan, form == Form::Verbose),
             (Content::List(catalogue), _) => catalogue.write_text(out),
+            (Content::Explanations(machine, all), _) => explain::write_text(out, machine, all),
             (Content::Code(machine, meanings), _) => decode::write_text(out, machine, meanings),
             (Content::Checks(checks), _) => check::write_text(out, checks),
             (Content::Survey(machines), _) => survey::write_text(out, machines),
@@ -162,6 +185,7 @@ impl<'a> Page<'a> {
             Content::Events(list) => parse::write_json(&mut json, list, self.metrics)?,
             Content::Plan(plan) => plan::write_json(&mut json, plan, self.metrics)?,
             Content::List(catalogue) => catalogue.write_json(&mut json)?,
+            Content::Explanations(machine, all) => explain::write_json(&mut json, machine, all)?,
             Content::Code(machine, meanings) => decode::write_json(&mut json, machine, meanings)?,
             Content::Checks(checks) => check::write_json(&mut json, checks)?,
             Content::Survey(machines) => survey::write_json(&mut json, machines)?,

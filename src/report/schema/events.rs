@@ -181,6 +181,11 @@ pub(crate) struct MetricShape<'a> {
 }
 
 impl<'a> MetricShape<'a> {
+    #[cfg(feature = "cli")]
+    pub(crate) fn described(metric: &'a Metric, description: &'a str) -> Self {
+        MetricShape { description, ..Self::of(metric) }
+    }
+
     fn of(metric: &'a Metric) -> Self {
         MetricShape {
             core_type: metric.core_type(),

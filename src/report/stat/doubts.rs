@@ -1,5 +1,6 @@
 //! Warnings about metrics, for layouts that have no room for them beside the value.
 
+use super::page::RowPage;
 use crate::backend::count::reading::State;
 use crate::base::diagnostic::words::{self, quote};
 use crate::base::diagnostic::{Diagnostic, Kind};
@@ -25,12 +26,19 @@ pub(super) fn implausible(metrics: &[&ValueRow]) -> Option<Diagnostic> {
 }
 
 /// Why metrics have no value or cannot be true. Unless the layout `shows_states`, also which are not exact.
-pub(super) fn all(metrics: &[&ValueRow], shows_states: bool) -> Vec<Diagnostic> {
-    let mut doubts = Vec::new();
+pub(super) fn all(page: &RowPage<'_>, shows_states: bool) -> Vec<Diagnostic> {
+    let (metrics, mut doubts) = (&page.metrics[..], Vec::new());
+    let has_any_value = metrics.iter().any(|metric| metric.value().is_some());
+    let is_named =
+        |metric: &ValueRow| page.all.metrics.as_ref().is_some_and(|list| list.is_named(metric.index));
+    let is_expected =
+        |metric: &ValueRow| metric.values[0].lacks_an_event && has_any_value && !is_named(metric);
     // A metric with a problem was reported before the run.
-    let measurable = metrics.iter().filter(|metric| metric.metric().problem().is_none());
-    for cause in sorting::distinct(measurable.filter_map(|metric| metric.cause())) {
-        let lacking = names(metrics, |metric| metric.cause() == Some(cause));
+    let measurable = Vec::from_iter(
+        metrics.iter().copied().filter(|metric| metric.metric().problem().is_none() && !is_expected(metric)),
+    );
+    for cause in sorting::distinct(measurable.iter().filter_map(|metric| metric.cause())) {
+        let lacking = names(&measurable, |metric| metric.cause() == Some(cause));
         doubts.extend(lacking.map(|names| warning(format!("no value for {names}: {cause}"))));
     }
     doubts.extend(implausible(metrics));

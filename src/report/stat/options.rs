@@ -37,6 +37,13 @@ pub struct StatOptions {
     /// Whether CSV gets a comment line that names the metrics whose values are implausible.
     #[doc(hidden)]
     pub comments_on_implausible: bool,
+    /// Whether a table's top-down tree leaves out the children of nodes that are not flagged, and shrinks to one line
+    /// if there is a tree for each of many rows or intervals.
+    #[doc(hidden)]
+    pub folds_topdown: bool,
+    /// Whether the screen is cleared before each interval, so that each needs its heading.
+    #[doc(hidden)]
+    pub clears_screen: bool,
     /// Whether only metrics are shown, and no counts. For scripts, each metric then has a column or a key.
     pub metrics_only: bool,
 }

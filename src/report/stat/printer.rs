@@ -6,7 +6,10 @@ use std::time::SystemTime;
 use super::options::{StatFormat, StatOptions};
 use super::page::{RowPage, Stamp};
 use super::records::Period;
-use super::{doubts, footer, metric_only, metric_table, perf_table, prometheus, records, script, table};
+use super::tree_rows::TreeRows;
+use super::{
+    doubts, footer, metric_only, metric_table, perf_table, prometheus, records, script, table, tree_rows,
+};
 use crate::backend::count::reading::State;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::sorting;
@@ -14,6 +17,7 @@ use crate::base::text::printable;
 use crate::measure::rows::Rows;
 use crate::measure::rows::count_row::CountRow;
 use crate::measure::rows::running_totals::RunningTotals;
+use crate::measure::rows::tree::by_place;
 use crate::measure::run::{Run, Summary};
 use crate::metric::list::MetricList;
 
@@ -28,12 +32,20 @@ pub struct StatPrinter {
     /// For Prometheus, whose counters go on from one interval to the next.
     totals: RunningTotals,
     notes: Vec<Diagnostic>,
+    /// The heading above the last lines of top-down.
+    topdown_heading: String,
 }
 
 impl StatPrinter {
     /// A printer that has printed nothing yet.
     pub fn new(options: StatOptions) -> Self {
-        StatPrinter { options, intervals: 0, totals: RunningTotals::default(), notes: Vec::new() }
+        StatPrinter {
+            options,
+            intervals: 0,
+            totals: RunningTotals::default(),
+            notes: Vec::new(),
+            topdown_heading: String::new(),
+        }
     }
 
     /// Warnings about the metrics that were printed since the last call, if the layout has no room for them.
@@ -77,8 +89,7 @@ impl StatPrinter {
     }
 
     /// The rows that are not hidden, in the order in which they are shown.
-    fn page<'a>(&'a self, all: &'a Rows, stamp: Option<Stamp>) -> RowPage<'a> {
-        let options = &self.options;
+    fn page<'a>(options: &'a StatOptions, all: &'a Rows, stamp: Option<Stamp>) -> RowPage<'a> {
         let (mut rows, mut metrics) = (Vec::from_iter(&all.counts), Vec::from_iter(&all.values));
         if options.hides_zeros {
             let is_nonzero = |row: &CountRow| row.mean().is_some_and(|mean| mean.value != 0.0);
@@ -92,12 +103,17 @@ impl StatPrinter {
     }
 
     fn lay_out(&mut self, rows: &Rows, stamp: Option<Stamp>, period: &Period) -> String {
-        let (options, page) = (&self.options, self.page(rows, stamp));
+        let (options, page) = (&self.options, Self::page(&self.options, rows, stamp));
         let starts_page = stamp.is_some() && self.intervals.is_multiple_of(INTERVALS_PER_PAGE);
+        if starts_page || stamp.is_none() || options.clears_screen {
+            self.topdown_heading.clear();
+        }
         let only_metrics =
             rows.metrics.as_ref().filter(|list| options.metrics_only && !list.metrics().is_empty());
         let mut text = match (&options.format, only_metrics) {
-            _ if options.has_own_table() => own_table(&page, only_metrics.is_none()),
+            _ if options.has_own_table() => {
+                own_table(&page, only_metrics.is_none(), &mut self.topdown_heading)
+            }
             (StatFormat::JsonLines, _) => records::lines(&page, period, only_metrics.is_none()),
             (StatFormat::Prometheus, _) => prometheus::file(rows, &self.totals, only_metrics.is_none()),
             (format, Some(list)) => {
@@ -120,10 +136,8 @@ impl StatPrinter {
             StatFormat::Csv(_) | StatFormat::Prometheus => false,
         };
         if !tells_all && (only_metrics.is_some() || !rows.has_default_events) {
-            let doubts = doubts::all(
-                &page.metrics,
-                only_metrics.is_none() || options.format == StatFormat::Prometheus,
-            );
+            let doubts =
+                doubts::all(&page, only_metrics.is_none() || options.format == StatFormat::Prometheus);
             self.notes.extend(doubts);
         }
         text
@@ -138,9 +152,23 @@ fn period_of_summary(summary: &Summary) -> Period {
     Period { end: summary.timestamp.unwrap_or_else(SystemTime::now), length: summary.elapsed() }
 }
 
-fn own_table(page: &RowPage<'_>, shows_counts: bool) -> String {
+/// `last_heading` is the heading of top-down lines that is still in sight, and so is not repeated.
+fn own_table(page: &RowPage<'_>, shows_counts: bool, last_heading: &mut String) -> String {
     let counts = if shows_counts { table::rows(page) } else { String::new() };
-    let values = metric_table::lines(page, page.all.metrics.as_ref().is_some_and(MetricList::is_topdown));
+    let has_many_rows =
+        page.stamp.is_some() || page.some_place().is_some() || by_place(&page.metrics).count() > 1;
+    let values = match page.all.metrics.as_ref().and_then(MetricList::topdown) {
+        Some(topdown) if page.options.folds_topdown && has_many_rows => {
+            let TreeRows { heading, lines } = tree_rows::lay_out(page, topdown);
+            if lines.is_empty() || !shows_counts && heading == *last_heading {
+                lines
+            } else {
+                last_heading.clone_from(&heading);
+                heading + &lines
+            }
+        }
+        topdown => metric_table::lines(page, topdown),
+    };
     let is_apart = page.stamp.is_none() && !counts.is_empty() && !values.is_empty();
     [counts, values].join(if is_apart { "\n" } else { "" })
 }

@@ -1,11 +1,10 @@
 //! Prints what the runs of `evc stat` give, as they give it.
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::os::fd::BorrowedFd;
 
-use evc::for_command::StatPrinter;
-use evc::{Counts, Diagnostic, Kind, Observer, Run, Severity, Stop, Summary};
+use evc::for_command::{Invocation, Series, StatPrinter, Told};
+use evc::{Counts, Diagnostic, Kind, Observer, Run, Severity, Stop};
 
 use super::options::{Format, OutputChoice};
 use super::sink::Sink;
@@ -16,20 +15,26 @@ pub struct Console<'a> {
     pub choice: &'a OutputChoice,
     pub printer: StatPrinter,
     pub sink: Sink,
+    /// `Some` if a table is to end with its top-down bottleneck, and with the commands to run next.
+    pub invocation: Option<Invocation>,
     pub signals: Signals,
     /// perf says nothing of default events that the machine lacks.
     pub hides_missing_events: bool,
-    /// The warnings so far. Later runs and intervals do not repeat them.
-    pub said: HashSet<String>,
+    pub told: Told,
 }
 
 impl Console<'_> {
     /// Prints the totals, unless there were intervals in their place, and then the warnings.
-    pub fn summarise(&mut self, summary: &Summary, subject: &str) {
+    pub fn summarise(&mut self, series: &Series, subject: &str) {
+        let summary = &series.summary;
         // The counters of a Prometheus file have the totals already.
         let follows_intervals = self.choice.summary && self.choice.format != Some(Format::Prometheus);
         if summary.runs() > 0 && (self.choice.interval_print == 0 || follows_intervals) {
-            let text = self.printer.summary(summary, subject);
+            let mut text = self.printer.summary(summary, subject);
+            if let Some(invocation) = &mut self.invocation {
+                invocation.has_failed = series.code != 0;
+                text += &invocation.conclusion(summary);
+            }
             self.sink.write(&text, &mut self.signals);
         }
         let doubts = self.printer.take_notes();
@@ -52,11 +57,8 @@ impl Console<'_> {
 
 impl Observer for Console<'_> {
     fn notes(&mut self, notes: &[Diagnostic]) {
-        let fresh = Vec::from_iter(
-            notes.iter().filter(|note| self.matters(note) && !self.said.contains(note.message())),
-        );
-        output::report(fresh.iter().copied());
-        self.said.extend(fresh.iter().map(|note| note.message().to_owned()));
+        let relevant = Vec::from_iter(notes.iter().filter(|note| self.matters(note)));
+        output::report(&self.told.news(relevant));
     }
 
     fn interval(&mut self, interval: &Run) -> ControlFlow<()> {

@@ -36,6 +36,10 @@ impl StatMetrics {
         self.choice.is_empty(persona) && !self.transaction && !self.smi_cost
     }
 
+    pub fn is_topdown(&self, persona: &Persona) -> bool {
+        self.choice.is_topdown(persona)
+    }
+
     /// Counts that were asked for by name are hidden only on request.
     pub fn hides_counts(&self, has_events: bool, persona: &Persona) -> bool {
         let is_implied = (self.choice.is_topdown(persona) || self.smi_cost) && !has_events;

@@ -1,6 +1,7 @@
 //! `evc stat`: its arguments.
 
 mod console;
+mod invocation;
 mod metrics;
 mod options;
 mod sink;
@@ -120,13 +121,16 @@ impl Stat {
 
         let subject = self.target.describe(&self.command, compiled.is_system, persona);
         let mut switch = self.switch.open(&compiled.events)?;
+        let concludes =
+            self.metrics.is_topdown(persona) && !self.output.is_for_scripts() && !persona.has_perf_layout;
         let mut console = Console {
+            invocation: concludes.then(|| self.invocation(compiled.is_system)),
             choice: &self.output,
             printer: StatPrinter::new(layout),
             sink: Sink::open(&self.output, persona)?,
             signals: Signals::catch()?,
             hides_missing_events: persona.has_perf_defaults && compiled.has_default_events,
-            said: Default::default(),
+            told: Default::default(),
         };
         let mut _freeze = None;
         if self.metrics.smi_cost {
@@ -137,7 +141,7 @@ impl Stat {
         loop {
             // `-r 0` reports each run by itself, for ever.
             let series = job.repeat(self.repeat.max(1) as u64, &mut switch, &mut console);
-            console.summarise(&series.summary, &subject);
+            console.summarise(&series, &subject);
             if series.code != 0 || !persona.remembers_failed_runs {
                 status = series.code;
             }

@@ -68,7 +68,7 @@ pub struct OutputChoice {
     /// Print nothing but errors
     #[arg(long)]
     pub quiet: bool,
-    /// Also print notes, and each raw count with its times
+    /// Also print notes, each raw count with its times, and the whole top-down tree
     #[arg(short, long, action = clap::ArgAction::Count)]
     pub verbose: u8,
 
@@ -213,6 +213,8 @@ impl OutputChoice {
         options.shows_spread = is_repeated;
         options.comments_on_implausible =
             persona.adds_warnings && (self.output.is_some() || self.log_fd != 0);
+        options.folds_topdown = self.verbose == 0;
+        options.clears_screen = self.interval_clear;
         options.lists_runs = self.table;
         options.plain_numbers = self.no_big_num || persona.has_perf_layout && is_c_locale();
         options.unscaled = self.no_scale;
