@@ -22,6 +22,7 @@ pub enum CommandOutput {
     /// Where this process's go.
     Inherited,
     /// Both to this process's standard error, which keeps its standard output free for results.
+    #[doc(hidden)]
     ToStderr,
 }
 

@@ -27,13 +27,14 @@ pub trait Observer {
     /// Called after each round of a comparison, with the rounds so far and the number that there will probably be.
     fn round(&mut self, _done: usize, _expected: usize) {}
 
-    /// Whether the measurement is to stop. Once this has returned a request, it should keep returning one.
+    /// Whether the measurement is to stop. It is asked ten times a second. Once it has returned a request, it should
+    /// keep returning one.
     fn stop_request(&mut self) -> Option<Stop> {
         None
     }
 
     /// A descriptor that is readable when [`stop_request`](Self::stop_request) has news, which must then drain it.
-    /// Without one, the observer is asked ten times a second.
+    #[doc(hidden)]
     fn wakeup(&self) -> Option<BorrowedFd<'_>> {
         None
     }
@@ -42,6 +43,7 @@ pub trait Observer {
     ///
     /// # Errors
     /// As for [`Plan::open`].
+    #[doc(hidden)]
     fn open(&mut self, plan: &Plan) -> Result<Counters> {
         plan.open()
     }

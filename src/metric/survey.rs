@@ -34,7 +34,12 @@ impl Survey {
             ("software-events", Some(survey::software_events(machine))),
             ("kernel-code", Some(survey::kernel_code(machine))),
             ("whole-system", Some(survey::whole_system(machine))),
-            ("hardware-counters", Some(counters.as_deref().map(describe_counters).map_err(Clone::clone))),
+            (
+                "hardware-counters",
+                Some(
+                    counters.as_deref().map(|cores| describe_counters(machine, cores)).map_err(Clone::clone),
+                ),
+            ),
             ("top-down", Some(depths.and_then(|depths| topdown(machine, &depths)))),
             ("power", Some(power(machine))),
             ("memory-bandwidth", Some(memory_bandwidth(machine))),
@@ -55,7 +60,7 @@ fn describe_numbers(CounterNumbers { least_general, most_general, fixed }: Count
     format!("{least_general}{range} general{fixed}")
 }
 
-fn describe_counters(cores: &[CoreCounters]) -> String {
+fn describe_counters(machine: &Machine, cores: &[CoreCounters]) -> String {
     let describe = |core: &CoreCounters| {
         let number = match (core.usable, core.by_rules.map(describe_numbers)) {
             (Some(usable), Some(rules)) => format!("{usable} general ones ran at once, of {rules}"),
@@ -63,7 +68,13 @@ fn describe_counters(cores: &[CoreCounters]) -> String {
             (None, Some(rules)) => rules,
             (None, None) => "an unknown number".into(),
         };
-        format!("{}: {number}", core.pmu)
+        let lacks_one = core
+            .usable
+            .zip(core.by_rules)
+            .is_some_and(|(usable, rules)| usable + 1 == rules.least_general as usize);
+        let cause =
+            if lacks_one && machine.platform().has_watchdog() { " (the NMI watchdog holds one)" } else { "" };
+        format!("{}: {number}{cause}", core.pmu)
     };
     cores.iter().map(describe).collect::<Vec<_>>().join("; ")
 }

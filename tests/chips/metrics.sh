@@ -83,7 +83,12 @@ sapphirerapids)
 esac
 
 case $CHIP in
-amdzen4) expect "a trial finds the counters" 'cpu: 6 general ones ran at once' evc check ;;
+amdzen4)
+    expect "a trial finds the free counters" 'cpu: 5 general ones ran at once, of 6 general \(the NMI watchdog' evc check
+    echo 0 >/proc/sys/kernel/nmi_watchdog
+    expect "and all without the watchdog" 'cpu: 6 general ones ran at once' evc check
+    echo 1 >/proc/sys/kernel/nmi_watchdog
+    ;;
 sapphirerapids)
     expect "a trial finds the counters" 'cpu: 8 general ones ran at once' evc check
 
