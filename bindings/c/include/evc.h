@@ -317,7 +317,8 @@ void evc_counts_free(evc_counts *counts);
 
 // Runs a command as `execvp` would, waits for its end, and counts it and its children from its exec. `argv` ends in
 // null. If `target` is not null, that is counted in the command's place. `flags` is as for `evc_open_with`, without
-// `EVC_OPEN_RDPMC`. A command that fails is no error: `status`, unless it is null, gets what `waitpid` gave.
+// `EVC_OPEN_RDPMC`. A command that fails is no error: `status`, unless it is null, gets what `waitpid` gave,
+// or -1 if SIGCHLD is ignored or another thread has reaped the command.
 evc_error *evc_run(const evc_events *events,
                    const evc_target *target,
                    const char *const *argv,

@@ -31,6 +31,13 @@ pub struct evc_counters {
     is_divided: bool,
 }
 
+impl evc_counters {
+    #[inline]
+    fn is_on_own_thread(&self) -> bool {
+        self.own_thread.is_some_and(OwnThread::is_calling)
+    }
+}
+
 /// The unscaled part of an `evc_count`, which has the meaning of each field. This struct will never grow.
 #[repr(C)]
 pub struct evc_reading {
@@ -139,30 +146,46 @@ pub unsafe extern "C" fn evc_counters_read_into(
     len: usize,
     readings: *mut evc_reading,
 ) -> Option<Box<evc_error>> {
+    // SAFETY: the caller gives room for `len` readings, which need not be initialised. No more than that is taken.
+    let places = NonNull::new(readings).map(|first| unsafe {
+        let totals = counters.as_ref().map_or(0, |counters| counters.meter.totals());
+        NonNull::slice_from_raw_parts(first.cast::<Place>(), len.min(totals)).as_mut()
+    });
+    let (Some(counters), Some(places)) = (counters, places) else { return refusal_of_null(readings) };
+    if counters.is_on_own_thread() && counters.meter.read_plain_pages(places, convert) {
+        return None;
+    }
+    read_with_evidence(counters, places)
+}
+
+type Place = MaybeUninit<evc_reading>;
+
+#[inline]
+fn convert(RawReading { raw, time_enabled, time_running, state }: RawReading) -> Place {
+    MaybeUninit::new(evc_reading { raw, time_enabled, time_running, state: state.into() })
+}
+
+/// Kept apart, so that a read by `rdpmc` pays nothing for errors and panics.
+#[inline(never)]
+fn read_with_evidence(counters: &mut evc_counters, places: &mut [Place]) -> Option<Box<evc_error>> {
     guard(|| {
-        let (counters, readings) = (given(counters, "counters")?, given(NonNull::new(readings), "readings")?);
-        let totals = counters.meter.totals();
-        if len < totals || counters.is_divided {
-            return Err(refusal_of_array(counters, len));
-        }
-        // SAFETY: the caller gives room for `len` readings, which need not be initialised.
-        let places = unsafe { NonNull::slice_from_raw_parts(readings.cast(), totals).as_mut() };
-        let convert = |RawReading { raw, time_enabled, time_running, state }| {
-            MaybeUninit::new(evc_reading { raw, time_enabled, time_running, state: state.into() })
-        };
-        match counters.own_thread {
-            Some(thread) if thread.is_calling() => Ok(counters.meter.read_into(places, convert)?),
-            _ => Ok(counters.meter.read_without_pages(places, convert)?),
+        let (len, totals) = (places.len(), counters.meter.totals());
+        if counters.is_divided {
+            Err(evc_error::argument("counts by CPU or core type are read with `evc_counters_read`".into()))
+        } else if len < totals {
+            Err(evc_error::argument(format!("`len` is {len}, and there are {totals} counts")))
+        } else if counters.is_on_own_thread() {
+            Ok(counters.meter.read_into(places, convert)?)
+        } else {
+            Ok(counters.meter.read_without_pages(places, convert)?)
         }
     })
 }
 
 #[cold]
-fn refusal_of_array(counters: &evc_counters, len: usize) -> evc_error {
-    evc_error::argument(match counters.is_divided {
-        true => "counts by CPU or core type are read with `evc_counters_read`".into(),
-        false => format!("`len` is {len}, and there are {} counts", counters.meter.totals()),
-    })
+#[inline(never)]
+fn refusal_of_null(readings: *mut evc_reading) -> Option<Box<evc_error>> {
+    guard(|| given(None, if readings.is_null() { "readings" } else { "counters" }))
 }
 
 /// Whether the last `evc_counters_read_into` needed no system call.

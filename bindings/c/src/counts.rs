@@ -78,6 +78,7 @@ pub struct evc_metric {
 }
 
 impl From<State> for evc_state {
+    #[inline]
     fn from(state: State) -> Self {
         match state {
             State::Exact => evc_state::Exact,

@@ -29,7 +29,8 @@ unsafe fn arguments<'a>(argv: *const *const c_char) -> Vec<&'a OsStr> {
 
 /// Runs a command as `execvp` would, waits for its end, and counts it and its children from its exec. `argv` ends in
 /// null. If `target` is not null, that is counted in the command's place. `flags` is as for `evc_open_with`, without
-/// `EVC_OPEN_RDPMC`. A command that fails is no error: `status`, unless it is null, gets what `waitpid` gave.
+/// `EVC_OPEN_RDPMC`. A command that fails is no error: `status`, unless it is null, gets what `waitpid` gave,
+/// or -1 if SIGCHLD is ignored or another thread has reaped the command.
 #[no_mangle]
 pub unsafe extern "C" fn evc_run(
     events: Option<&evc_events>,
@@ -49,9 +50,9 @@ pub unsafe extern "C" fn evc_run(
         let command = || {
             let mut command = Command::new(program);
             command.args(arguments);
-            command
+            Ok(command)
         };
-        let run = measurement.run(Subject::target(target).while_running(command), &mut ())?;
+        let run = measurement.run(Subject::target(target).while_running_in_any_process(command), &mut ())?;
         if let Some(status) = status {
             status.write(run.status().map_or(-1, ExitStatusExt::into_raw));
         }

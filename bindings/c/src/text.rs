@@ -4,7 +4,7 @@ use std::ffi::{c_char, CString};
 
 /// Converts `text`. A NUL would cut it short, and so is written as `\0`.
 pub(crate) fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', "\\0")).unwrap_or_default()
+    CString::new(text).or_else(|_| CString::new(text.replace('\0', "\\0"))).unwrap_or_default()
 }
 
 /// The notes as the command prints them.

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 
 #include "check.h"
 
@@ -62,6 +63,33 @@ static void an_array_has_what_counts_have(const char *expression, const evc_targ
 		assert_array_matches_counts(counters);
 	}
 	evc_counters_free(counters), evc_events_free(events);
+}
+
+static pthread_barrier_t turn;
+
+static void *touch_pages_in_turn(void *unused)
+{
+	pthread_barrier_wait(&turn);
+	touch_pages();
+	return unused;
+}
+
+// One thread is older than the counters, one is younger, and a child process follows.
+static void an_array_sums_all_tasks(void)
+{
+	pthread_t older, younger;
+	evc_reading readings[2];
+
+	assert(!pthread_barrier_init(&turn, NULL, 3) && !pthread_create(&older, NULL, touch_pages_in_turn, NULL));
+	evc_counters *counters = started(live, "{task-clock,faults}:u", process, 0);
+	assert(!pthread_create(&younger, NULL, touch_pages_in_turn, NULL));
+	touch_pages_in_turn(NULL);
+	assert(!pthread_join(older, NULL) && !pthread_join(younger, NULL) && system("exit") == 0);
+	OK(evc_counters_disable(counters));
+	assert_array_matches_counts(counters);
+	OK(evc_counters_read_into(counters, 2, readings));
+	assert(readings[1].raw >= 3 * PAGES && readings[1].state == EVC_STATE_EXACT);
+	evc_counters_free(counters);
 }
 
 static void an_array_is_read_without_allocating(const evc_target *target, uint32_t flags)
@@ -200,6 +228,21 @@ static void a_command_is_counted(void)
 	evc_events_free(events);
 }
 
+// Daemons often ignore SIGCHLD, and the kernel then reaps their children itself.
+static void a_reaped_command_keeps_its_counts(void)
+{
+	evc_events *events = compiled(live, "faults:u", 0);
+	const char *command[] = { "true", NULL };
+	evc_counts *counts;
+	int status;
+
+	signal(SIGCHLD, SIG_IGN);
+	OK(evc_run(events, NULL, command, 0, &status, &counts));
+	signal(SIGCHLD, SIG_DFL);
+	assert(status == -1 && count_at(counts, 0)->count > 20 && count_at(counts, 0)->state == EVC_STATE_EXACT);
+	evc_counts_free(counts), evc_events_free(events);
+}
+
 int main(void)
 {
 	const char *expressions[] = { "{task-clock,faults},minor-faults", "faults,cs", "duration_time,faults,software/config=99/" };
@@ -217,11 +260,13 @@ int main(void)
 	an_array_is_read_without_allocating(thread, 0);
 	an_array_is_read_without_allocating(thread, EVC_OPEN_RDPMC);
 	an_array_is_read_without_allocating(process, 0);
+	an_array_sums_all_tasks();
 	a_stretch_has_its_own_counts_and_metrics();
 	zero_is_whoever_opens();
 	counts_by_cpu_say_where();
 	strict_mode_refuses_what_is_not_exact();
 	a_command_is_counted();
+	a_reaped_command_keeps_its_counts();
 
 	evc_target_free(thread), evc_target_free(process), evc_machine_free(live);
 	puts("ok");

@@ -9,7 +9,7 @@ use crate::measure::measurement::Measurement;
 use crate::measure::run::Run;
 
 /// A [`Meter`], and a reader of its totals. It is neither `Send` nor `Sync`, since it may hold its thread's pages; but only
-/// [`read_into`](Self::read_into) touches those.
+/// [`read_plain_pages`](Self::read_plain_pages) and [`read_into`](Self::read_into) touch those.
 pub struct ArrayMeter {
     reader: RawReader,
     meter: Meter,
@@ -58,8 +58,13 @@ impl ArrayMeter {
         self.reader.totals()
     }
 
-    /// Writes each total's reading to its place in `places`, as `convert` makes it.
+    /// The quickest case of [`read_into`](Self::read_into), which cannot panic. Returns whether it has served.
     #[inline]
+    pub fn read_plain_pages<T>(&mut self, places: &mut [T], convert: impl Fn(RawReading) -> T) -> bool {
+        self.reader.read_plain_pages(places, convert).is_some()
+    }
+
+    /// Writes each total's reading to its place in `places`, as `convert` makes it.
     pub fn read_into<T>(&mut self, places: &mut [T], convert: impl Fn(RawReading) -> T) -> Result<()> {
         self.reader.read(&mut self.meter.counters, places, convert)
     }

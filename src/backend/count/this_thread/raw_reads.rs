@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::pages::Pages;
-use super::shortcut::{self, PlainTotal};
+use super::shortcut::{LoneCall, PlainTotal};
 use crate::backend::count::counters::Counters;
 use crate::backend::count::counts::Counts;
-use crate::backend::count::moment::KernelCount;
 use crate::backend::count::reading::{Reading, State};
 use crate::base::diagnostic::Result;
 
@@ -37,7 +36,9 @@ impl From<Reading> for RawReading {
 /// What reads of one set of [`Counters`] keep between them, so that they allocate nothing.
 pub(crate) struct RawReader {
     pages: Option<Pages>,
-    plain_totals: Option<Vec<PlainTotal>>,
+    /// One for each total.
+    plain_totals: Vec<Option<PlainTotal>>,
+    lone_calls: Option<Vec<LoneCall>>,
     counts: Counts,
     /// Whether the counters were enabled, disabled or reset after `counts` last had all their evidence.
     is_stale: bool,
@@ -47,8 +48,10 @@ impl RawReader {
     /// A reader that makes syscalls. Call this on the thread that opened `counters`.
     pub(crate) fn new(counters: &Counters) -> RawReader {
         let (layout, end) = (Arc::clone(&counters.layout), counters.latest.clone());
-        let plain_totals = shortcut::plain_totals(&layout);
-        RawReader { pages: None, plain_totals, counts: Counts { layout, start: None, end }, is_stale: true }
+        let plain_totals = Vec::from_iter(layout.sums.iter().map(|sum| PlainTotal::of(&layout.plan, sum)));
+        let lone_calls = LoneCall::all_of(&layout, &plain_totals);
+        let counts = Counts { layout, start: None, end };
+        RawReader { pages: None, plain_totals, lone_calls, counts, is_stale: true }
     }
 
     /// A reader that uses the pages of `counters`, which came from [`pages::open`](super::pages::open) and have not yet
@@ -77,34 +80,27 @@ impl RawReader {
 
     /// Call this right after `counters` have been reset.
     pub(crate) fn note_reset(&mut self, counters: &Counters) {
-        let totals = self.plain_totals.iter_mut().flatten();
-        totals.zip(&counters.latest.calls).for_each(|(total, state)| total.start_from(state));
+        let calls = self.lone_calls.iter_mut().flatten();
+        calls.zip(&counters.latest.calls).for_each(|(call, state)| call.start_from(state));
         self.is_stale = true;
     }
 
-    /// Fills `places`, which has room for all totals.
+    /// Goes straight from the pages to `places`, and cannot panic. `None` if a page cannot be read, or a count needs
+    /// judging; then call [`read`](Self::read).
     #[inline]
-    pub(crate) fn read<T>(
+    pub(crate) fn read_plain_pages<T>(
         &mut self,
-        counters: &mut Counters,
         places: &mut [T],
         convert: impl Fn(RawReading) -> T,
-    ) -> Result<()> {
-        match self.read_plain_pages(places, &convert) {
-            Some(()) => Ok(()),
-            None => self.read_through_counts(counters, places, convert),
-        }
-    }
-
-    /// Goes straight from the pages to `places`. `None` if a page cannot be read, or a count needs judging.
-    #[inline]
-    fn read_plain_pages<T>(&mut self, places: &mut [T], convert: impl Fn(RawReading) -> T) -> Option<()> {
-        let (pages, totals) = (self.pages.as_mut()?, self.plain_totals.as_ref()?);
+    ) -> Option<()> {
+        let (pages, calls) = (self.pages.as_mut()?, self.lone_calls.as_ref()?);
+        let places = places.get_mut(..calls.len())?;
         for group in &pages.groups {
             let first = group.calls.start;
-            let members = totals.get(first..)?.iter().zip(places.get_mut(first..)?);
-            group.read_each(members, |(total, place), now| {
-                *place = convert(total.exact(now)?);
+            let leader = *calls.get(first)?;
+            let members = calls.get(first..)?.iter().zip(places.get_mut(first..)?);
+            group.read_each(members, |(call, place), now| {
+                *place = convert(call.exact(leader, now)?);
                 Some(())
             })?;
         }
@@ -112,8 +108,8 @@ impl RawReader {
         Some(())
     }
 
-    #[inline(never)]
-    fn read_through_counts<T>(
+    /// Fills `places`, which has room for all totals.
+    pub(crate) fn read<T>(
         &mut self,
         counters: &mut Counters,
         places: &mut [T],
@@ -122,7 +118,7 @@ impl RawReader {
         match &mut self.pages {
             Some(pages) if self.is_stale => pages.read_from_kernel(counters, &mut self.counts)?,
             Some(pages) => drop(pages.read(counters, &mut self.counts)?),
-            None if self.plain_totals.is_some() && !self.is_stale => {
+            None if self.lone_calls.is_some() && !self.is_stale => {
                 counters.read_calls(0..counters.latest.calls.len())?;
                 self.counts.end.calls.copy_from_slice(&counters.latest.calls);
             }
@@ -139,7 +135,7 @@ impl RawReader {
         places: &mut [T],
         convert: impl Fn(RawReading) -> T,
     ) -> Result<()> {
-        let Some(pages) = &mut self.pages else { return self.read_through_counts(counters, places, convert) };
+        let Some(pages) = &mut self.pages else { return self.read(counters, places, convert) };
         pages.was_fast = false;
         counters.read_into(&mut self.counts)?;
         self.fill(places, convert)
@@ -147,8 +143,12 @@ impl RawReader {
 
     fn fill<T>(&self, places: &mut [T], convert: impl Fn(RawReading) -> T) -> Result<()> {
         let mut are_exact = true;
+        // A CPU that has come online may have brought a new total, and so have moved the others.
+        let plain_totals =
+            if self.plain_totals.len() == self.totals() { &self.plain_totals[..] } else { &[] };
         for (position, (total, place)) in self.counts.totals().zip(places).enumerate() {
-            let reading = self.plain_reading(position).unwrap_or_else(|| total.reading().into());
+            let shortcut = plain_totals.get(position).and_then(|plain| plain.as_ref()?.exact(&self.counts));
+            let reading = shortcut.unwrap_or_else(|| total.reading().into());
             debug_assert_eq!(reading, total.reading().into(), "the shortcut disagrees with `trust`");
             are_exact &= reading.state == State::Exact;
             *place = convert(reading);
@@ -157,12 +157,5 @@ impl RawReader {
             return self.counts.strict_refusal().map_or(Ok(()), Err);
         }
         Ok(())
-    }
-
-    fn plain_reading(&self, position: usize) -> Option<RawReading> {
-        let total = self.plain_totals.as_ref()?.get(position)?;
-        let state = &self.counts.end.calls[position];
-        let (count, enabled, running) = (state.value, state.enabled, state.running);
-        total.exact(KernelCount { count, enabled, running, lost_samples: 0 })
     }
 }
