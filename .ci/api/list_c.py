@@ -52,7 +52,14 @@ def promises(declaration: Any) -> Iterator[str]:
             yield f"{name}: {type_of(declaration)}"
 
 
+def flags(header: Path) -> Iterator[str]:
+    """A program has each flag's value compiled in. `EVC_VERSION` is the one macro that may change."""
+    for name, value in re.findall(r"^#define (EVC_\w+) (.+)", header.read_text(), flags=re.MULTILINE):
+        yield f"{name}: macro" if name == "EVC_VERSION" else f"{name}: macro {value}"
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    print(*sorted(line for each in declarations(Path(sys.argv[1])) for line in promises(each)), sep="\n")
+    path = Path(sys.argv[1])
+    print(*sorted([*flags(path), *(line for each in declarations(path) for line in promises(each))]), sep="\n")

@@ -1,18 +1,22 @@
 // What it costs to read a group of counters in each way, beside a plain read(2).
 //
 //   cc -O2 read_cost.c $(pkg-config --cflags --libs evc) && ./a.out '{cycles,instructions}:u'
+//
+// A second argument, such as `rdpmc`, chooses one of the ways.
 #define _GNU_SOURCE
 #include <evc.h>
 #include <limits.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { MOST_EVENTS = 32, BATCHES = 20, READS = 100 };
 
+static const char *chosen_way;
 static evc_counters *counters;
 static int fds[MOST_EVENTS], leaders[MOST_EVENTS], leaders_len;
 
@@ -38,6 +42,8 @@ static inline void report(const char *name, void (*read_once)(void))
 {
 	long long least = LLONG_MAX;
 
+	if (chosen_way && strcmp(chosen_way, name))
+		return;
 	for (int batch = 0; batch < BATCHES; batch++) {
 		long long start = now();
 
@@ -110,6 +116,7 @@ int main(int argc, char **argv)
 	evc_events *events;
 	evc_target *thread, *process;
 
+	chosen_way = argc > 2 ? argv[2] : NULL;
 	check(evc_machine_live(&machine));
 	check(evc_compile(machine, argc > 1 ? argv[1] : "{cycles,instructions,branches,branch-misses}:u", &events));
 	check(evc_target_thread(0, &thread));
@@ -118,7 +125,7 @@ int main(int argc, char **argv)
 
 	start(events, thread, EVC_OPEN_RDPMC);
 	report("rdpmc", read_array);
-	if (!evc_counters_was_fast(counters))
+	if (!evc_counters_was_fast(counters) && (!chosen_way || !strcmp(chosen_way, "rdpmc")))
 		fputs("note: here these events cannot be read without a system call\n", stderr);
 	start(events, thread, 0);
 	report("thread", read_array);

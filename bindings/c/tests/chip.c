@@ -1,4 +1,5 @@
-// Hardware events on the lab's chips, where a big core takes 2 cycles a nanosecond and a small one 1. chip.sh runs this.
+// Hardware events on the lab's chips, where a big core takes 2 cycles a nanosecond and a small one 1.
+// tests/chips/c.sh runs this.
 #define _GNU_SOURCE
 #include <math.h>
 #include <pthread.h>
@@ -38,7 +39,11 @@ static void spin(double nanoseconds)
 
 static bool is_near(double value, double truth)
 {
-	return fabs(value - truth) < 0.05 * truth;
+	bool holds = fabs(value - truth) < 0.05 * truth;
+
+	if (!holds)
+		fprintf(stderr, "%g is not near %g\n", value, truth);
+	return holds;
 }
 
 // A read into an array lies between the reads by system calls around it. Returns whether it made no system call.
@@ -97,6 +102,33 @@ static void rdpmc_agrees_with_the_kernel(void)
 	evc_counters_free(counters);
 }
 
+static void *spin_on_cpu_2(void *unused)
+{
+	move_to(2);
+	spin(10e6);
+	return unused;
+}
+
+// The process spins 10 ms on CPU 0, and then a new thread does on CPU 2.
+static void an_array_has_a_whole_process(bool is_hybrid)
+{
+	evc_target *process;
+	evc_reading readings[2];
+	pthread_t worker;
+
+	OK(evc_target_process(0, &process));
+	move_to(0);
+	evc_counters *counters = started(live, "{cycles,instructions}", process, 0);
+	OK(evc_counters_reset(counters));
+	double start = now();
+	spin(10e6);
+	assert(!pthread_create(&worker, NULL, spin_on_cpu_2, NULL) && !pthread_join(worker, NULL));
+	OK(evc_counters_read_into(counters, 2, readings));
+	assert(readings[0].state == EVC_STATE_EXACT && is_near(readings[0].raw, 2 * (now() - start) + (is_hybrid ? 10e6 : 20e6)));
+	assert(!is_bracketed_and_fast(counters, 2));
+	evc_counters_free(counters), evc_target_free(process);
+}
+
 static void a_multiplexed_stretch_is_scaled_alone(void)
 {
 	const char *crowd = THRICE("{cycles," THRICE("branches") "}");
@@ -118,6 +150,8 @@ static void a_multiplexed_stretch_is_scaled_alone(void)
 		assert(cycles->state == EVC_STATE_ESTIMATED && cycles->raw < cycles->count && is_near(cycles->count, 2 * time));
 	}
 	is_bracketed_and_fast(counters, 12);
+	OK(evc_counters_read_into(counters, 12, readings));
+	assert(readings[0].state == EVC_STATE_ESTIMATED && readings[0].time_running < readings[0].time_enabled);
 	evc_counters_free(counters);
 
 	counters = started(live, crowd, thread, EVC_OPEN_RDPMC | EVC_OPEN_STRICT);
@@ -127,10 +161,10 @@ static void a_multiplexed_stretch_is_scaled_alone(void)
 	evc_counts_free(earlier), evc_counts_free(later), evc_counts_free(stretch);
 }
 
-// `work` spins 20 ms on CPU 0 and then 40 ms on CPU 2, which on a hybrid chip is a small core.
+// `work` starts up on CPU 3. Then it spins 20 ms on CPU 0, and 40 ms on CPU 2, which on a hybrid chip is a small core.
 static void a_command_is_counted_where_it_ran(bool is_hybrid)
 {
-	const char *work[] = { "work", "0:20", "2:40", NULL };
+	const char *work[] = { "work", "3:20", "0:20", "2:40", NULL };
 	evc_events *events = compiled(live, "cycles", 0);
 	evc_counts *counts;
 
@@ -202,6 +236,7 @@ int main(int argc, char **argv)
 	OK(evc_target_thread(0, &thread));
 	rdpmc_agrees_with_the_kernel();
 	if (geteuid() == 0) {
+		an_array_has_a_whole_process(is_hybrid);
 		a_multiplexed_stretch_is_scaled_alone();
 		a_command_is_counted_where_it_ran(is_hybrid);
 		an_agent_sees_the_system(is_hybrid);

@@ -40,6 +40,9 @@ def with_children(processes: list[int], takes_all: bool) -> tuple[list[int], lis
 
     The fork server is always among them, because the workers that this process starts are its children.
     """
+    if not os.path.exists("/proc/thread-self/children"):
+        unknown = "warning: /proc lists no children here, so those that were running already are not counted"
+        return processes, [f"{unknown}\n  = help: give their ids, and that of a fork server, as `pid`"]
     existing = descendants(processes) - set(processes)
     counted = existing if takes_all else existing & helper("forkserver", "_forkserver_pid")
     missed = sorted(existing - counted - helper("resource_tracker", "_pid"))
