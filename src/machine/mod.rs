@@ -188,7 +188,9 @@ impl Machine {
 
     /// A copy that does not read a uprobe's file while compiling, as the file may not be there yet, or not be the one that
     /// the target sees.
-    pub(crate) fn deferring_uprobes(&self) -> Machine {
+    #[doc(hidden)]
+    #[must_use]
+    pub fn deferring_uprobes(&self) -> Machine {
         self.with_options(|options| options.defers_uprobes = true)
     }
 

@@ -1,6 +1,8 @@
 //! The operators and functions of two values, and what they compute.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Recordings store these names; see `portable`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Operator {
     Or,
     Xor,

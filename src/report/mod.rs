@@ -7,6 +7,8 @@ mod compare;
 mod json;
 #[cfg(feature = "cli")]
 pub(crate) mod pages;
+#[cfg(feature = "cli")]
+pub(crate) mod profile;
 pub(crate) mod schema;
 pub(crate) mod stat;
 mod table;

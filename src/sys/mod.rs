@@ -26,6 +26,17 @@ fn checked<T: Default + PartialOrd>(result: T) -> io::Result<T> {
     if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
+/// The number by which a file system tells apart the files that have had one inode number, if it keeps one.
+#[cfg(feature = "profiles")]
+pub(crate) fn inode_generation(file: &File) -> Option<u32> {
+    use std::os::fd::AsRawFd;
+    // The request is declared for a `long`, but file systems write an `int`.
+    let mut generation = [0u32; 2];
+    // SAFETY: the request writes at most a `long`, for which `generation` has room.
+    let result = unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, generation.as_mut_ptr()) };
+    checked(result).ok().map(|_| generation[0])
+}
+
 pub(crate) fn page_size() -> usize {
     rustix::param::page_size()
 }

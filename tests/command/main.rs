@@ -9,6 +9,7 @@ mod explain;
 mod offline;
 mod probes;
 mod record;
+mod report;
 mod run;
 mod stat;
 mod stat_dashboards;

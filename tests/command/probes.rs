@@ -223,6 +223,15 @@ fn an_offset_past_the_file_has_no_count() {
 }
 
 #[test]
+fn a_recording_probes_a_running_process_in_its_own_file() {
+    let script = r#"cc -O1 plain.c -o p; meanwhile='rm p'
+        count() { terms=$1; shift; evc record -N -e "uprobe/$terms/" "$@"; }
+        attach "path='./p',symbol=f" ./p 10 wait"#;
+    let Some(ran) = probing(script) else { return };
+    assert!(ran.err.contains("evc record: 10 samples"), "{}", ran.err);
+}
+
+#[test]
 fn a_running_process_is_probed_in_its_own_file() {
     let build = "cc -O1 plain.c -o p; cc -O1 -DMOVED plain.c -o moved\n";
     for script in [

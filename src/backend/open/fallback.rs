@@ -130,7 +130,8 @@ impl Fallback {
                 warning(&format!("`{pmu}` cannot tell privilege levels apart, so all are measured"))
             }
             Fallback::NoInherit => {
-                warning("children are not sampled, because this kernel cannot read a group in their samples")
+                warning("new threads and children are not sampled, because this kernel cannot read a group in their samples")
+                    .with_help("Linux 6.12 can; here, sample whole CPUs (`-a`), or attach with `-p` once the threads run")
             }
         }
     }

@@ -4,7 +4,7 @@ mod attach;
 mod explain;
 mod fallback;
 mod filter;
-mod own_encoding;
+pub(crate) mod own_encoding;
 pub(crate) mod permission;
 pub(crate) mod probes;
 pub(crate) mod request;

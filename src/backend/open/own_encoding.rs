@@ -27,7 +27,7 @@ const ON_ARM: &[(&str, &[&str])] = &[
     ("branch-load-misses", &["br_mis_pred"]),
 ];
 
-pub(super) fn config(pmu: &Pmu, generic: Generic) -> Option<u64> {
+pub(crate) fn config(pmu: &Pmu, generic: Generic) -> Option<u64> {
     let mut named = own_spelling(pmu, generic).ok();
     if named.is_none() && pmu.architecture() == Arch::Arm64 {
         let (_, names) = ON_ARM.iter().find(|(name, _)| Generic::on_core(name) == Some(generic))?;

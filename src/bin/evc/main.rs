@@ -14,6 +14,7 @@ mod parse;
 mod plan;
 mod real_perf;
 mod record;
+mod report;
 mod sampling;
 mod signals;
 mod stat;
@@ -51,6 +52,8 @@ enum Command {
     Compare(Box<compare::Compare>),
     /// Sample events into a perf.data, as perf record does
     Record(Box<record::Record>),
+    /// Show the hottest functions of a perf.data, with their own metrics
+    Report(report::Report),
     /// Print the machine as JSON, for --machine to use anywhere
     Snapshot(input::MachineChoice),
     /// Print completions for a shell
@@ -78,6 +81,7 @@ impl Command {
             Command::Stat(stat) => return stat.run(persona),
             Command::Compare(compare) => return compare.run(persona),
             Command::Record(record) => return record.run(persona),
+            Command::Report(report) => return report.run(),
             Command::Snapshot(machine) => {
                 let (json, left_out) = machine.load()?.snapshot()?;
                 output::report(&left_out);
@@ -110,6 +114,7 @@ impl Command {
             Command::Check(check) => check.json,
             Command::Plan(plan) => plan.json,
             Command::Compare(compare) => compare.json,
+            Command::Report(report) => report.json,
             _ => false,
         }
     }
@@ -134,18 +139,20 @@ fn manual_page() -> std::io::Result<Vec<u8>> {
     Ok(page)
 }
 
+const OWN: &str = "this `perf` is evc, which stands in for `perf stat`, `perf record` and `perf list`";
+
+fn no_such_perf_command(name: &str) -> String {
+    format!("error: there is no `perf {name}` here: {OWN}, and no other perf is on PATH")
+}
+
 /// What to say if perf was called with no command, or with one that only perf itself has.
 fn explain_perf_command(error: &clap::Error) -> Option<String> {
     use clap::error::ErrorKind::{DisplayHelpOnMissingArgumentOrSubcommand, InvalidSubcommand};
-    const OWN: &str = "this `perf` is evc, which stands in for `perf stat`, `perf record` and `perf list`";
     match (error.kind(), std::env::args_os().nth(1)) {
         (DisplayHelpOnMissingArgumentOrSubcommand, None) => {
             Some(format!("usage: perf COMMAND [ARGS]; {OWN}"))
         }
-        (InvalidSubcommand, Some(word)) => Some(format!(
-            "error: there is no `perf {}` here: {OWN}, and no other perf is on PATH",
-            word.to_string_lossy()
-        )),
+        (InvalidSubcommand, Some(word)) => Some(no_such_perf_command(&word.to_string_lossy())),
         _ => None,
     }
 }
@@ -164,6 +171,11 @@ fn arguments(persona: &Persona) -> Result<Command, u8> {
     }
     let words = leniency::words();
     let parsed = Command::try_parse_from(&words);
+    // Scripts that call `perf report` expect perf's options and layout, which `evc report` does not have.
+    if persona.knows_perf_commands && (first_word == "report" || matches!(parsed, Ok(Command::Report(_)))) {
+        output::say(no_such_perf_command("report") + "; `evc report` shows a recording's hottest functions");
+        return Err(1);
+    }
     parsed.or_else(|error| leniency::parse_as_perf_does(&words, &error).ok_or(error)).map_err(|error| {
         if persona.knows_perf_commands
             && let Some(message) = explain_perf_command(&error)

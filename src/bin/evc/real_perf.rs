@@ -56,7 +56,7 @@ fn is_for_perf(words: &[OsString]) -> bool {
             [option, _, later @ ..] if WITH_VALUE.contains(option) => later,
             ["--list-cmds" | "--list-opts" | "--exec-path" | "--html-path", ..] => return true,
             [option, later @ ..] if option.starts_with('-') => later,
-            ["stat", "record" | "report", ..] | ["check", "feature", ..] => return true,
+            ["report", ..] | ["stat", "record" | "report", ..] | ["check", "feature", ..] => return true,
             ["help", later @ ..] => later,
             [name, ..] => return *name != "version" && Command::command().find_subcommand(name).is_none(),
             [] => return false,

@@ -7,7 +7,7 @@ pub(super) struct SourceName {
     /// As in `shop::Cart<int>::add(int) const`.
     pub full: String,
     /// As in `shop::Cart<int>::add`.
-    without_parameters: String,
+    pub without_parameters: String,
 }
 
 impl SourceName {

@@ -38,7 +38,7 @@ pub(super) fn is_inlined(table: &mut SymbolTable, function: &Function) -> Option
 }
 
 /// A section without its compression. It is empty if the file lacks it, or if it is not needed.
-fn section(elf: &mut ElfFile, id: SectionId) -> Option<Vec<u8>> {
+pub(super) fn section(elf: &mut ElfFile, id: SectionId) -> Option<Vec<u8>> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro};
     let header = elf.section_header_by_name(id.name()).ok()?.copied();
     let Some(header) = header.filter(|_| ![DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro].contains(&id))

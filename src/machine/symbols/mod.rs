@@ -1,8 +1,11 @@
-//! Finds the function that a uprobe or a kprobe names: in a program's ELF file, or among the running kernel's symbols.
+//! Functions in a program's ELF file, or among the kernel's symbols: by name for probes, and by address for profiles.
 //!
 //! `program` finds a file, `table` reads its symbols, `lookup` chooses one by a name, and `probe_point` says where a
-//! probe on it goes. Without the feature `symbols` there is no demangling, no debug file and no DWARF.
+//! probe on it goes. Without the feature `symbols` there is no demangling, no debug file and no DWARF. With
+//! `profiles`, `code_map` gives the function at an address, from `table` or `kernel`, and `lines` its source line.
 
+#[cfg(feature = "profiles")]
+pub(crate) mod code_map;
 #[cfg(feature = "symbols")]
 mod debug_file;
 #[cfg(feature = "symbols")]
@@ -10,6 +13,9 @@ mod demangle;
 mod go;
 #[cfg(feature = "symbols")]
 mod inlining;
+pub(crate) mod kernel;
+#[cfg(feature = "profiles")]
+mod lines;
 pub(crate) mod lookup;
 pub(crate) mod probe_point;
 pub(crate) mod program;
@@ -18,6 +24,7 @@ mod table;
 use std::fs::{self, File};
 use std::path::Path;
 
+use kernel::KernelSymbol;
 use lookup::{Function, similar};
 use program::Program;
 use table::SymbolTable;
@@ -37,7 +44,6 @@ pub(crate) fn open_program(path: &Path) -> Result<File> {
 }
 
 /// The function `name` of the program or library at `path`.
-#[allow(dead_code)]
 pub(crate) fn function_in(path: &Path, name: &str) -> Result<Function> {
     SymbolTable::read(&Program::open(path)?)?.function(name)
 }
@@ -47,12 +53,9 @@ pub(crate) fn require_kernel_function(name: &str) -> Result<()> {
     // Without the list, the kernel will check the name when the kprobe is opened.
     let Ok(list) = fs::read_to_string("/proc/kallsyms") else { return Ok(()) };
     let (module, name) = name.split_once(':').map_or((None, name), |(module, name)| (Some(module), name));
-    let functions = list.lines().filter_map(|line| {
-        let mut words = line.split_whitespace().skip(1);
-        let (kind, function) = (words.next()?, words.next()?);
-        let owner = words.next().map(|owner| owner.trim_matches(['[', ']']));
-        (["t", "T", "w", "W"].contains(&kind) && (module.is_none() || module == owner)).then_some(function)
-    });
+    let functions = KernelSymbol::all(&list)
+        .filter(|symbol| symbol.is_function() && (module.is_none() || module == symbol.module))
+        .map(|symbol| symbol.name);
     match functions.clone().filter(|&function| function == name).count() {
         1 => Ok(()),
         0 => Err(Error::error(Kind::UnknownEvent, format!("the kernel has no function {}", quote(name)))

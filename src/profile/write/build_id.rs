@@ -11,52 +11,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use elf::ElfStream;
-use elf::endian::{AnyEndian, NativeEndian};
-use elf::note::{Note, NoteIterator};
-
 use super::misc;
-
-/// A build id in the form that it has in an `MMAP2` record, in place of the device and the inode: its length, three
-/// zeros, and up to 20 bytes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct BuildId(pub [u8; 24]);
-
-impl BuildId {
-    fn among<'a>(mut notes: impl Iterator<Item = Note<'a>>) -> Option<BuildId> {
-        let id = notes.find_map(|note| match note {
-            Note::GnuBuildId(id) => Some(id.0),
-            _ => None,
-        })?;
-        let (length, mut field) = (id.len().min(20), [0; 24]);
-        field[0] = length as u8;
-        field[4..4 + length].copy_from_slice(&id[..length]);
-        (length > 0).then_some(BuildId(field))
-    }
-
-    /// Reads the id from a file of bare ELF notes, as sysfs has for the kernel and for each module.
-    pub(super) fn in_notes(path: &str) -> Option<BuildId> {
-        BuildId::among(NoteIterator::new(NativeEndian, elf::file::Class::ELF64, 4, &fs::read(path).ok()?))
-    }
-
-    /// Reads the id from the ELF file at `path`, if that file still has the number `inode`.
-    fn in_program(path: &Path, inode: u64) -> Option<BuildId> {
-        let file =
-            open_regular(path).filter(|file| file.metadata().is_ok_and(|found| found.ino() == inode))?;
-        BuildId::in_file(&file)
-    }
-
-    pub(super) fn to_hex(self) -> String {
-        self.0[4..].iter().take(self.0[0].into()).map(|byte| format!("{byte:02x}")).collect()
-    }
-
-    pub(super) fn in_file(file: &File) -> Option<BuildId> {
-        let mut program = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
-        let segments = program.segments().clone();
-        let mut with_notes = segments.iter().filter(|segment| segment.p_type == elf::abi::PT_NOTE);
-        with_notes.find_map(|segment| BuildId::among(program.segment_data_as_notes(segment).ok()?))
-    }
-}
+use crate::profile::build_id::BuildId;
 
 /// A process can also map a device, and opening a device may have side effects.
 pub(super) fn open_regular(path: &Path) -> Option<File> {
@@ -106,7 +62,13 @@ fn field<const N: usize>(record: &[u8], place: Range<usize>) -> Option<[u8; N]> 
 
 fn look_up(record: &[u8]) -> Option<BuildId> {
     let inode = field(record, INODE).map(u64::from_ne_bytes).filter(|&inode| inode != 0)?;
-    MappedFile::of(record)?.places().iter().find_map(|place| BuildId::in_program(place, inode))
+    MappedFile::of(record)?.places().iter().find_map(|place| id_of_program(place, inode))
+}
+
+/// Reads the id from the ELF file at `path`, if that file still has the number `inode`.
+fn id_of_program(path: &Path, inode: u64) -> Option<BuildId> {
+    let file = open_regular(path).filter(|file| file.metadata().is_ok_and(|found| found.ino() == inode))?;
+    BuildId::in_file(&file)
 }
 
 /// The file that an `MMAP2` record names.

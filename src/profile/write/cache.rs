@@ -14,9 +14,10 @@ use std::ops::Range;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
-use super::build_id::{BuildId, MappedFile, open_regular};
+use super::build_id::{MappedFile, open_regular};
 use crate::backend::sample::record::Sample;
 use crate::base::diagnostic::{Diagnostic, Kind};
+use crate::profile::build_id::BuildId;
 
 /// Mappings start and end at multiples of at least 4 KiB.
 const PAGE_BITS: u32 = 12;

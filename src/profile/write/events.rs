@@ -2,18 +2,22 @@
 
 use std::collections::HashMap;
 
-use super::bytes::Bytes;
+use super::bytes::{Bytes, LONGEST_BODY};
 use super::kind;
+use crate::backend::plan::Plan;
 use crate::backend::sample::Sampler;
 use crate::backend::sample::index::{ANY_CPU, IdEntry};
 use crate::base::attr::{Attr, Field, abi};
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Error, Kind, Result};
 use crate::base::generic::Generic;
 use crate::base::text::printable;
 use crate::compile::class::Class;
 use crate::compile::events::Event;
 use crate::compile::id::EventId;
 use crate::compile::ir::Resolved;
+use crate::metric::sampled::SampledMetrics;
+use crate::profile::format::update;
 
 #[derive(Clone)]
 pub(super) struct FileEvent {
@@ -144,13 +148,48 @@ pub(super) fn write_id_index(records: &mut Bytes, index: &[IdEntry]) {
     }
 }
 
+/// Adds records that repeat the events' attrs and ids, for a reader of a file that has lost its end.
+pub(super) fn write_attrs(records: &mut Bytes, events: &[FileEvent]) {
+    for event in events {
+        // A record's size has 16 bits.
+        for ids in event.id_bytes().0.chunks(8 * 8000) {
+            let body =
+                Bytes::new().u64(update::ATTR).u64(event.sample_ids[0]).raw(&event.attr).raw(ids).done();
+            records.record(kind::EVENT_UPDATE, 0, &body);
+        }
+    }
+}
+
 /// Adds records that repeat the events' names, for a reader that has no feature sections.
 pub(super) fn write_names(records: &mut Bytes, events: &[FileEvent]) {
-    const NAME: u64 = 2;
     const LONGEST: usize = 4000;
     for event in events {
         let name = &event.name[..event.name.floor_char_boundary(LONGEST)];
-        let body = Bytes::new().u64(NAME).u64(event.sample_ids[0]).padded(name, 8).done();
+        let body = Bytes::new().u64(update::NAME).u64(event.sample_ids[0]).padded(name, 8).done();
         records.record(kind::EVENT_UPDATE, 0, &body);
     }
+}
+
+/// Adds a record for each metric, under the event whose samples hold its counts.
+pub(super) fn write_metrics(
+    records: &mut Bytes,
+    events: &[FileEvent],
+    plan: &Plan,
+    metrics: &SampledMetrics,
+) -> Result<()> {
+    for event in events.iter().filter(|event| !plan.events.view(event.id).is_side_band()) {
+        for metric in metrics.sampled_by(event.id) {
+            let text =
+                serde_json::to_string(metric).ok().filter(|text| text.len() as u64 + 24 <= LONGEST_BODY);
+            let text = text.ok_or_else(|| {
+                Error::error(
+                    Kind::Limit,
+                    format!("the formula of {} is too long to record", quote(&metric.name)),
+                )
+            })?;
+            let body = Bytes::new().u64(update::METRIC).u64(event.sample_ids[0]).padded(text, 8).done();
+            records.record(kind::EVENT_UPDATE, 0, &body);
+        }
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
-use super::build_id::{BuildId, BuildIds};
+use super::build_id::BuildIds;
 use super::bytes::Bytes;
 use super::cache::ProgramCache;
 use super::events::FileEvent;
@@ -13,6 +13,8 @@ use crate::backend::tasks;
 use crate::base::attr::abi::sample;
 use crate::base::attr::{Attr, Field};
 use crate::base::sorting;
+use crate::machine::symbols::kernel::Module;
+use crate::profile::build_id::BuildId;
 
 #[derive(Clone, Copy)]
 struct Task {
@@ -83,20 +85,6 @@ impl<'a> MapsEntry<'a> {
         let mut body = Bytes::new();
         body.u32(task.process).u32(task.thread).u64(self.start).u64(self.length).u64(self.offset);
         body.raw(&self.file_id.0).u32(protection).u32(sharing).padded(self.path, 8).done()
-    }
-}
-
-struct Module {
-    name: String,
-    start: u64,
-    length: u64,
-}
-
-impl Module {
-    /// One line of `/proc/modules`.
-    fn parse(line: &str) -> Option<Module> {
-        let [name, length, _, _, _, start, ..] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
-        Some(Module { name: name.to_owned(), start: hex(start)?, length: length.parse().ok()? })
     }
 }
 

@@ -13,11 +13,11 @@ use crate::base::attr::Field;
 use crate::base::attr::abi::{branch, kind, sample};
 use crate::base::diagnostic::{Notes, Result};
 use crate::machine::Machine;
+use crate::profile::format::feature::{EVENT_NAMES, OS_RELEASE};
 use crate::sys;
 
 pub(super) const TRACING_DATA: u8 = 1;
 const HOST_NAME: u8 = 3;
-const OS_RELEASE: u8 = 4;
 const VERSION: u8 = 5;
 const ARCH: u8 = 6;
 const CPU_COUNTS: u8 = 7;
@@ -25,7 +25,6 @@ const CPU_NAME: u8 = 8;
 const CPU_ID: u8 = 9;
 const TOTAL_MEMORY: u8 = 10;
 const COMMAND_LINE: u8 = 11;
-const EVENT_NAMES: u8 = 12;
 const CPU_TOPOLOGY: u8 = 13;
 const NUMA_TOPOLOGY: u8 = 14;
 /// An empty section, whose presence makes `perf report` show branches.

@@ -16,8 +16,7 @@ use std::os::unix::fs::FileExt;
 use super::bytes::Bytes;
 use super::events::FileEvent;
 use super::kind;
-
-const HEADER_BYTES: u64 = 104;
+use crate::profile::format::{FILE_HEADER_BYTES, MAGIC};
 
 /// Everything in the file besides its header and records.
 pub(super) struct Description {
@@ -106,7 +105,7 @@ impl DataFile {
     /// Writes a whole file with a first round of `records`, in one go.
     pub(super) fn create(file: File, description: Description, records: &[u8]) -> io::Result<Self> {
         let round = round_of(records);
-        let data = FileSection { offset: HEADER_BYTES, size: round.len() };
+        let data = FileSection { offset: FILE_HEADER_BYTES, size: round.len() };
         let (encoded, layout) = description.encode(data.end() + description.table_bytes() as u64);
         let created = DataFile { file, description, layout, data };
         let parts = [&created.header(Header::Full), &round, &created.layout.table, &encoded];
@@ -165,7 +164,7 @@ impl DataFile {
         };
         let attr_bytes = attrs.size / self.description.events.len().max(1) as u64;
         let mut header = Bytes::new();
-        header.u64(u64::from_le_bytes(*b"PERFILE2")).u64(HEADER_BYTES).u64(attr_bytes);
+        header.u64(MAGIC).u64(FILE_HEADER_BYTES).u64(attr_bytes);
         // The third section, `event_types`, is obsolete.
         for section in [attrs, self.data, FileSection::default()] {
             section.write(&mut header);

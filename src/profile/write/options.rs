@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::backend::plan::Plan;
 use crate::base::diagnostic::Notes;
+use crate::metric::sampled::SampledMetrics;
 
 /// How a [`Recorder`](crate::Recorder) writes its file.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,8 @@ pub struct RecordExtras {
     pub build_id_cache: Option<PathBuf>,
     /// Whether programs without samples are kept there too.
     pub caches_all: bool,
+    /// The metrics whose events are sampled, for the file to describe.
+    pub metrics: Option<SampledMetrics>,
 }
 
 impl RecordOptions {

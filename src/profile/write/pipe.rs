@@ -7,15 +7,15 @@ use super::bytes::{Bytes, LONGEST_BODY};
 use super::events::FileEvent;
 use super::file::Description;
 use super::{features, kind};
+use crate::profile::format::{MAGIC, PIPE_HEADER_BYTES};
 
 pub(super) struct Pipe(File);
 
 impl Pipe {
     /// Writes the header, the description and a first round of `records`.
     pub(super) fn create(file: File, description: &Description, records: &[u8]) -> io::Result<Pipe> {
-        const HEADER_BYTES: u64 = 16;
         let mut start = Bytes::new();
-        start.u64(u64::from_le_bytes(*b"PERFILE2")).u64(HEADER_BYTES);
+        start.u64(MAGIC).u64(PIPE_HEADER_BYTES);
         write_attrs(&mut start, &description.events)?;
         for (&number, section) in &description.features {
             // A reader can do without a section that is too long. The events' names are in the records too.

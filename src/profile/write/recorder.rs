@@ -106,9 +106,15 @@ impl Recorder {
         let features = features::all(sampler.plan(), &events, command_line, &mut notes)?;
         let mut records = Bytes::new();
         events::write_id_index(&mut records, sampler.index());
-        events::write_names(&mut records, &events);
-        intel_pt::write_metadata(&mut records, &sampler, &mut notes)?;
         let is_piped = options.extras.is_piped;
+        if !is_piped {
+            events::write_attrs(&mut records, &events);
+        }
+        events::write_names(&mut records, &events);
+        if let Some(metrics) = &options.extras.metrics {
+            events::write_metrics(&mut records, &events, sampler.plan(), metrics)?;
+        }
+        intel_pt::write_metadata(&mut records, &sampler, &mut notes)?;
         let opened =
             if is_piped { Destination::standard_output() } else { Destination::open(path.as_ref()) }?;
 

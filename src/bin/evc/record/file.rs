@@ -47,9 +47,13 @@ impl FileChoice {
         options.extras.skips_build_ids = self.no_buildid;
         options.extras.caches_all = self.buildid_all;
         if !self.no_buildid && !self.no_buildid_cache {
-            let home = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_dir());
-            options.extras.build_id_cache = home.map(|home| home.join(".debug"));
+            options.extras.build_id_cache = build_id_cache();
         }
         options
     }
+}
+
+/// The folder of perf's build-id cache.
+pub fn build_id_cache() -> Option<PathBuf> {
+    std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_dir()).map(|home| home.join(".debug"))
 }

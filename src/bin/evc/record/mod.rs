@@ -1,6 +1,7 @@
 //! `evc record`
 
 mod file;
+mod metrics;
 mod refused;
 
 use std::ffi::OsString;
@@ -13,9 +14,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueHint};
-use evc::for_command::{ControlRequest, DescriptorLimit, Form, Life, Page, Persona};
-use evc::{EventList, Plan, Recorder, Sampler, Sampling};
+use evc::for_command::{ControlRequest, DescriptorLimit, Form, Life, Page, Persona, SampledMetrics};
+use evc::{EventList, MetricRequest, Plan, Recorder, Sampler, Sampling};
 use file::FileChoice;
+pub use file::build_id_cache;
+use metrics::RecordMetrics;
 use refused::RefusedOptions;
 use rustix::stdio::dup2_stdout;
 
@@ -71,6 +74,8 @@ pub struct Record {
     #[command(flatten)]
     sampling: SamplingChoice,
     #[command(flatten)]
+    metrics: RecordMetrics,
+    #[command(flatten)]
     file: FileChoice,
     #[command(flatten)]
     refused: RefusedOptions,
@@ -101,13 +106,17 @@ impl Record {
             output::set_voice(Voice::Quiet);
         }
         if self.dry_run {
-            Plan::sampling(&self.compile()?, &self.target.target(true, persona)?, &self.sampling_options())?;
+            Plan::sampling(
+                &self.compile(persona)?.0,
+                &self.target.target(true, persona)?,
+                &self.sampling_options(),
+            )?;
             return Ok(ExitCode::SUCCESS);
         }
         if self.command.is_empty() && !self.target.is_attached() && !self.target.is_system() {
             return Err(Failure::Usage("name a command to sample, or a target: -a, -C, -p or -t".into()));
         }
-        let list = self.compile()?;
+        let (list, metrics) = self.compile(persona)?;
         let template =
             self.target.with_events(&self.events, &list).target(!self.command.is_empty(), persona)?;
         let (mut switch, mut signals) = (self.switch.open(&list)?, Signals::catch()?);
@@ -120,7 +129,7 @@ impl Record {
         let plan = Plan::sampling(&list, &target, &self.sampling_options())?;
         let plan = if self.strict { plan.strict() } else { plan };
         let _limit = DescriptorLimit::raise_for(&plan);
-        let mut recorder = self.start(&plan)?;
+        let mut recorder = self.start(&plan, metrics)?;
 
         // Without a delay, the events are enabled already.
         life.start(&mut |request| {
@@ -146,20 +155,37 @@ impl Record {
         }
     }
 
-    fn compile(&self) -> Outcome<EventList> {
-        let machine = self.tables.machine(None)?;
-        let machine = if self.strict { machine } else { machine.assuming_core_pmu() };
+    /// The events to sample, and the metrics that they are for.
+    fn compile(&self, persona: &Persona) -> Outcome<(EventList, Option<SampledMetrics>)> {
+        let mut machine = self.tables.machine(None)?;
+        if self.target.is_attached() || self.target.has_cgroups() {
+            // Running processes may have other files than evc sees by the same names.
+            machine = machine.deferring_uprobes();
+        }
         let inputs = self.events.read()?;
+        if let Some(request) = self.metrics.request() {
+            let request = self.at_level(request, MetricRequest::in_user_space, MetricRequest::in_kernel);
+            let metrics =
+                SampledMetrics::compile(&machine, inputs, &request, &self.target.target(true, persona)?)?;
+            output::report(metrics.notes());
+            return Ok((metrics.events().clone(), Some(metrics)));
+        }
+        let machine = if self.strict { machine } else { machine.assuming_core_pmu() };
         let list = if inputs.is_empty() {
             Recorder::default_events(&machine)?
         } else {
             machine.compile_inputs(inputs)?
         };
-        Ok(match (self.all_user, self.all_kernel) {
-            (true, _) => list.in_user_space(),
-            (_, true) => list.in_kernel(),
-            _ => list,
-        })
+        Ok((self.at_level(list, EventList::in_user_space, EventList::in_kernel), None))
+    }
+
+    /// Applies `--all-user` or `--all-kernel`.
+    fn at_level<T>(&self, events: T, in_user_space: fn(T) -> T, in_kernel: fn(T) -> T) -> T {
+        match (self.all_user, self.all_kernel) {
+            (true, _) => in_user_space(events),
+            (_, true) => in_kernel(events),
+            _ => events,
+        }
     }
 
     /// If the recording goes to standard output, a command that `fork` makes writes to standard
@@ -178,7 +204,7 @@ impl Record {
         Ok(forked)
     }
 
-    fn start(&self, plan: &Plan) -> Outcome<Recorder> {
+    fn start(&self, plan: &Plan, metrics: Option<SampledMetrics>) -> Outcome<Recorder> {
         let sampler = match self.mmap_pages.unwrap_or_default().ring {
             Some(bytes) => Sampler::with_size(plan.open()?, bytes)?,
             None => Sampler::new(plan.open()?)?,
@@ -194,7 +220,9 @@ impl Record {
         }
         let words: Vec<String> =
             std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-        let recorder = Recorder::start_with(sampler, &self.file.output, &words, &self.file.options())?;
+        let mut options = self.file.options();
+        options.extras.metrics = metrics;
+        let recorder = Recorder::start_with(sampler, &self.file.output, &words, &options)?;
         output::report(recorder.notes());
         Ok(recorder)
     }
