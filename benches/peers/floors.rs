@@ -6,10 +6,13 @@ pub const STAT: f64 = 5.0;
 pub const LIST: f64 = 8.0;
 pub const TOPDOWN: f64 = 3.0;
 pub const RECORD: f64 = 1.0;
+pub const REPORT: f64 = 2.0;
 pub const CGROUPS: f64 = 1.0;
 
 /// The most time that `evc parse` may take, as a multiple of the time of `/bin/true`.
 pub const PARSE_OVER_TRUE: f64 = 2.5;
+/// The most memory that `evc report` may take for ten times the samples, as a multiple.
+pub const REPORT_MEMORY_GROWTH: f64 = 1.5;
 /// The most megabytes that evc may add to a program that only counts.
 pub const ADDED_MB: f64 = 3.0;
 /// The most of 200 comparisons of a command with itself that may raise an alarm.

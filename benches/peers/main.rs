@@ -7,6 +7,7 @@ mod comparing;
 mod floors;
 mod library;
 mod recorder;
+mod report;
 mod timing;
 mod weight;
 
@@ -23,6 +24,7 @@ const PARTS: &[(&str, fn())] = &[
     ("hyperfine", comparing::beside_hyperfine),
     ("intervals", commands::intervals),
     ("record", recorder::record),
+    ("report", report::report),
     ("split", commands::split),
     ("scaling", library::scaling),
     ("reading", library::reading),

@@ -59,10 +59,15 @@ impl Builder {
 
     /// Sets `:W` on the members that `group` has so far, so that it breaks up if the kernel refuses it.
     pub(crate) fn make_weak(&mut self, group: GroupId) {
+        self.set_on_members(group, Modifier::Weak);
+    }
+
+    /// Sets `modifier` on the members that `group` has so far.
+    pub(crate) fn set_on_members(&mut self, group: GroupId, modifier: Modifier) {
         let Ir { events, mentions, .. } = &mut self.ir;
         let members = events.iter_mut().rev();
         for event in members.take_while(|event| mentions[event.mention.index()].group == Some(group)) {
-            event.modifiers.set(Modifier::Weak, true);
+            event.modifiers.set(modifier, true);
         }
     }
 

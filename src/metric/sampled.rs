@@ -85,12 +85,13 @@ impl SampledMetrics {
         };
         let has_any = packer.groups.iter().any(|group| !group.metrics.is_empty());
         let mut notes = Notes(list.notes().to_vec());
-        // The packing for counting is not used, so what was said of its groups does not hold.
-        notes.0.retain(|note| note.severity() > Severity::Note && note.kind() != Kind::Counters);
+        // What was said of the groups and the target for counting does not hold here.
+        let is_of_counting = |note: &Diagnostic| [Kind::Counters, Kind::Target].contains(&note.kind());
+        notes.0.retain(|note| note.severity() > Severity::Note && !is_of_counting(note));
         for (metric, refusal) in refusals {
             if !has_any || is_asked_by_name(request, metric) && !is_placed(metric.name()) {
                 return Err(refusal);
-            } else if metric.problem().is_none() {
+            } else if metric.problem().is_none_or(|problem| problem.kind() == Kind::Target) {
                 notes.add(|| refusal.with_severity(Severity::Warning).with_help("it is left out"));
             }
         }
@@ -120,6 +121,10 @@ fn is_asked_by_name(request: &MetricRequest, metric: &Metric) -> bool {
     let named = request.names.iter().flat_map(|names| names.split(','));
     let defined = request.definitions.iter().filter_map(|definition| definition.split(['=', '[']).next());
     named.chain(defined).any(|name| name.trim().eq_ignore_ascii_case(metric.name()))
+}
+
+fn is_of_package(metric: &Metric) -> bool {
+    metric.is_uncore() && metric.problem().is_none_or(|problem| problem.kind() == Kind::Target)
 }
 
 struct Packer<'a> {
@@ -160,7 +165,10 @@ impl<'a> Packer<'a> {
     /// Puts the metric at `index` into a group on each core type that it is for.
     fn place(&mut self, index: usize) -> Result<()> {
         let metric = &self.list.metrics()[index];
-        if let Some(problem) = metric.problem() {
+        if is_of_package(metric) {
+            let reason = "it counts for a whole package, so it cannot share a group with the sampler";
+            return Err(refusal(metric, Kind::Unsupported, reason));
+        } else if let Some(problem) = metric.problem() {
             return Err(problem.clone().with_help(format!("so {} cannot be measured", quote(metric.name()))));
         }
         let events = self.events_of(index);
@@ -249,8 +257,12 @@ fn runs_on(event: Event<'_>, core: Option<&Pmu>) -> bool {
     core.is_none_or(|core| !event.cpus().intersection(&core.cpus).is_empty())
 }
 
+fn takes_counter(event: Event<'_>) -> bool {
+    event.resolved().pmu.role == Role::Core
+}
+
 fn has_room(room: &Room<'_>, members: &[Event<'_>]) -> bool {
-    let on_counters = members.iter().filter(|member| member.resolved().pmu.role == Role::Core);
+    let on_counters = members.iter().filter(|&&member| takes_counter(member));
     room.holds(on_counters.map(|member| member.id()).collect())
 }
 
@@ -306,6 +318,10 @@ fn build(list: &MetricList, groups: &[Group<'_>]) -> Result<(EventList, Vec<(Eve
     for group in groups {
         let id = (group.members.len() > 1).then(|| builder.start_group());
         added.push(group.members.iter().map(|&member| builder.add([member], id)).collect());
+        // Without a hardware event to host them, software events of two PMUs would be parted.
+        if let Some(id) = id.filter(|_| group.members.iter().all(|&member| !takes_counter(member))) {
+            builder.set_on_members(id, Modifier::NoRegroup);
+        }
     }
     let (mut events, mentions) = builder.finish()?;
     let whole_groups: Vec<Vec<EventId>> = events.whole_groups().collect();

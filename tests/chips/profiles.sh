@@ -45,5 +45,5 @@ fi
 
 expect "a metric with too many events is refused" 'cannot be read in samples: the counters cannot hold its 9 events' \
     evc record --define 'all=r11 + r12 + r13 + r14 + r15 + r16 + r17 + r18 + r19' true
-expect "so is one of a package" 'cannot be read in samples: .* does not count for a thread' \
+expect "so is one of a package" 'cannot be read in samples: it counts for a whole package' \
     evc record -a --define 'joules=power@energy\-pkg@ / cycles' true

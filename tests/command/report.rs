@@ -133,8 +133,8 @@ fn a_rebuilt_or_missing_program_has_its_old_names_or_none() {
 
 #[test]
 fn each_event_has_a_table_and_can_be_chosen() {
-    let script = "for events in \"$STORES,mem:0x10000008/1:w:u\" \"{$STORES,page-faults:u}:S\"; do
-            evc record -q -c 1 -e $events ./p; evc report --json
+    let script = "for events in \"$STORES,mem:0x10000008/1:w:u\" \"{$STORES,page-faults:u}:SX\"; do
+            evc record -q -e $events ./p; evc report --json
         done; evc report --json -e page-faults; evc report --json -e cycles || true";
     let Some(reports) = reports(script) else { return };
     assert_eq!(rows(&reports[0]), [TRUTH, TRUTH].concat());
@@ -146,8 +146,7 @@ fn each_event_has_a_table_and_can_be_chosen() {
 
 #[test]
 fn each_function_has_its_own_metrics() {
-    let script = r#"
-        record() { evc record -q --define 'faults=page\-faults:u' "$@"; }
+    let script = r#"record() { evc record -q --define 'faults=page\-faults:u' "$@"; }
         record -e $STORES ./p; evc report --json
         record -e $STORES -z -o - ./p | evc report --json -i -
         record -e $STORES -c 10 ./p; evc report --json"#;

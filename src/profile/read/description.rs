@@ -24,6 +24,7 @@ pub(super) struct RecordedEvent {
     /// The period of a sample that does not state one.
     pub period: u64,
     pub is_inherited: bool,
+    pub excludes_kernel: bool,
     /// Whether the callers in user space are in a copy of the stack or in branches, and not in the call graph.
     pub lacks_user_frames: bool,
     /// The metrics whose counts are in its samples.
@@ -173,6 +174,7 @@ impl RecordedEvent {
                 _ => 1,
             },
             is_inherited: attr.flags.contains(AttrFlags::INHERIT),
+            excludes_kernel: attr.flags.contains(AttrFlags::EXCLUDE_KERNEL),
             lacks_user_frames: attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER),
             metrics: Vec::new(),
         })

@@ -37,6 +37,8 @@ impl ProgramId {
     pub(super) const UNKNOWN: ProgramId = ProgramId(0);
     pub(super) const UNKNOWN_KERNEL: ProgramId = ProgramId(1);
     pub(super) const GUEST: ProgramId = ProgramId(2);
+    /// The kernel, in a recording of user space only. An interrupt can come just after a thread has entered the kernel.
+    pub(super) const KERNEL_ENTRY: ProgramId = ProgramId(3);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -107,7 +109,12 @@ impl Programs {
             base: 0,
             code: Some(Err(lack)),
         };
-        let all = [("[unknown]", Lack::NoFile), ("[kernel]", Lack::HiddenKernel), ("[guest]", Lack::NoFile)];
+        let all = [
+            ("[unknown]", Lack::NoFile),
+            ("[kernel]", Lack::HiddenKernel),
+            ("[guest]", Lack::NoFile),
+            ("[kernel]", Lack::NoFile),
+        ];
         Programs { all: all.map(placeholder).into(), ids: Map::default(), finder }
     }
 
@@ -147,7 +154,11 @@ impl Programs {
         let map = code.get_or_insert_with(|| self.finder.read(file, *base, description));
         match map.as_ref().ok().and_then(|map| map.function_at(offset)) {
             Some(function) => Code::Function(program, function as u32),
-            None if program == ProgramId::GUEST || file.path.as_os_str() == VDSO => Code::Whole(program),
+            None if [ProgramId::GUEST, ProgramId::KERNEL_ENTRY].contains(&program)
+                || file.path.as_os_str() == VDSO =>
+            {
+                Code::Whole(program)
+            }
             None => Code::Address(program, base.wrapping_add(offset)),
         }
     }
@@ -191,7 +202,9 @@ impl Programs {
     /// Why an address of `program` has no name.
     pub(super) fn lack(&self, program: ProgramId) -> Lack {
         let known = &self.all[program.0 as usize];
+        let has_kernel = || self.all.iter().any(|other| other.file.is_kernel && other.base != 0);
         match known.code {
+            _ if program == ProgramId::UNKNOWN_KERNEL && has_kernel() => Lack::NoFile,
             Some(Err(lack)) => lack,
             // What the kernel's list leaves out is code that it makes at run time, such as BPF programs.
             _ if known.file.is_kernel => Lack::NoFile,

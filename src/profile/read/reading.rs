@@ -85,7 +85,7 @@ impl Reading<'_> {
     fn add(&mut self, record: RawRecord<'_>) {
         let Reading { description, order, tally, .. } = self;
         if record.kind == kind::FINISHED_ROUND {
-            return order.end_round(|happening| tally.add(happening, description));
+            order.end_round(|happening| tally.add(happening, description));
         } else if RecordType(record.kind).is_user_type() {
             description.add_record(record);
         } else if self.add_from_kernel(record).is_none() && record.kind == kind::SAMPLE {

@@ -121,7 +121,10 @@ impl<'a> Tally<'a> {
         let command = needs_command
             .then(|| thread.name.clone().unwrap_or_else(|| format!(":{}", sample.task.thread).into()));
         let space = Rc::clone(&thread.space);
-        let location = self.locate(&space.borrow(), sample.mode, sample.ip);
+        let mut location = self.locate(&space.borrow(), sample.mode, sample.ip);
+        if location.program == ProgramId::UNKNOWN_KERNEL && description.events[sample.event].excludes_kernel {
+            location.program = ProgramId::KERNEL_ENTRY;
+        }
         let row = self.row_of(location, command.clone(), description);
         let stack = command.filter(|_| self.options.gathers_stacks).map(|command| StackKey {
             table: 0,
