@@ -37,8 +37,8 @@ pub(crate) struct PerfTexts {
 }
 
 impl PerfTexts {
-    /// Asks the program `perf` about the CPU of `machine`. `None` if it gives no list in time, as a perf before 6.2
-    /// does not.
+    /// Asks the program `perf` about the CPU of `machine`. `None` if it gives no list in time, as perf 6.1 does
+    /// not.
     pub(crate) fn ask(perf: &Path, machine: &Machine) -> Option<PerfTexts> {
         let mut command = Command::new(perf);
         command.args(["list", "--json"]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());

@@ -136,7 +136,7 @@ fn the_table_ends_with_the_bottleneck_and_the_next_commands() {
     assert_eq!(deeper, "evc stat --td-level 4 -M tma_mem_latency_group -- true");
     let five = with_shares(&[], deeper).unwrap().err;
     assert!(
-        outline(&five).contains(&"        some_latency".into()) && five.contains("goes no deeper"),
+        outline(&five).contains(&"        some_latency".into()) && five.contains("No deeper level"),
         "{five}"
     );
 }

@@ -12,6 +12,7 @@ use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::{all, counted, quote};
 use crate::base::diagnostic::{Diagnostic, Kind, Notes, Severity};
+use crate::compile::id::EventId;
 use crate::query::fit::answer::Fit;
 
 impl Counts {
@@ -26,8 +27,12 @@ impl Counts {
                 match doubt {
                     Doubt::CpuWasOffline => interrupted.extend(call.cpu),
                     Doubt::NeverScheduled => {
-                        let note =
-                            never_scheduled(fit.get_or_insert_with(|| plan.events.check()), call, timeline);
+                        let note = never_scheduled(
+                            fit.get_or_insert_with(|| plan.events.check()),
+                            plan,
+                            call,
+                            timeline,
+                        );
                         notes.merge(plan.events.point(note, call.event));
                     }
                     Doubt::Probe(doubt) => {
@@ -237,17 +242,32 @@ fn offline(cpus: CpuSet) -> Diagnostic {
         .with_help("they went offline, or came online, during the run")
 }
 
-fn never_scheduled(fit: &Fit, call: &Call, timeline: &Timeline) -> Diagnostic {
+/// Whether the kernel lacked a member of `event`'s group, so that the group which was opened is not the one compiled.
+fn has_lost_a_member(plan: &Plan, event: EventId) -> bool {
+    let mut members = plan.events.groups().find(|group| group.contains(&event.index())).unwrap_or_default();
+    let has_call = |member: usize| plan.calls.iter().any(|call| call.event.index() == member);
+    members.any(|member| plan.events.event(member).attr().is_some() && !has_call(member))
+}
+
+fn never_scheduled(fit: &Fit, plan: &Plan, call: &Call, timeline: &Timeline) -> Diagnostic {
+    const NEVER: &str = "this was never scheduled";
     const NO_MULTIPLEX: &str = "if the run ended before multiplexing reached it, use `--no-multiplex`";
-    match fit.reason_against(call.event) {
-        Some(reason) => reason.clone().with_severity(Severity::Warning),
-        None if !timeline.is_whole => Diagnostic::warning(
-            Kind::Counters,
-            "this was never scheduled: the task did not run on its CPUs, or it got no counter there",
-        )
-        .with_help(NO_MULTIPLEX),
-        None => Diagnostic::warning(Kind::Counters, "this was never scheduled").with_help(format!(
-            "{NO_MULTIPLEX}; `evc check --probe` shows whether a hypervisor or another user holds counters"
-        )),
+    if let Some(reason) = fit.reason_against(call.event)
+        && !has_lost_a_member(plan, call.event)
+    {
+        return reason.clone().with_severity(Severity::Warning);
     }
+    let (message, help) = match timeline.is_whole {
+        true => (
+            NEVER.to_owned(),
+            format!(
+                "{NO_MULTIPLEX}; `evc check --probe` shows whether a hypervisor or another user holds counters"
+            ),
+        ),
+        false => (
+            format!("{NEVER}: the task did not run on its CPUs, or it got no counter there"),
+            NO_MULTIPLEX.to_owned(),
+        ),
+    };
+    Diagnostic::warning(Kind::Counters, message).sharing(NEVER).with_help(help)
 }

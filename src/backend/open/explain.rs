@@ -133,8 +133,11 @@ pub(super) fn refusal(plan: &Plan, call: &Call, error: &io::Error) -> Error {
     // Drivers refuse a generic event that they lack with ENOENT or with EINVAL, as their tables happen to mark it.
     let is_lacking =
         kind == Kind::Unsupported && event.class() == Class::Generic && !lacks_core_pmu(plan, call);
-    let shared_cause =
-        if is_lacking { format!("`{}` does not have this event here", event.pmu()) } else { cause };
+    let shared_cause = match (is_lacking, plan.events.machine.is_hybrid()) {
+        (true, true) => "not every core type has this event here".into(),
+        (true, false) => format!("`{}` does not have this event here", event.pmu()),
+        (false, _) => cause,
+    };
     let refusal = Error::error(kind, message).sharing(&shared_cause).with_help(help).caused_by(error);
     plan.events.point(refusal, call.event)
 }

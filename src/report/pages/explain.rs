@@ -90,7 +90,7 @@ fn description(explanation: &Explanation) -> String {
         (None, Facts::Metric(_) | Facts::Event(EventFacts { source: "vendor", .. }))
             if explanation.meaning.is_none() =>
         {
-            "(none here: the vendor's comes from `--events-dir`, or from an installed perf 6.2 or later)"
+            "(none here: the vendor's comes from `--events-dir`, or from a perf that has `list --json`)"
                 .into()
         }
         (None, _) => String::new(),

@@ -21,7 +21,9 @@ pub struct Invocation {
     pub preparation: Option<String>,
     /// The measured command, if there is one.
     pub command: Vec<OsString>,
-    /// Whether that command failed, as it then will under `record`.
+    /// Whether `--no-multiplex` may be added to the options.
+    pub allows_passes: bool,
+    /// Whether the command failed, as it then will under `record`.
     pub has_failed: bool,
 }
 
@@ -54,12 +56,17 @@ impl Invocation {
         let mut options = self.stat_options.clone();
         options.extend(["--td-level".into(), deeper.level.to_string().into()]);
         options.extend(deeper.group.into_iter().flat_map(|group| ["-M".into(), group.into()]));
+        if deeper.needs_passes {
+            options.push("--no-multiplex".into());
+        }
         self.line("stat", &options, &self.command)
     }
 
     fn record_and_report(&self, finder: CodeFinder) -> String {
         let mut options: Vec<OsString> = match finder {
             CodeFinder::Events(expression) => vec!["-e".into(), expression.into()],
+            CodeFinder::Metric(name) => vec!["-M".into(), name.into()],
+            CodeFinder::Topdown => vec!["--topdown".into()],
             CodeFinder::Cycles => Vec::new(),
         };
         options.extend_from_slice(&self.record_options);
@@ -87,13 +94,13 @@ impl Invocation {
         let Some((tree, alike)) = commonest(&trees) else { return String::new() };
 
         let core = tree.core_type.map(|core| format!(" on {core}")).unwrap_or_default();
-        let mut lines = match trees.len() {
+        let mut lines = match by_place(&rows).count() {
             1 => in_words(tree, &core, describe_path(tree, &tree.path)),
             all => in_words(tree, &format!("{core}, in {alike} of {all} rows"), path_names(tree).join(" > ")),
         };
-        match next_steps::deeper(tree, topdown) {
+        match next_steps::deeper(tree, topdown).filter(|deeper| self.allows_passes || !deeper.needs_passes) {
             Some(deeper) => lines.extend([" To go deeper:".into(), format!("   {}", self.stat(deeper))]),
-            None => lines.push(" This CPU's hierarchy goes no deeper there.".into()),
+            None => lines.push(" No deeper level has more to show.".into()),
         }
         let finder = next_steps::code_finder(tree, list.events().machine());
         lines.extend([" To find the code:".into(), format!("   {}", self.record_and_report(finder))]);

@@ -77,11 +77,16 @@ fn lines<'a>(page: &RowPage<'a>, topdown: &'a Topdown) -> Vec<Line<'a>> {
         let trees = Tree::for_each_core_type(topdown, rows).into_iter();
         let mut own = Vec::from_iter(trees.map(|tree| Line::new(place(page, rows[0]), tree, topdown)));
         // A core type that the task did not run on gets no line. Nor do metrics that are in no place at all.
-        own.retain(|line| !line.cells.is_empty());
         let is_nowhere = rows[0].place == Place::Everywhere && page.some_place().is_some();
-        let is_unused =
-            |line: &Line<'_>| !line.has_values() && (is_nowhere || line.tree.time_share == Some(0.0));
-        lines.extend(own.into_iter().filter(|line| !is_unused(line)));
+        own.retain(|line| line.has_values() || !is_nowhere && line.tree.time_share != Some(0.0));
+        // On a hybrid machine, the metrics of no core type join the first line.
+        if let Some(position) =
+            own.iter().position(|line| line.tree.core_type.is_none()).filter(|_| own.len() > 1)
+        {
+            let cells = own.remove(position).cells;
+            own[0].cells.extend(cells);
+        }
+        lines.extend(own);
     }
     lines
 }

@@ -59,6 +59,7 @@ impl Stat {
             record_options: self.record_options(is_system),
             preparation: self.pre.clone(),
             command: self.command.clone(),
+            allows_passes: !self.command.is_empty() && self.output.interval_print == 0,
             has_failed: false,
         }
     }
