@@ -60,8 +60,11 @@ impl SampledMetrics {
     ) -> Result<Self> {
         // Precision is of no use for a whole function, and would take a counter that a metric may need.
         let default = if machine.core_pmus().next().is_some() { "cycles" } else { "cpu-clock" };
-        let sampler =
-            &if inputs.is_empty() { machine.compile(default) } else { machine.compile_inputs(inputs) }?;
+        let sampler = &if inputs.is_empty() {
+            machine.compile_untyped(default)
+        } else {
+            machine.compile_inputs(inputs)
+        }?;
         if let Some(second) = sampler.events().find(|event| event.written_index() > 0) {
             let error =
                 Error::error(Kind::Syntax, "with metrics, `-e` names the one event that takes the samples");

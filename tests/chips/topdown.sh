@@ -37,7 +37,6 @@ as_user 'evc stat -ddd work 0:100' >plain 2>&1
 expect_not "a plain user sees no excerpt of the default events" '\^|:W' cat plain
 lines "warnings of missing privileges and missing events" "$(grep -c '^warning' plain)" 3
 
-grep -q cgroup2 /proc/mounts || mount -t cgroup2 none /sys/fs/cgroup
 mkdir /sys/fs/cgroup/idle
 expect "an idle cgroup has no divisor's formula" 'insn_per_cycle.*\(nothing ran\)' evc stat -M insn_per_cycle -G idle sleep 0.05
 rmdir /sys/fs/cgroup/idle
