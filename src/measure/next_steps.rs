@@ -34,19 +34,15 @@ pub(crate) enum CodeFinder {
 /// From the bottleneck, follows the largest shares to the first node whose children are not on show. `None` if there
 /// is nothing more to see.
 pub(crate) fn deeper(tree: &Tree<'_>, topdown: &Topdown) -> Option<Deeper> {
+    let bottleneck = tree.path.last().copied();
+    let mut children = tree.children(bottleneck).filter_map(|child| tree.nodes[child].row);
+    if children.any(|row| row.state() == State::NeverScheduled) {
+        return Some(Deeper { level: tree.path.len() + 1, group: None, needs_passes: true });
+    }
     let largest_below = |parent| Some(tree.largest_child(parent, |_| true)?.0);
-    let mut node = tree.path.last().copied().or_else(|| largest_below(None))?;
+    let mut node = bottleneck.or_else(|| largest_below(None))?;
     while tree.is_open(node) && tree.children(Some(node)).any(|child| tree.nodes[child].row.is_some()) {
-        let Some(child) = largest_below(Some(node)) else {
-            let mut children = tree.children(Some(node)).filter_map(|child| tree.nodes[child].row);
-            let needs_passes = children.any(|row| row.state() == State::NeverScheduled);
-            return needs_passes.then_some(Deeper {
-                level: tree.nodes[node].level + 1,
-                group: None,
-                needs_passes,
-            });
-        };
-        node = child;
+        node = largest_below(Some(node))?;
     }
     let (level, metric) = (tree.nodes[node].level, tree.nodes[node].row?.metric());
     topdown.hierarchy.children(metric).next()?;

@@ -6,13 +6,13 @@ lines() { if [ "$2" = "$3" ]; then pass "$1: $2"; else fail "$1: $2, not $3"; fi
 
 case $CHIP in
 alderlake | sapphirerapids)
-    evc stat -o one --topdown calls 0:300 >/dev/null
+    evc stat --topdown calls 0:300 >one 2>&1
     expect "the table ends with the bottleneck in words" 'Bottleneck.*: tma_backend_bound 29\.8% .*usually helps' cat one
     expect "the command that goes deeper runs" 'tma_backend_bound .*<== +tma_core_bound .* tma_memory_bound' sh -c "$(printed 'go deeper' one)"
     expect "the vendor's event is sampled" 'evc record -e (cpu_core/)?topdown.backend_bound_slots' cat one
     expect "the command that finds the code runs" 'half.*third.*sixth' sh -c "$(printed 'find the code' one)"
 
-    evc stat -o four --td-level 4 work 0:300 >/dev/null
+    evc stat -o four --td-level 4 work 0:300 >/dev/null 2>&1
     expect "level 4 is folded" '-v shows [0-9]{2} more nodes' cat four
     expect "a node hangs below its own parent" 'tma_memory_bound +\(not measured\) .*tma_l1_bound .*tma_bad_speculation' \
         evc stat --topdown -M tma_memory_bound_group work 0:100
@@ -26,7 +26,7 @@ alderlake | sapphirerapids)
     lines "a heading and a line for each interval" "$(grep -c . intervals)" 4
     ;;
 amdzen4)
-    evc stat -o one --topdown calls 0:300 >/dev/null
+    evc stat --topdown calls 0:300 >one 2>&1
     expect_not "no arrow points at shares that do not add up" '<==' cat one
     expect "without the vendor's events, each function gets its shares" 'backend_bound.*half' sh -c "$(printed 'find the code' one)"
     ;;
@@ -35,7 +35,7 @@ esac
 paranoid 2
 as_user 'evc stat -ddd work 0:100' >plain 2>&1
 expect_not "a plain user sees no excerpt of the default events" '\^|:W' cat plain
-lines "warnings of missing privileges and missing events" "$(grep -c '^warning' plain)" 3
+lines "warnings of missing privileges and missing events" "$(grep '^warning' plain | grep -vc 'never scheduled')" 3
 
 mkdir /sys/fs/cgroup/idle
 expect "an idle cgroup has no divisor's formula" 'insn_per_cycle.*\(nothing ran\)' evc stat -M insn_per_cycle -G idle sleep 0.05

@@ -117,6 +117,22 @@ fn the_arrow_stops_before_an_implausible_share() {
 }
 
 #[test]
+fn without_thresholds_the_arrow_needs_all_siblings() {
+    let script = |formula: &str| {
+        format!(
+            r#"sed -i 's/MetricThreshold/Unused/g; s/0.12 + 0/{formula}/' $EVC_EVENTS_DIR/metrics.json; evc stat --topdown true"#
+        )
+    };
+    let Some(whole) = with_shares(&[], &script("0.12 + 0")) else { return };
+    assert!(whole.err.contains("Largest loss: tma_backend_bound 60.0%"), "{}", whole.err);
+    let lacking = with_shares(&[], &script(r"1 \/ 0")).unwrap().err;
+    assert!(
+        !lacking.contains("<==") && lacking.contains("some shares of level 1 have no value"),
+        "{lacking}"
+    );
+}
+
+#[test]
 fn the_table_ends_with_the_bottleneck_and_the_next_commands() {
     let Some(three) = table("--topdown --td-level=3 --no-inherit sleep 0") else { return };
     assert!(
@@ -127,7 +143,7 @@ fn the_table_ends_with_the_bottleneck_and_the_next_commands() {
     assert_eq!(line_after(&three, "go deeper"), "evc stat --no-inherit --td-level 4 -- sleep 0");
     assert_eq!(
         line_after(&three, "find the code"),
-        "evc record -e faults:P --no-inherit -- sleep 0 && evc report"
+        "evc record -e faults:P -F 4000 --no-inherit -- sleep 0 && evc report"
     );
 
     // Level 5 would be folded away below a node that is not flagged.

@@ -86,6 +86,10 @@ impl<'a> Tree<'a> {
             if has_thresholds { row.exceeds_threshold() == Some(true) } else { is_loss(row) }
         };
         while let Some((node, row)) = self.largest_child(self.path.last().copied(), is_candidate) {
+            // Without a threshold, a share stands out only against all its siblings.
+            if !has_thresholds && self.lacks_values_below(self.path.last().copied()) {
+                return;
+            }
             // Pointing at a smaller sibling instead would mislead just as much.
             if row.implausibility().is_some() {
                 self.doubted = Some(node);
@@ -110,6 +114,12 @@ impl<'a> Tree<'a> {
 
     pub(crate) fn children(&self, parent: Option<usize>) -> impl Iterator<Item = usize> {
         (0..self.nodes.len()).filter(move |&node| self.nodes[node].parent == parent)
+    }
+
+    /// Whether this run gave no value for some child of `parent` that the machine can measure.
+    pub(crate) fn lacks_values_below(&self, parent: Option<usize>) -> bool {
+        let mut rows = self.children(parent).filter_map(|node| self.nodes[node].row);
+        rows.any(|row| row.value().is_none() && row.metric().problem().is_none())
     }
 
     /// The rows of the nodes that were measured.

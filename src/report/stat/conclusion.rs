@@ -64,7 +64,10 @@ impl Invocation {
 
     fn record_and_report(&self, finder: CodeFinder) -> String {
         let mut options: Vec<OsString> = match finder {
-            CodeFinder::Events(expression) => vec!["-e".into(), expression.into()],
+            // The vendor's periods suit long runs, and may give a short one no sample at all.
+            CodeFinder::Events(expression) => {
+                vec!["-e".into(), expression.into(), "-F".into(), "4000".into()]
+            }
             CodeFinder::Metric(name) => vec!["-M".into(), name.into()],
             CodeFinder::Topdown => vec!["--topdown".into()],
             CodeFinder::Cycles => Vec::new(),
@@ -98,7 +101,10 @@ impl Invocation {
             1 => in_words(tree, &core, describe_path(tree, &tree.path)),
             all => in_words(tree, &format!("{core}, in {alike} of {all} rows"), path_names(tree).join(" > ")),
         };
-        match next_steps::deeper(tree, topdown).filter(|deeper| self.allows_passes || !deeper.needs_passes) {
+        match next_steps::deeper(tree, topdown) {
+            Some(deeper) if deeper.needs_passes && !self.allows_passes => {
+                lines.push(" To go deeper, measure for longer: some events never got a counter.".into())
+            }
             Some(deeper) => lines.extend([" To go deeper:".into(), format!("   {}", self.stat(deeper))]),
             None => lines.push(" No deeper level has more to show.".into()),
         }
@@ -125,10 +131,11 @@ fn in_words(tree: &Tree<'_>, place: &str, path: String) -> Vec<String> {
     let doubt = tree.doubted.map(|node| format!("the share of {} is implausible", tree.nodes[node].name));
     let rows = Vec::from_iter(tree.path.iter().filter_map(|&node| tree.nodes[node].row));
     let Some(last) = rows.last() else {
-        let lacks_values =
-            tree.children(None).any(|node| tree.nodes[node].row.is_none_or(|row| row.value().is_none()));
-        let reason =
-            if lacks_values { "some shares of level 1 have no value" } else { "no share stands out" };
+        let reason = if tree.lacks_values_below(None) {
+            "some shares of level 1 have no value"
+        } else {
+            "no share stands out"
+        };
         return vec![format!(" No bottleneck can be named{place}: {}.", doubt.as_deref().unwrap_or(reason))];
     };
     let subject = if tree.has_thresholds() { "Bottleneck" } else { "Largest loss" };
