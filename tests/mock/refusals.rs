@@ -172,6 +172,21 @@ fn a_thread_that_has_ended_costs_no_other_count() {
         counters.descriptors().map(|(call, _)| (call.thread().unwrap(), call.leader())).collect();
     assert_eq!(leaders, [(1, None), (1, Some(0)), (3, None), (3, Some(2))]);
     assert_eq!(counters.read().unwrap().get("cs").unwrap().reading().count(), Some(8));
+    assert!(counters.notes().iter().any(|note| note.message().contains("thread 2 has ended")));
+}
+
+#[test]
+fn a_process_gets_no_warning_for_a_thread_that_ended_first() {
+    let process = std::process::id();
+    let kernel = |request: &OpenRequest<'_>| match request.thread() {
+        Some(thread) if thread != process => refuse(libc::ESRCH),
+        _ => reading(&[3, 10, 10]),
+    };
+    let (_keeps_it_waiting, end) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || end.recv());
+    let counters = plan("amdzen4", "cs", &Target::processes([process]).unwrap()).open_with(kernel).unwrap();
+    assert_eq!(counters.descriptors().count(), 1);
+    assert!(counters.notes().iter().all(|note| !note.message().contains("has ended")));
 }
 
 #[test]

@@ -248,7 +248,13 @@ impl Opening<'_, '_> {
 
     /// Whether the thread has ended, or the CPU has gone offline, since the plan was made.
     fn has_vanished(&mut self, call: &Call, error: &io::Error) -> bool {
+        let is_only_a_member = |thread| match &self.plan.target.scope {
+            Scope::Threads { processes, .. } => !processes.is_empty() && !processes.contains(&thread),
+            _ => false,
+        };
         let note = match (error.raw_os_error(), call.thread, call.cpu) {
+            // A process loses no count by a thread that ended first. One that was just joined is often still listed.
+            (Some(libc::ESRCH), Some(thread), _) if is_only_a_member(thread) => return true,
             (Some(libc::ESRCH), Some(thread), _) => format!("thread {thread} has ended, and is left out"),
             (Some(libc::ENODEV), _, Some(cpu)) => {
                 let online = self.plan.events.machine.platform().online_now();
