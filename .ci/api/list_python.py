@@ -39,6 +39,9 @@ def is_public_member(name: str, node: ast.stmt) -> bool:
     # Only the package can call a constructor that takes a native object, or a read of counters.
     if name == "__init__" and isinstance(node, ast.FunctionDef):
         return not any(private in ast.unparse(node.args) for private in ("_native.", "Moment"))
+    # How an object is pickled may change.
+    if name in ("__reduce__", "__getstate__"):
+        return False
     return not name.startswith("_") or name.endswith("_")
 
 

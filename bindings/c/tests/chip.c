@@ -188,6 +188,28 @@ static void a_command_is_counted_where_it_ran(bool is_hybrid)
 	evc_counts_free(counts), evc_events_free(events);
 }
 
+// A metric counts each core type apart, and no part may pass for the whole.
+static void a_core_types_part_says_so(void)
+{
+	evc_events *events;
+	evc_counters *counters;
+
+	move_to(0);
+	OK(evc_compile_metrics(live, NULL, "per_cycle=instructions / cycles", thread, &events));
+	OK(evc_open(events, thread, &counters));
+	OK(evc_counters_enable(counters));
+	spin(1e6);
+	evc_counts *counts = counts_of(counters);
+	assert(evc_counts_len(counts) == 4);
+	for (size_t i = 0; i < 4; i++) {
+		const evc_count *count = count_at(counts, i);
+
+		assert(*count->core_type && strstr(count->name, count->core_type));
+		assert((count->count > 0) == !strcmp(count->core_type, "cpu_core"));
+	}
+	evc_counts_free(counts), evc_counters_free(counters), evc_events_free(events);
+}
+
 // Every CPU is always busy, at 1.5 instructions a cycle or 0.75 on a small core. A package draws 50 W.
 static void an_agent_sees_the_system(bool is_hybrid)
 {
@@ -240,6 +262,8 @@ int main(int argc, char **argv)
 		a_multiplexed_stretch_is_scaled_alone();
 		a_command_is_counted_where_it_ran(is_hybrid);
 		an_agent_sees_the_system(is_hybrid);
+		if (is_hybrid)
+			a_core_types_part_says_so();
 	} else {
 		a_fallback_keeps_the_written_name();
 	}

@@ -31,6 +31,11 @@ def system_target(cgroup: StrPath | Iterable[StrPath] | None, by: By | None) -> 
     return _native.Target.system(paths[0])
 
 
+def raise_again(error: Error) -> Moment:
+    """Stands for the counts of a block whose last read failed."""
+    raise copy.copy(error)
+
+
 class Counters:
     """Open events, to start, stop and read at will. They begin stopped, and a `with` block closes them at its end.
 
@@ -158,7 +163,7 @@ class count(ContextDecorator):
         counters.start()
         return counts
 
-    def __exit__(self, kind: type[BaseException] | None, *_exception: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, /, *_exception: object) -> None:
         counters, counts = self._blocks.pop()
         # A forked child shares the counters, and would stop them for its parent.
         if counters._meter.is_inherited():
@@ -167,8 +172,9 @@ class count(ContextDecorator):
             counters.stop()
             # The events close with the last reference to them, which a thread that is just reading may hold.
             counts._source = counters._moment()
-        except Error:
+        except Error as error:
             counters.close()
+            counts._source = functools.partial(raise_again, error)
             # A strict refusal must not hide the block's own exception.
             if kind is None:
                 raise

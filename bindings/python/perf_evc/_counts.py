@@ -116,7 +116,11 @@ class Counts(Mapping[str, Reading]):
         source = self._source
         return source if isinstance(source, Moment) else source()
 
-    def __sub__(self, earlier: Counts) -> Counts:
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy that is made inside a block has the counts so far.
+        return vars(self) | {"_source": self._moment()}
+
+    def __sub__(self, earlier: Counts, /) -> Counts:
         """What was counted after `earlier` was read. Counts are scaled, and metrics evaluated, for that time alone."""
         if not isinstance(earlier, Counts):
             return NotImplemented

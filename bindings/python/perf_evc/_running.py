@@ -36,6 +36,14 @@ def statuses_kept() -> Iterator[None]:
                 pass
 
 
+def check_folder(cwd: StrPath) -> None:
+    """The command's own failure to enter it would read as if the program were missing."""
+    try:
+        os.stat(os.path.join(os.fsdecode(cwd), "."))
+    except OSError as error:
+        raise Error(f"cannot enter {os.fspath(cwd)!r}: {error.strerror}", "system", errno=error.errno) from error
+
+
 def with_counts(error: Exception, counts: Counts | None) -> Exception:
     vars(error)["counts"] = counts
     return error
@@ -69,6 +77,8 @@ def run(
     program, arguments = split_command(command)
     if input is not None and stdin is not None:
         raise ValueError("give only one of input and stdin")
+    if cwd is not None:
+        check_folder(cwd)
     if capture_output:
         if stdout is not None or stderr is not None:
             raise ValueError("capture_output cannot be given with stdout or stderr")

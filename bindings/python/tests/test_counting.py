@@ -15,13 +15,13 @@ from workloads import PAGES, descriptors, is_about, touch_pages
 def test_a_block_is_counted_and_no_more():
     with evc.count("{task-clock,faults}:u") as counts:
         touch_pages()
-        so_far = counts["faults"].value
+        so_far, pickled = counts["faults"].value, pickle.dumps(counts)
         touch_pages()
     touch_pages()
     assert is_about(so_far, PAGES) and is_about(counts["faults"].value, 2 * PAGES)
     assert counts["faults"].state == "exact" and counts["task-clock"].unit == "msec"
     assert len(counts) == 2 and "cycles" not in counts and counts.elapsed > 0
-    assert pickle.loads(pickle.dumps(counts)) == counts
+    assert pickle.loads(pickle.dumps(counts)) == counts and is_about(pickle.loads(pickled)["faults"].value, PAGES)
 
 
 def test_old_and_new_threads_are_counted_once():
@@ -195,6 +195,11 @@ def test_strict_refuses_what_is_not_exact():
     assert is_about(counts["faults:u"].value, PAGES)
     with pytest.raises(evc.Error), evc.count("software/config=999/u,faults:u", strict=True):
         pass
+    # No context switch happens in user space, which shows only at the read.
+    with pytest.raises(ZeroDivisionError), evc.count("cs:u", strict=True) as counts:
+        raise ZeroDivisionError
+    with pytest.raises(evc.Error, match="cs:u"):
+        counts["cs:u"]
 
 
 def test_each_cpu_has_its_own_counts_and_a_name_gives_the_total():

@@ -27,6 +27,8 @@ def test_a_commands_status_is_as_in_subprocess():
     with pytest.raises(evc.Error) as caught:
         evc.run(["no-such-program"], "faults:u")
     assert caught.value.errno == 2
+    with pytest.raises(evc.Error, match="cannot enter '/no/such/folder'"):
+        evc.run(["true"], "faults:u", cwd="/no/such/folder")
     with pytest.raises(ValueError):
         evc.run("true")
 
