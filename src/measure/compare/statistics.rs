@@ -102,6 +102,9 @@ impl TwoSamples<'_> {
             Some(_) if self.new.iter().chain(self.old).all(|&value| value == 0.0) => Some([0.0; 2]),
             _ => None,
         };
+        // What is never negative cannot fall by more than all of it.
+        let can_be_negative = self.old.iter().chain(self.new).any(|&value| value < 0.0);
+        let interval = interval.map(|[low, high]| [if can_be_negative { low } else { low.max(-1.0) }, high]);
         let is_significant =
             interval.map_or(difference.abs() > margin, |[low, high]| low > 0.0 || high < 0.0);
         Estimate { change, interval, sign: is_significant.then(|| difference.signum()) }
