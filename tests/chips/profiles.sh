@@ -1,8 +1,8 @@
 # Each function's own metrics, against the truth of tests/workloads/loads.c and of the chip.
 # value FUNCTION KEY: a number of that function in report.json.
 value() { grep -F "\"name\":\"$1\"" report.json | head -1 | sed -n "s/.*\"$2\":\(-\?[0-9.]*\).*/\1/p"; }
-# profile ARGUMENT...: records, and leaves the report in report.json.
-profile() { evc record -N "$@" 2>said && evc report --json >report.json || fail "evc record $*: $(cat said)"; }
+# profile ARGUMENT...: records, and leaves the report in report.json. Reading the kernel's symbols would take seconds.
+profile() { evc record -N --all-user "$@" 2>said && evc report --json >report.json || fail "evc record $*: $(cat said)"; }
 ipc='ipc=instructions / cycles'
 # An event that is not special rises by `1 + config % 97` in 1,000 cycles, times the load: 0xc5 by 4.
 misses='misses=1000 * rc5 / cycles'
@@ -37,9 +37,9 @@ if [ "$CHIP" = alderlake ]; then
     both='loads 0 4; loads 2 4'
     profile -a -F 2000 --define "$ipc" sh -c "$both"
     expect "each core type has its own values" '"core_type":"cpu_atom"[^}]*}[^}]*"ipc":0\.37[0-9]*},"name":"light"' cat report.json
-    perf record -q -o perf.data sh -c "$both"
+    perf record --all-user -q -o perf.data sh -c "$both"
     evc report --json >report.json
-    expect "perf's two events for cycles are one" '"events": \[ *\{[^}]*"name":"cycles:P"[^}]*\}\} *\]' cat report.json
+    expect "perf's two events for cycles are one" '"events": \[ *\{[^}]*"name":"cycles:Pu?"[^}]*\}\} *\]' cat report.json
     near "and a function has its share of both" "$(value light share)" 0.5 10
 fi
 

@@ -65,7 +65,7 @@ enum Key {
 impl Report {
     pub fn run(&self) -> Outcome {
         let (file, name) = self.open()?;
-        let (bar, start) = (progress_bar(), Instant::now());
+        let (bar, start) = (progress_bar(&file), Instant::now());
         let profile = Profile::read(file, &name, &self.options(), |done, length| {
             if start.elapsed() > PATIENCE {
                 length.inspect(|&length| bar.set_length(length));
@@ -121,8 +121,10 @@ impl Report {
     }
 }
 
-/// It is drawn only on a terminal.
-fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("reading {bytes} {wide_bar} {percent}%");
-    ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+/// It is drawn only on a terminal. A pipe has no length to draw a bar of.
+fn progress_bar(file: &File) -> ProgressBar {
+    let has_length = file.metadata().is_ok_and(|own| own.is_file());
+    let template = if has_length { "reading {bytes} {wide_bar} {percent}%" } else { "reading {bytes}" };
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::no_length().with_style(style)
 }

@@ -62,22 +62,20 @@ pub(crate) fn address_in(list: &str, name: &str) -> Option<u64> {
 pub(crate) fn code_map(list: &str, module: Option<&str>, start: u64, length: Option<u64>) -> CodeMap {
     /// These mark the bounds of the code. What lies behind an end, such as a BPF program, is not theirs.
     const MARKS: [&str; 5] = ["_text", "_stext", "_etext", "_sinittext", "_einittext"];
-    let own = KernelSymbol::all(list).filter(|symbol| symbol.module == module);
-    let mut symbols: Vec<(u64, KernelSymbol<'_>)> =
-        own.filter_map(|symbol| Some((symbol.address()?.checked_sub(start)?, symbol))).collect();
-    symbols.sort_by_key(|(offset, _)| *offset);
-
-    let mut functions = Vec::with_capacity(symbols.len());
-    let mut places = symbols.chunk_by(|a, b| a.0 == b.0).peekable();
-    while let Some(aliases) = places.next() {
-        let Some(end) = places.peek().map(|next| next[0].0).or(length) else { break };
-        let named =
-            aliases.iter().filter(|(_, symbol)| symbol.is_function() && !MARKS.contains(&symbol.name));
-        functions.extend(named.map(|(offset, symbol)| Extent {
-            addresses: *offset..end,
-            symbol: symbol.name.to_owned(),
-            is_global: symbol.kind == "T",
-        }));
+    let (mut functions, mut starts) = (Vec::new(), Vec::new());
+    for symbol in KernelSymbol::all(list).filter(|symbol| symbol.module == module) {
+        let Some(offset) = symbol.address().and_then(|address| address.checked_sub(start)) else { continue };
+        starts.push(offset);
+        // Half of a kernel's symbols can be those of the padding before each function.
+        if symbol.is_function() && !MARKS.contains(&symbol.name) && !symbol.name.starts_with("__pfx_") {
+            let (name, is_global) = (symbol.name.to_owned(), symbol.kind == "T");
+            functions.push(Extent { addresses: offset..offset, symbol: name, is_global });
+        }
+    }
+    starts.sort_unstable();
+    for Extent { addresses, .. } in &mut functions {
+        let next = starts.get(starts.partition_point(|&other| other <= addresses.start));
+        addresses.end = next.copied().or(length).unwrap_or(addresses.start);
     }
     CodeMap::new(functions)
 }

@@ -5,8 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use byteorder::NativeEndian;
 use linux_perf_event_reader::{
-    CommOrExecRecord, CpuMode, ForkOrExitRecord, Mmap2FileId, Mmap2Record, MmapRecord, RawData,
-    RecordParseInfo, SampleFormat, SampleRecord,
+    CommOrExecRecord, CpuMode, ForkOrExitRecord, Mmap2FileId, Mmap2Record, MmapRecord, RawData, SampleFormat,
 };
 
 use super::Fields;
@@ -42,6 +41,7 @@ pub(super) struct Sample {
     /// The position of its event in the description.
     pub event: usize,
     pub id: u64,
+    pub time: Option<u64>,
     pub task: Task,
     pub mode: CpuMode,
     pub ip: u64,
@@ -60,7 +60,8 @@ pub(super) struct MemberCount {
 }
 
 impl Sample {
-    /// `None` if the record is too short for what its event promises.
+    /// `None` if the record is too short for what its event promises. The library's parser for samples is not used,
+    /// because it drops a group's counts, and skips them by the wrong layout.
     pub(super) fn parse(
         record: RawRecord<'_>,
         (position, id): (usize, u64),
@@ -68,14 +69,11 @@ impl Sample {
         wants_call_chain: bool,
     ) -> Option<Sample> {
         use SampleFormat as F;
-        // The parser skips the counts, and by the wrong layout, so it gets only the fields before them: a word each.
-        let leading =
-            F::IDENTIFIER | F::IP | F::TID | F::TIME | F::ADDR | F::ID | F::STREAM_ID | F::CPU | F::PERIOD;
-        let format = event.layout.sample_format;
-        let layout = RecordParseInfo { sample_format: format & leading, ..event.layout };
-        let mut rest = Fields(record.body);
-        let start = rest.bytes(8 * layout.sample_format.bits().count_ones() as usize)?;
-        let start = SampleRecord::parse::<NativeEndian>(RawData::Single(start), record.misc, &layout).ok()?;
+        let (format, mut rest) = (event.layout.sample_format, Fields(record.body));
+        let mut word = |field| if format.contains(field) { rest.u64().map(Some) } else { Some(None) };
+        let (_id, ip, task, time) = (word(F::IDENTIFIER)?, word(F::IP)?, word(F::TID)?, word(F::TIME)?);
+        let _unused = (word(F::ADDR)?, word(F::ID)?, word(F::STREAM_ID)?, word(F::CPU)?);
+        let period = word(F::PERIOD)?;
 
         let counts = if format.contains(F::READ) {
             member_counts(&mut rest, event.read_format)?
@@ -87,13 +85,16 @@ impl Sample {
             let depth = usize::try_from(rest.u64()?).ok()?;
             call_chain = Fields(rest.bytes(depth.checked_mul(8)?)?).words().collect();
         }
+        let task = task.unwrap_or(u64::MAX).to_ne_bytes();
+        let mut task = Fields(&task);
         Some(Sample {
             event: position,
             id,
-            task: Task { process: start.pid.unwrap_or(-1), thread: start.tid.unwrap_or(-1) },
-            mode: start.cpu_mode,
-            ip: start.ip.unwrap_or(0),
-            period: start.period.unwrap_or(event.period),
+            time,
+            task: Task { process: task.u32()?.cast_signed(), thread: task.u32()?.cast_signed() },
+            mode: CpuMode::from_misc(record.misc),
+            ip: ip.unwrap_or(0),
+            period: period.unwrap_or(event.period),
             counts,
             call_chain,
         })

@@ -50,13 +50,15 @@ pub(super) fn read(
             start == base && description.os_release.as_deref() == Some(release.trim())
         }
     };
+    let mismatch =
+        if matches!(file.identity, Identity::Build(_)) { Lack::OtherKernel } else { Lack::Unidentified };
     let Some(symbol) = reference_symbol(&file.path) else {
         let name = module_name(&file.path).ok_or(Lack::OtherKernel)?;
         let (start, length) = loaded_module(&name).ok_or(Lack::OtherKernel)?;
         return match is_running(&format!("/sys/module/{name}/notes/.note.gnu.build-id"), start) {
             _ if start == 0 => Err(Lack::HiddenKernel),
             true => Ok(code_map(finder.kernel.symbols(), Some(&name), start, Some(length))),
-            false => Err(Lack::OtherKernel),
+            false => Err(mismatch),
         };
     };
     if base == 0 {
@@ -66,7 +68,7 @@ pub(super) fn read(
         Some(start) if is_running("/sys/kernel/notes", start) => {
             return Ok(code_map(finder.kernel.symbols(), None, start, None));
         }
-        Some(_) => Lack::OtherKernel,
+        Some(_) => mismatch,
         None => Lack::HiddenKernel,
     };
     let cached = || {

@@ -36,9 +36,7 @@ fn warning(lack: Lack, libraries: &str) -> Diagnostic {
             "the file cannot be read as an ELF program",
             "it may be damaged, or hold code that a runtime has compiled",
         ),
-        Lack::Unidentified => {
-            ("the recording does not say which build of the file ran", "record with build ids")
-        }
+        Lack::Unidentified => ("the recording does not say which build ran", "record with build ids"),
         Lack::Stripped => (
             "the file has no symbols for that code",
             "install its debug symbols, or build it without stripping",

@@ -6,7 +6,7 @@
 //!
 //! Invariant: no sample is kept for longer than two rounds of the recorder, so memory follows the functions and stacks.
 //!
-//! `linux-perf-event-reader` parses the attrs and the kernel's records, and the crates behind `machine::symbols` the
+//! `linux-perf-event-reader` parses the attrs and the records of tasks and mappings, and the crates behind `machine::symbols` the
 //! programs. `container` walks the file itself: `linux-perf-data`, which sits on that parser, reads nothing of a file
 //! that is cut, aborts on a damaged size, and loses its place at the tracepoint formats in a pipe.
 

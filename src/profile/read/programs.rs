@@ -91,7 +91,12 @@ pub(super) struct Programs {
     all: Vec<KnownProgram>,
     ids: Map<MappedFile, ProgramId>,
     finder: Finder,
+    /// The code at recent locations, each in the slot that its offset chooses. Most samples hit few addresses, and
+    /// a search of the symbols for each would take a quarter of the time of a report.
+    recent: Vec<(Location, Code)>,
 }
+
+const RECENT_SLOTS: u64 = 1 << 14;
 
 /// Finds the files that ran.
 pub(super) struct Finder {
@@ -115,7 +120,13 @@ impl Programs {
             ("[guest]", Lack::NoFile),
             ("[kernel]", Lack::NoFile),
         ];
-        Programs { all: all.map(placeholder).into(), ids: Map::default(), finder }
+        let nowhere = (Location { program: ProgramId::GUEST, offset: 0 }, Code::Whole(ProgramId::GUEST));
+        Programs {
+            all: all.map(placeholder).into(),
+            ids: Map::default(),
+            finder,
+            recent: vec![nowhere; RECENT_SLOTS as usize],
+        }
     }
 
     /// The program of a mapping at `start`, and the offset of `start` in that program.
@@ -131,6 +142,11 @@ impl Programs {
         if let Some(id) = listed.filter(|_| !matches!(file.identity, Identity::Build(_))) {
             file.identity = Identity::Build(id);
         }
+        // A process that ran before the recording has no generation for its file, which is still the same program.
+        if let Identity::Inode { number, .. } = file.identity {
+            let earlier = MappedFile { identity: Identity::Inode { number, generation: 0 }, ..file.clone() };
+            file = if self.ids.contains_key(&earlier) { earlier } else { file };
+        }
         // For the kernel itself, the record's offset is the address of a symbol.
         let (base, offset) = match (is_core, file.is_kernel) {
             (true, _) => (offset, start.wrapping_sub(offset)),
@@ -145,11 +161,15 @@ impl Programs {
         Location { program, offset }
     }
 
-    pub(super) fn code_at(
-        &mut self,
-        Location { program, offset }: Location,
-        description: &Description,
-    ) -> Code {
+    pub(super) fn code_at(&mut self, location: Location, description: &Description) -> Code {
+        let slot = (location.offset % RECENT_SLOTS) as usize;
+        if self.recent[slot].0 != location {
+            self.recent[slot] = (location, self.search(location, description));
+        }
+        self.recent[slot].1
+    }
+
+    fn search(&mut self, Location { program, offset }: Location, description: &Description) -> Code {
         let KnownProgram { file, base, code } = &mut self.all[program.0 as usize];
         let map = code.get_or_insert_with(|| self.finder.read(file, *base, description));
         match map.as_ref().ok().and_then(|map| map.function_at(offset)) {

@@ -112,11 +112,15 @@ impl Reading<'_> {
             }
             _ => Happening::Change(Box::new(Change::parse(record)?)),
         };
-        match get_record_timestamp::<NativeEndian>(
-            RecordType(record.kind),
-            RawData::Single(record.body),
-            &event.layout,
-        ) {
+        let time = match &happening {
+            Happening::Sample(sample) => sample.time,
+            _ => get_record_timestamp::<NativeEndian>(
+                RecordType(record.kind),
+                RawData::Single(record.body),
+                &event.layout,
+            ),
+        };
+        match time {
             Some(time @ 1..) => order.push(time, happening, |happening| tally.add(happening, description)),
             _ => tally.add(happening, description),
         }

@@ -152,7 +152,7 @@ fn mark(doubt: Doubt) -> char {
 
 fn meaning(doubt: Doubt) -> String {
     match doubt {
-        Doubt::FewSamples => format!("too few samples: under {FEW_SAMPLES}; record for longer, or with a higher -F"),
+        Doubt::FewSamples => format!("too few samples: the value comes from under {FEW_SAMPLES}; record for longer, or with a higher -F"),
         Doubt::Mixed => "mixed with the code around it, since it seldom runs from one sample to the next; a higher -F may part them".into(),
         Doubt::Implausible => "implausible: a share outside 0 to 100%".into(),
     }
