@@ -213,11 +213,12 @@ impl Resolved {
 /// `text` without the blanks that the lexer skipped.
 pub(crate) fn compact(text: &str) -> String {
     let mut is_quoted = false;
-    let kept = text.chars().filter(|&c| {
+    let mut kept = text.to_owned();
+    kept.retain(|c| {
         is_quoted ^= c == '\'' || c == '"';
         is_quoted || !is_blank(c)
     });
-    kept.collect()
+    kept
 }
 
 impl Index<EventId> for Ir {

@@ -240,7 +240,7 @@ impl<'a> Total<'a> {
         if !event.is_added() {
             names.push(self.counts.plan().events.text[event.span()].to_owned());
         }
-        names.push(event.with_group_filters(event.written_name()));
+        names.push(event.with_group_filters(names[0].clone()));
         names.dedup();
         names
     }
