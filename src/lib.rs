@@ -58,7 +58,8 @@
 //!
 //! The `docs` folder of the source has the syntax, and the `examples` folder has whole programs. The default
 //! feature `cli` is for the `evc` command only, and so is whatever this documentation hides: that may change. The
-//! feature `compression` lets a [`Recorder`] compress its file with zstd.
+//! feature `compare` adds `Benchmark`, which compares commands; `compression` lets a [`Recorder`] use zstd; and `symbols`
+//! gives probes the names of C++ and Rust.
 
 // The lints run with `cli` too, where nothing may be unused.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]

@@ -1,6 +1,6 @@
 # A static evc works in a root that has no other file, as in a container built from scratch.
 mkdir root root/proc root/sys root/dev
-cp "$(command -v evc)" "$(command -v busybox)" root
+cp /bin/evc /bin/busybox root
 for folder in proc sys dev; do mount -o rbind /$folder root/$folder; done
 alone() { chroot root /evc "$@"; }
 
