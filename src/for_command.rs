@@ -4,6 +4,7 @@ pub use crate::backend::control::ControlRequest;
 pub use crate::backend::plan::sampling::options::SamplingExtras;
 pub use crate::backend::smi::SmiFreeze;
 pub use crate::base::diagnostic::causes::Told;
+pub use crate::base::programs::on_path;
 pub use crate::base::whole_file::{check_replaceable, replace as replace_file};
 pub use crate::measure::compile::CompiledMeasurement;
 pub use crate::measure::descriptor_limit::DescriptorLimit;

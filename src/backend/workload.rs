@@ -39,8 +39,11 @@ impl Workload {
     /// As [`new`](Self::new), but the command's time and peak memory do not depend on this process's size. `command`
     /// must not have had `env_clear`.
     pub(crate) fn lean(command: Command) -> Result<Workload> {
+        // A preloaded library may wrap a function that the child calls, and would have lost its data.
+        let has_preload = std::env::var_os("LD_PRELOAD").is_some_and(|libraries| !libraries.is_empty());
         // For a program that cannot be run, the ordinary way gives the error.
-        let lean = find_program(command.get_program()).and_then(|path| LeanExec::new(&path, &command).ok());
+        let path = if has_preload { None } else { find_program(command.get_program()) };
+        let lean = path.and_then(|path| LeanExec::new(&path, &command).ok());
         let mut workload = Self::hold(command, lean)?;
         workload.memory_at_hold = peak_memory_of(workload.id());
         Ok(workload)

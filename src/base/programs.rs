@@ -9,7 +9,7 @@ fn is_executable(path: &Path) -> bool {
 }
 
 /// Each executable file called `name` in the folders of `PATH`, in their order.
-pub(crate) fn on_path(name: &OsStr) -> impl Iterator<Item = PathBuf> {
+pub fn on_path(name: &OsStr) -> impl Iterator<Item = PathBuf> {
     let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
     folders.into_iter().map(move |folder| folder.join(name)).filter(|path| is_executable(path))
 }

@@ -46,14 +46,14 @@ impl PortableMetric {
         })
     }
 
-    /// The value in the metric's unit. `None` if a divisor is zero, or the formula is damaged.
+    /// The value in the metric's unit. `None` if a count is NaN, a divisor is zero, or the formula is damaged.
     pub(crate) fn evaluate(&self, counts: &[f64]) -> Option<f64> {
         let mut results: Vec<Option<f64>> = Vec::with_capacity(self.steps.len());
         for &step in &self.steps {
             let of = |operand: usize| results.get(operand).copied().flatten();
             results.push(match step {
                 Step::Number(number) => Some(number),
-                Step::Count(member) => counts.get(member).copied(),
+                Step::Count(member) => counts.get(member).copied().filter(|count| !count.is_nan()),
                 Step::Binary(operator, left, right) => {
                     let decided = |operand| operator.decided_by(of(operand)?);
                     decided(left).or(decided(right)).or_else(|| operator.apply(of(left)?, of(right)?).ok())

@@ -98,7 +98,7 @@ impl Droppable {
 
 /// An address in each file whose data the child may need: evc, the C library and whatever stands in for its functions, and
 /// the program and the loader, through which calls of those may go.
-fn addresses_in_use() -> [usize; 8] {
+fn addresses_in_use() -> [usize; 9] {
     // SAFETY: the call takes no pointer.
     let [program, loader] =
         [libc::AT_PHDR, libc::AT_BASE].map(|key| unsafe { libc::getauxval(key) } as usize);
@@ -109,6 +109,7 @@ fn addresses_in_use() -> [usize; 8] {
         (libc::execve as *const ()).addr(),
         (libc::getrusage as *const ()).addr(),
         (libc::getpid as *const ()).addr(),
+        (libc::close as *const ()).addr(),
         (libc::write as *const ()).addr(),
         (libc::_exit as *const ()).addr(),
     ]

@@ -167,3 +167,50 @@ fn names_stay_text_in_markdown() {
     let Some(ran) = run(r"evc compare --markdown -r 1 -e W -n '<b>a|`b`' 'stores 7'") else { return };
     assert_eq!(ran.out.lines().nth(2), Some(&*format!(r"| `{STORES}` | `` <b>a\|`b` `` | 7 | 7 … 7 |  |")));
 }
+
+#[test]
+fn a_small_commands_peak_is_its_own_or_is_marked() {
+    let script = "for i in $(seq 10); do evc compare --json -r 1 true; done";
+    let Some(ran) = run(script) else { return };
+    for results in serde_json::Deserializer::from_str(&ran.out).into_iter::<Value>().map(Result::unwrap) {
+        // `time -v true` gives 1 to 2 MiB, and a debug build's child has over 3 before its exec.
+        let peak = measure(&results, 0, "peak_memory");
+        assert!(peak["state"] == "estimated" || peak["max"].as_f64().unwrap() < 3e6, "{peak}");
+    }
+}
+
+#[test]
+fn cpu_times_that_are_named_are_those_from_the_exec() {
+    let Some(results) = document("evc compare --json -r 2 -e system_time,user_time,user_time true") else {
+        return;
+    };
+    assert_eq!(results["commands"][0]["measures"].as_array().unwrap().len(), 2);
+    assert_eq!(measure(&results, 0, "user_time")["unit"], "s");
+}
+
+#[test]
+fn a_measure_that_is_missing_has_its_cause() {
+    let script = "evc compare -r 2 -e faults/name=x/u,task-clock/name=x/u --define 'none=faults:u / 0' true";
+    let Some(ran) = run(script) else { return };
+    assert!(ran.err.contains("no value for `none`: "), "{}", ran.err);
+    assert!(ran.err.contains("different events are called `x`"), "{}", ran.err);
+}
+
+#[test]
+fn commands_of_one_name_meet_their_baselines_in_order() {
+    let both = "evc compare -r 4 -e W -n a -n a 'stores 100' 'stores 200'";
+    let Some(results) = document(&format!("{both} --save base >/dev/null; {both} --baseline base --json"))
+    else {
+        return;
+    };
+    assert_eq!([0, 1].map(|command| &results["changes"][command]["change"]), [&json!(0.0); 2]);
+}
+
+#[test]
+fn a_preloaded_wrapper_keeps_working() {
+    let script = r#"echo '#include <dlfcn.h>
+        int close(int fd) { static int (*next)(int); if (!next) next = dlsym(RTLD_NEXT, "close"); return next(fd); }' |
+        cc -D_GNU_SOURCE -shared -fPIC -x c - -ldl -o wrapper.so; LD_PRELOAD=$PWD/wrapper.so evc compare --json -r 2 true"#;
+    let Some(results) = document(script) else { return };
+    assert_eq!(results["rounds"], 2);
+}

@@ -63,14 +63,14 @@ const TRUTH: [&str; 2] = ["thrice 300 0.75", "once 100 0.25"];
 
 #[test]
 fn functions_have_their_shares_in_each_format_of_file() {
-    let script = "for options in '' -z -B -g '--call-graph dwarf -m 8M' --per-thread; do
+    let script = "for options in '' -z -g '--call-graph dwarf,64' --per-thread; do
             evc record -q $options -e $STORES ./p; evc report --json
         done
         evc record -q -o - -e $STORES ./p | evc report --json -i -
         evc record -q -z -o - -e $STORES ./p >piped; evc report --json -i piped
         evc record -q -e $STORES sh -c 'exec ./p'; evc report --json -i - <perf.data";
     let Some(reports) = reports(script) else { return };
-    assert_eq!(reports.len(), 9);
+    assert_eq!(reports.len(), 8);
     for report in reports {
         assert_eq!((rows(&report), notes(&report)), (TRUTH.map(String::from).into(), String::new()));
     }
@@ -161,7 +161,7 @@ fn each_function_has_its_own_metrics() {
         );
     }
     let doubts = |report: &Value| [0, 1].map(|row| report["functions"][row]["doubts"].to_string());
-    assert_eq!(doubts(&reports[0]), ["{}", "{}"]);
+    assert_eq!(doubts(&reports[0]), ["{}", r#"{"faults":"estimated"}"#]);
     assert_eq!(doubts(&reports[2]), ["{}", r#"{"faults":"few_samples"}"#]);
 }
 
@@ -257,4 +257,23 @@ fn no_damage_makes_the_reader_panic() {
         }
     }
     assert!((1000..2000).contains(&readable), "{readable}");
+}
+
+#[test]
+fn names_without_a_build_id_have_a_warning() {
+    let Some(reports) = reports("evc record -q -B -e $STORES ./p; evc report --json") else { return };
+    assert_eq!(rows(&reports[0]), TRUTH);
+    assert!(notes(&reports[0]).contains("has no build id for"), "{}", reports[0]);
+}
+
+#[test]
+fn a_total_is_marked_and_an_event_that_cannot_fire_gives_no_value() {
+    let metrics = "--define 'total=faults:u' --define 'switches=cs:u'";
+    let Some(reports) = reports(&format!("evc record -q -e $STORES {metrics} ./p; evc report --json")) else {
+        return;
+    };
+    let once = &reports[0]["functions"][1];
+    assert_eq!((&once["metrics"]["total"], &once["doubts"]["total"]), (&100.0.into(), &"estimated".into()));
+    assert_eq!(once["metrics"]["switches"], Value::Null);
+    assert!(notes(&reports[0]).contains("happens only in the kernel"), "{}", reports[0]);
 }

@@ -113,12 +113,16 @@ fn the_cores_of_different_clusters_stay_apart() {
         (0..8).map(|cpu| format!("sys/devices/system/cpu/cpu{cpu}/topology/cluster_id")).collect();
     let older_snapshot =
         altered("biglittle", &Vec::from_iter(clusters.iter().map(|path| (path.as_str(), None))));
-    for machine in [model("biglittle"), older_snapshot] {
+    // Where a snapshot has no clusters, a core's first thread stands in.
+    for (machine, clusters) in
+        [(model("biglittle"), [0, 0, 0, 0, 1, 1, 2, 2]), (older_snapshot, [0, 1, 2, 3, 4, 5, 6, 7])]
+    {
         let run = measure(events(&machine, "faults").aggregation(Aggregation::Core), |open| {
             open.cpu().unwrap().into()
         });
-        let cores = [0, 1, 2, 3, 0, 1, 0, 1].into_iter().zip(0..);
-        let expected = cores.map(|(core, cpu)| (format!("S0-D0-C{core}"), Some(f64::from(cpu))));
+        let cores = [0, 1, 2, 3, 0, 1, 0, 1].into_iter().zip(clusters).zip(0..);
+        let expected =
+            cores.map(|((core, cluster), cpu)| (format!("S0-D0-CLS{cluster}-C{core}"), Some(f64::from(cpu))));
         assert_eq!(by_place(&run, "faults"), Vec::from_iter(expected));
 
         let request = MetricRequest::new().define("literal=#num_cores").define("event=num_cores");

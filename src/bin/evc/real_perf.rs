@@ -7,6 +7,7 @@ use std::os::unix::process::{CommandExt, parent_id};
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
+use evc::for_command::on_path;
 use rustix::fs::{Access, access};
 
 use crate::Command;
@@ -42,8 +43,8 @@ pub fn find() -> Option<PathBuf> {
 }
 
 fn first_except(tried: &[PathBuf]) -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut candidates = env::split_paths(&path).map(|folder| Path::new(".").join(folder).join("perf"));
+    // An empty entry of `PATH` gives a bare name, which would be searched for again.
+    let mut candidates = on_path("perf".as_ref()).map(|perf| Path::new(".").join(perf));
     candidates.find(|perf| !tried.contains(perf) && is_other_program(perf))
 }
 
@@ -77,5 +78,5 @@ fn is_other_program(path: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let is_evc = identity(path) == env::current_exe().ok().and_then(|own| identity(&own))
         || path.canonicalize().is_ok_and(|target| target.ends_with("evc"));
-    path.is_file() && access(path, Access::EXEC_OK).is_ok() && !is_evc
+    access(path, Access::EXEC_OK).is_ok() && !is_evc
 }

@@ -273,10 +273,11 @@ impl Rounds<'_> {
             let (Some(run), None) = (attempt.run, self.observer.stop_request()) else { return Ok(None) };
             self.require_success(position, &run)?;
             runs[position] = MeasuredRun { measures: self.measures(&run), status: attempt.code };
-            let is_new =
-                |note: &&Diagnostic| self.notes.iter().all(|known| known.message() != note.message());
-            let new_notes = Vec::from_iter(run.notes().iter().filter(is_new).cloned());
-            self.notes.extend(new_notes);
+            for note in run.notes().iter().cloned().chain(measures::warnings(&run)) {
+                if self.notes.iter().all(|known| known.message() != note.message()) {
+                    self.notes.push(note);
+                }
+            }
         }
         Ok(Some(runs))
     }

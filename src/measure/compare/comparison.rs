@@ -33,12 +33,11 @@ impl Comparison {
     pub fn against(self, baseline: &Comparison) -> Comparison {
         let mut all = Vec::new();
         for (position, command) in self.commands.iter().enumerate() {
-            all.extend(
-                baseline
-                    .counterpart(command)
-                    .into_iter()
-                    .flat_map(|old| pairs(position, command, old, false)),
-            );
+            let earlier_namesakes =
+                self.commands[..position].iter().filter(|other| other.name == command.name);
+            if let Some(old) = baseline.counterpart(command, earlier_namesakes.count()) {
+                all.extend(pairs(position, command, old, false));
+            }
         }
         let notes =
             [self.own_notes.clone(), warnings::of_baseline(&self.origin, &baseline.origin, &all)].concat();
@@ -47,8 +46,10 @@ impl Comparison {
         Comparison { changes: changes(all), baseline: used, notes, ..self }
     }
 
-    fn counterpart(&self, command: &CommandSamples) -> Option<&CommandSamples> {
-        self.commands.iter().find(|old| old.name == command.name).or(self.commands.first())
+    /// Commands of one name are matched in their order.
+    fn counterpart(&self, command: &CommandSamples, occurrence: usize) -> Option<&CommandSamples> {
+        let namesakes = || self.commands.iter().filter(|old| old.name == command.name);
+        namesakes().nth(occurrence).or(namesakes().next()).or(self.commands.first())
     }
 
     /// The samples of each command, in the order given.

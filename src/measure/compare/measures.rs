@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::samples::{Observation, Samples};
 use crate::backend::count::reading::State;
+use crate::base::diagnostic::words::quote;
+use crate::base::diagnostic::{Diagnostic, Kind};
 use crate::measure::compile::CompiledMeasurement;
 use crate::measure::rows::count_row::CountRow;
 use crate::measure::run::Run;
@@ -31,8 +33,10 @@ fn one(name: &str, unit: &str, resolution: f64, value: Option<f64>, state: State
 pub(super) fn of_process(run: &Run) -> Vec<Samples> {
     let Some(cost) = run.cost else { return Vec::new() };
     let seconds = |name, time: Duration| one(name, "s", 1e-6, Some(time.as_secs_f64()), State::Exact);
-    // A peak no larger than the process's before its exec may be that one, and so is only an upper bound.
-    let is_own_peak = cost.peak_memory > cost.memory_before_exec.saturating_add(MEMORY_STEP);
+    // A peak near the process's before its exec may be that one, and so is only an upper bound. After that peak was read,
+    // the process still faulted in the code that leads to the exec.
+    let margin = MEMORY_STEP + cost.memory_before_exec / 3;
+    let is_own_peak = cost.peak_memory > cost.memory_before_exec.saturating_add(margin);
     let state = if is_own_peak { State::Exact } else { State::Estimated };
     vec![
         seconds(WALL_TIME, cost.wall_time),
@@ -55,12 +59,44 @@ fn metric_name(metric: &Metric, list: &MetricList) -> String {
     }
 }
 
-/// The events that were named, and the metrics. The events that only metrics need are no measures.
+/// The rows of the events that were named. The events that only metrics need are no measures.
+fn named_rows(run: &Run) -> impl Iterator<Item = &CountRow> {
+    let is_named = |row: &&CountRow| run.rows.metrics.as_ref().is_none_or(|list| list.is_users(row.mention));
+    run.rows.counts.iter().filter(is_named)
+}
+
+/// Warnings of what [`of_rows`] cannot show: why a metric has no value or cannot be true, and events that it leaves out.
+pub(super) fn warnings(run: &Run) -> Vec<Diagnostic> {
+    let mut messages = Vec::new();
+    for row in run.rows.values.iter().filter(|row| row.metric().problem().is_none()) {
+        let name = quote(&row.name_with_core_type());
+        messages.extend(row.cause().map(|cause| format!("no value for {name}: {cause}")));
+        messages.extend(row.implausibility().map(|_| format!("{name} is implausible")));
+    }
+    for (position, row) in named_rows(run).enumerate() {
+        let is_namesake =
+            |earlier: &CountRow| earlier.name == row.name && !earlier.key.is_same_event(&row.key);
+        if named_rows(run).take(position).any(is_namesake) {
+            messages.push(format!(
+                "different events are called {}, and only the first is shown",
+                quote(&row.name)
+            ));
+        }
+    }
+    messages.into_iter().map(|message| Diagnostic::warning(Kind::Partial, message)).collect()
+}
+
+/// The events that were named, and the metrics.
 pub(super) fn of_rows(run: &Run) -> Vec<Samples> {
     let (rows, mut measures) = (&run.rows, Vec::<Samples>::new());
-    for row in
-        rows.counts.iter().filter(|row| rows.metrics.as_ref().is_none_or(|list| list.is_users(row.mention)))
-    {
+    for row in named_rows(run) {
+        // The tool events of these names hold the time before the exec too.
+        if CPU_TIMES.contains(&written_name(row)) {
+            let is_new = |own: &Samples| measures.iter().all(|known| known.name != own.name);
+            let own = of_process(run).into_iter().find(|own| own.name == written_name(row)).filter(is_new);
+            measures.extend(own);
+            continue;
+        }
         let (value, resolution) =
             (row.mean().map(|mean| mean.value), if row.unit.is_empty() { 1.0 } else { 0.0 });
         // A name that unlike PMUs have is a measure for each. An event that was written twice is one measure.

@@ -129,6 +129,7 @@ fn a_change_from_zero_has_a_direction_and_no_fraction() {
 
 #[test]
 fn a_time_cannot_fall_by_more_than_all_of_it() {
-    let samples = TwoSamples { old: &[0.0, 4.0, 0.0], new: &[0.0, 0.0, 1.0], are_paired: true, resolution: 0.0 };
+    let samples =
+        TwoSamples { old: &[0.0, 4.0, 0.0], new: &[0.0, 0.0, 1.0], are_paired: true, resolution: 0.0 };
     assert_eq!(samples.estimate(1).interval.unwrap()[0], -1.0);
 }

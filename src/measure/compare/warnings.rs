@@ -71,7 +71,7 @@ pub(super) fn of_command(command: &CommandSamples, was_warmed_up: bool) -> Vec<D
         let message = format!("the peak memory of {name} is only an upper bound");
         warn(
             message,
-            "it is no larger than its process was before the exec, and the kernel keeps the larger of the two",
+            "it is hardly larger than its process was before the exec, and the kernel keeps the larger of the two",
         );
     }
     notes

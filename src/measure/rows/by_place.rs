@@ -52,7 +52,7 @@ impl Run {
             let mut summary = Summary::default();
             summary.rows = Rows { thread_names: Arc::clone(&all.thread_names), ..rows };
             PlaceRows {
-                place: place.key().map(|kind| (kind, all.label(place))),
+                place: place.key().map(|kind| (kind, all.distinct_label(place))),
                 cpu: if let Place::Cpu(cpu) = place { Some(cpu) } else { None },
                 cgroup,
                 rows: summary,

@@ -20,6 +20,18 @@ pub struct Key {
     pub(crate) cgroup: Option<Arc<Path>>,
 }
 
+impl Key {
+    /// Whether both are of one event, which may have been written twice.
+    pub(crate) fn is_same_event(&self, other: &Key) -> bool {
+        match (&self.what, &other.what) {
+            (What::Event { written: one, .. }, What::Event { written: other, .. }) => {
+                one.expansions == other.expansions
+            }
+            _ => false,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum What {
     Event {

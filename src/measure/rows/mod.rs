@@ -47,6 +47,7 @@ pub(crate) struct Rows {
     pub has_cgroups: bool,
     pub has_default_events: bool,
     thread_names: Arc<HashMap<u32, String>>,
+    do_core_labels_repeat: bool,
     runs: usize,
 }
 
@@ -94,6 +95,16 @@ impl Rows {
         }
     }
 
+    /// As [`label`](Self::label), with a core's cluster where two cores would otherwise have one label.
+    pub(crate) fn distinct_label(&self, place: Place) -> String {
+        match place {
+            Place::Core(at) | Place::WholeCore(at) if self.do_core_labels_repeat => {
+                format!("S{}-D{}-CLS{}-C{}", at.socket, at.die, at.cluster, at.core)
+            }
+            place => self.label(place),
+        }
+    }
+
     /// Adds the rows of later runs.
     pub(crate) fn join(&mut self, later: &Rows) {
         if self.runs == 0 {
@@ -118,7 +129,7 @@ impl Rows {
             let place = if place == Place::Everywhere {
                 String::new()
             } else {
-                format!(" for {}", self.label(place))
+                format!(" for {}", self.distinct_label(place))
             };
             let error = Error::error(
                 Kind::Counters,

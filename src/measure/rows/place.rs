@@ -144,6 +144,14 @@ impl Places {
         }
     }
 
+    /// Whether each cluster numbers its cores from 0, so that perf's labels for cores repeat.
+    pub(crate) fn do_core_labels_repeat(&self) -> bool {
+        let mut clusters = HashMap::new();
+        self.cores
+            .values()
+            .any(|at| *clusters.entry((at.socket, at.die, at.core)).or_insert(at.cluster) != at.cluster)
+    }
+
     pub(crate) fn whole_core_of(&self, cpu: u32) -> Option<Place> {
         self.cores.get(&cpu).copied().map(Place::WholeCore)
     }

@@ -119,12 +119,12 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// Its CPU, core, thread or other place as `perf stat` names it, such as `CPU3` or `S0-D0-C1`. `None` if it is for the
-    /// whole target.
+    /// Its CPU, core, thread or other place as `perf stat` names it, such as `CPU3` or `S0-D0-C1`. Where each cluster numbers
+    /// its cores from 0, a core has its cluster too, as in `S0-D0-CLS1-C1`. `None` if it is for the whole target.
     pub fn place(self) -> Option<String> {
         match self.own_place() {
             Place::Everywhere => None,
-            place => Some(self.rows.label(place)),
+            place => Some(self.rows.distinct_label(place)),
         }
     }
 

@@ -67,6 +67,7 @@ impl Tabulator {
             has_cgroups: passes.iter().any(|counts| counts.plan().target.has_cgroups()),
             has_default_events: self.has_default_events,
             thread_names: Arc::clone(&self.places.thread_names),
+            do_core_labels_repeat: self.places.do_core_labels_repeat(),
             runs: 1,
             ..Rows::default()
         };

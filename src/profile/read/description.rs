@@ -11,6 +11,7 @@ use linux_perf_event_reader::{
 
 use super::container::RawRecord;
 use super::{Fields, Map};
+use crate::base::attr::abi;
 use crate::base::generic::Generic;
 use crate::metric::portable::PortableMetric;
 use crate::profile::build_id::BuildId;
@@ -25,6 +26,8 @@ pub(super) struct RecordedEvent {
     pub period: u64,
     pub is_inherited: bool,
     pub excludes_kernel: bool,
+    /// Whether it happens only in the kernel's scheduler, and yet excludes the kernel.
+    pub cannot_fire: bool,
     /// Whether the callers in user space are in a copy of the stack or in branches, and not in the call graph.
     pub lacks_user_frames: bool,
     /// The metrics whose counts are in its samples.
@@ -175,6 +178,9 @@ impl RecordedEvent {
             },
             is_inherited: attr.flags.contains(AttrFlags::INHERIT),
             excludes_kernel: attr.flags.contains(AttrFlags::EXCLUDE_KERNEL),
+            cannot_fire: attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
+                && kind == abi::kind::SOFTWARE
+                && abi::SCHEDULER_EVENTS.contains(&config),
             lacks_user_frames: attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER),
             metrics: Vec::new(),
         })

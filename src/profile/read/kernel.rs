@@ -53,8 +53,8 @@ pub(super) fn read(
     let mismatch =
         if matches!(file.identity, Identity::Build(_)) { Lack::OtherKernel } else { Lack::Unidentified };
     let Some(symbol) = reference_symbol(&file.path) else {
-        let name = module_name(&file.path).ok_or(Lack::OtherKernel)?;
-        let (start, length) = loaded_module(&name).ok_or(Lack::OtherKernel)?;
+        let name = module_name(&file.path).ok_or(mismatch)?;
+        let (start, length) = loaded_module(&name).ok_or(mismatch)?;
         return match is_running(&format!("/sys/module/{name}/notes/.note.gnu.build-id"), start) {
             _ if start == 0 => Err(Lack::HiddenKernel),
             true => Ok(code_map(finder.kernel.symbols(), Some(&name), start, Some(length))),

@@ -1,4 +1,4 @@
-//! Says why some code has addresses in place of names.
+//! Says why some code has addresses in place of names, or names that may be another build's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,9 +11,15 @@ const WORTH_MENTION: f64 = 0.01;
 
 /// One warning for each cause. `shares` has all code that is shown, with its share of an event.
 pub(super) fn warnings(programs: &Programs, shares: impl Iterator<Item = (Code, f64)>) -> Vec<Diagnostic> {
-    let mut unnamed = super::Map::default();
-    for (code, share) in shares.filter(|(code, _)| matches!(code, Code::Address(..))) {
-        *unnamed.entry(code.program()).or_insert(0.0) += share;
+    let (mut unnamed, mut unverified) = (super::Map::default(), BTreeSet::new());
+    for (code, share) in shares {
+        match code {
+            Code::Address(program, _) => *unnamed.entry(program).or_insert(0.0) += share,
+            Code::Function(program, _) if programs.is_unverified(program) => {
+                unverified.insert(quote(&programs.library(program)));
+            }
+            _ => {}
+        }
     }
     let mut by_cause: BTreeMap<Lack, BTreeSet<String>> = BTreeMap::new();
     for (program, share) in unnamed {
@@ -22,7 +28,17 @@ pub(super) fn warnings(programs: &Programs, shares: impl Iterator<Item = (Code, 
             by_cause.entry(lack).or_default().insert(quote(&programs.library(program)));
         }
     }
-    by_cause.into_iter().map(|(lack, libraries)| warning(lack, &all(libraries))).collect()
+    let mut warnings =
+        Vec::from_iter(by_cause.into_iter().map(|(lack, libraries)| warning(lack, &all(libraries))));
+    if !unverified.is_empty() {
+        let message = format!(
+            "the recording has no build id for {}, so the names there are wrong if the file was overwritten in place",
+            all(unverified)
+        );
+        let help = "link with `--build-id`, and record without `-B`; perf's pipe needs `--buildid-mmap`";
+        warnings.push(Diagnostic::warning(Kind::Partial, message).with_help(help));
+    }
+    warnings
 }
 
 fn warning(lack: Lack, libraries: &str) -> Diagnostic {

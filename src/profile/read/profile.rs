@@ -70,6 +70,8 @@ pub(crate) enum Doubt {
     Mixed,
     /// It is a share outside 0 to 100%.
     Implausible,
+    /// It is a total, which was scaled up from some of the row's samples.
+    Scaled,
 }
 
 impl Profile {
@@ -121,7 +123,7 @@ impl Profile {
         let name_of = |code: Code| names.get(&code).cloned().unwrap_or_else(|| programs.name(code));
         let table = |&index: &usize| {
             let plan = &seating.plans[index];
-            let metrics = metrics_in_order(plan);
+            let (metrics, all_samples) = (metrics_in_order(plan), samples(index));
             let row = |(key, sums): (&RowKey, &RowSums)| ProfileRow {
                 command: key.command.as_deref().map(str::to_owned),
                 library: key.code.map(|code| programs.library(code.program())),
@@ -133,10 +135,11 @@ impl Profile {
                 metrics: metrics
                     .iter()
                     .map(|&(group, metric)| {
-                        sums.groups
-                            .get(group)
-                            .unwrap_or(&GroupSums::default())
-                            .evaluate(metric, sums.weight as f64)
+                        sums.groups.get(group).unwrap_or(&GroupSums::default()).evaluate(
+                            metric,
+                            sums.weight as f64,
+                            sums.samples as f64 / all_samples as f64,
+                        )
                     })
                     .collect(),
             };
@@ -145,7 +148,7 @@ impl Profile {
             Table {
                 event: event_of(index).to_owned(),
                 core_type: plan.core_type.clone(),
-                samples: samples(index),
+                samples: all_samples,
                 share: share(index, rows.iter().fold(0, |sum, row| sum.saturating_add(row.weight))),
                 metrics: metrics.into_iter().map(|(_, metric)| metric.clone()).collect(),
                 rows,

@@ -1,6 +1,7 @@
 //! The programs and libraries of a recording, and the names of their code.
 //!
-//! Invariant: symbols come only from a file that is known to be the one that ran. Anything else gives addresses.
+//! Invariant: symbols come only from a file with the recorded build id, or with a warning from one with the recorded
+//! inode. Anything else gives addresses.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -217,6 +218,11 @@ impl Programs {
             false if file.path.as_os_str() == "//anon" => "[anonymous]".into(),
             false => file.path.to_string_lossy().into_owned(),
         }
+    }
+
+    /// Whether only the file's inode and its time say that it is the one that ran.
+    pub(super) fn is_unverified(&self, program: ProgramId) -> bool {
+        matches!(self.all[program.0 as usize].file.identity, Identity::Inode { .. })
     }
 
     /// Why an address of `program` has no name.

@@ -185,7 +185,15 @@ impl Reading<'_> {
             "Linux 6.12 can; on an older one, record with `-a`, or with `-p` once the threads run",
         );
         let idle = self.tally.has_counted.iter().filter(|&(_, &has_counted)| !has_counted);
-        let idle = sorting::distinct(idle.map(|(&event, _)| quote(&events[event].name)));
+        let (silenced, idle): (Vec<_>, Vec<_>) =
+            idle.map(|(&event, _)| &events[event]).partition(|event| event.cannot_fire);
+        let [silenced, idle] =
+            [silenced, idle].map(|events| sorting::distinct(events.iter().map(|event| quote(&event.name))));
+        warn_if(
+            !silenced.is_empty(),
+            &format!("metrics of {} have no value, since that happens only in the kernel", all(&silenced)),
+            "record the kernel too, which needs root or a kernel.perf_event_paranoid of 1",
+        );
         warn_if(
             !idle.is_empty(),
             &format!("{} read 0 in every sample", all(&idle)),

@@ -136,6 +136,12 @@ impl<'a> Tally<'a> {
             let (differences, follows_own) = self.differences(sample, &row, description);
             if let Some(Seat { table, group: Some(group) }) = seat {
                 self.note_what_counted(table, group, sample, &differences, description);
+                let count =
+                    |(member, &difference): (&MemberCount, &u64)| match description.event_of(member.id) {
+                        Some(event) if description.events[event].cannot_fire => f64::NAN,
+                        _ => difference as f64,
+                    };
+                let differences = Vec::from_iter(sample.counts.iter().zip(&differences).map(count));
                 let groups = &mut self.rows[table].entry(row.clone()).or_default().groups;
                 groups.resize_with(groups.len().max(group + 1), GroupSums::default);
                 // With a member missing, the formula's positions would be of other events.

@@ -63,6 +63,7 @@ fn function<'a>(table: &'a Table, row: &'a ProfileRow) -> FunctionJson<'a> {
         Doubt::FewSamples => "few_samples",
         Doubt::Mixed => "mixed",
         Doubt::Implausible => "implausible",
+        Doubt::Scaled => "estimated",
     };
     FunctionJson {
         command: row.command.as_deref(),

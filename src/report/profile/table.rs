@@ -147,6 +147,7 @@ fn mark(doubt: Doubt) -> char {
         Doubt::FewSamples => '?',
         Doubt::Mixed => '~',
         Doubt::Implausible => '!',
+        Doubt::Scaled => '*',
     }
 }
 
@@ -155,5 +156,6 @@ fn meaning(doubt: Doubt) -> String {
         Doubt::FewSamples => format!("too few samples: the value comes from under {FEW_SAMPLES}; record for longer, or with a higher -F"),
         Doubt::Mixed => "mixed with the code around it, since it seldom runs from one sample to the next; a higher -F may part them".into(),
         Doubt::Implausible => "implausible: a share outside 0 to 100%".into(),
+        Doubt::Scaled => "an estimate: a total that is scaled up from some of the samples; a ratio needs no scaling".into(),
     }
 }

@@ -106,7 +106,7 @@ impl Invocation {
                 lines.push(" To go deeper, measure for longer: some events never got a counter.".into())
             }
             Some(deeper) => lines.extend([" To go deeper:".into(), format!("   {}", self.stat(deeper))]),
-            None => lines.push(" No deeper level has more to show.".into()),
+            None => lines.push(format!(" No deeper level has more to show{core}.")),
         }
         let finder = next_steps::code_finder(tree, list.events().machine());
         lines.extend([" To find the code:".into(), format!("   {}", self.record_and_report(finder))]);

@@ -43,8 +43,9 @@ pub(super) fn short_number(own: &ValueRow) -> Option<String> {
 }
 
 pub(super) fn place(page: &RowPage<'_>, own: &ValueRow) -> String {
-    let place =
-        Some(own.place).filter(|&place| place != Place::Everywhere).map(|place| page.all.label(place));
+    let place = Some(own.place)
+        .filter(|&place| place != Place::Everywhere)
+        .map(|place| page.all.distinct_label(place));
     let cgroup = own.key.cgroup.as_ref().map(|cgroup| cgroup_text(Some(cgroup)).into_owned());
     place.iter().chain(&cgroup).map(|word| format!("{word} ")).collect()
 }

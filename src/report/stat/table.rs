@@ -15,8 +15,11 @@ const USUAL_LINE: usize = 80;
 
 pub(super) fn rows(page: &RowPage<'_>) -> String {
     let cells = |row: &&CountRow| {
-        let place =
-            if row.place == Place::Everywhere { String::new() } else { page.all.label(row.place) + " " };
+        let place = if row.place == Place::Everywhere {
+            String::new()
+        } else {
+            page.all.distinct_label(row.place) + " "
+        };
         let indent = if row.is_detail { "  " } else { "" };
         [place, row.unit.clone(), [indent, &row.name, " ", &cgroup_text(row.key.cgroup.as_deref())].concat()]
     };
