@@ -7,7 +7,7 @@ fn main() -> Result<(), evc::Error> {
     let mut counters = Plan::counting(&events, &Target::this_thread())?.open()?;
 
     counters.enable()?;
-    let mut numbers: Vec<u64> = (0..1_000_000u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15)).collect();
+    let mut numbers: Vec<u64> = (0..50_000u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15)).collect();
     numbers.sort_unstable();
     counters.disable()?;
 

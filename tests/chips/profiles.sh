@@ -23,7 +23,7 @@ light 1/2 0.5
 plain 1/3 1
 heavy 1/6 2
 END
-expect "perf reads the same file" ' light ' hottest perf.data
+expect "perf reads the same file" ' [45][0-9]\.[0-9]+% [0-9.% ]*\[\.\] light ' perf report --stdio --sort symbol
 
 # Two processes take turns on a CPU, and each has counts of its own.
 profile --define "$ipc" loads 0 6 fork

@@ -37,7 +37,7 @@ rmdir $group
 
 paranoid 2
 expect "what happens only in the kernel has no count in user space" \
-    '<not counted>,,context-switches:u.*<not counted>,,cpu-migrations:u.*paranoid=1' as_user 'evc stat -x, sleep 0.01'
+    'paranoid=1.*<not counted>,,context-switches:u.*<not counted>,,cpu-migrations:u.*only in the kernel' as_user 'evc stat -x, sleep 0.01'
 
 # The kernel detaches a plain user's events at the exec of a set-user-id program, however briefly it runs.
 cp "$(command -v spin)" hidden

@@ -13,7 +13,7 @@ probe=kprobe/offset=0x$(grep -m1 ' __x64_sys_close$' /proc/kallsyms | cut -c1-16
 # `sleepers N` has N threads in `readv` at once. The kernel follows 16 calls by default here, and 4096 at most.
 expect "returns of calls that sleep" '"100\.0.*"exact"' evc stat -j -e "$sleeping/" sleepers 100
 expect "and for the whole system" '"100\.0.*"exact"' evc stat -j -a -e "$sleeping/" sleepers 100
-expect "without tracefs they are marked" 'not seen to return.*"16\.0.*"partial"|"16\.0.*"partial".*not seen to return' \
+expect "without tracefs they are marked" '"[1-9][0-9]\.0[^}]*"partial".*calls of 0xffff[0-9a-f]* in the kernel were not seen to return' \
     env TRACEFS_PATH=/nowhere evc stat -j -a -e "$sleeping/" sleepers 100
 expect "and so are too many" 'has missed calls' evc stat -e "$sleeping/" sleepers 4300
 

@@ -114,7 +114,10 @@ impl Places {
 
 impl Place {
     fn in_kernel(event: &Resolved, name: &CString, is_return: bool, is_disarmed: bool) -> Place {
-        let subject = format!("{} in the kernel", quote(&name.to_string_lossy()));
+        let subject = match name.is_empty() {
+            true => format!("{:#x} in the kernel", event.attr.value(Field::CONFIG2)),
+            false => format!("{} in the kernel", quote(&name.to_string_lossy())),
+        };
         // An address names an instruction, and not a function.
         let is_inlined = name.is_empty().then_some(false);
         Place {
