@@ -34,7 +34,9 @@ pub(crate) fn is_unprintable(c: char) -> bool {
 ///
 /// evc's own messages are already safe. Use this on names and descriptions, which come from users and files.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) {
+    // Nearly all text is plain ASCII, which this loop finds many bytes at a time.
+    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(is_unprintable) {
         return text.into();
     }
     let mut safe = String::new();
@@ -42,4 +44,17 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         if is_unprintable(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
     }
     safe.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{is_unprintable, printable};
+
+    #[test]
+    fn text_is_changed_exactly_if_it_has_an_unprintable_character() {
+        for c in '\0'..'\u{2100}' {
+            let text = format!("plain text, and then {c}");
+            assert_eq!(printable(&text) != text, is_unprintable(c), "{c:?}");
+        }
+    }
 }

@@ -330,7 +330,7 @@ impl Pmu {
         entry: VendorEvent<'a>,
         name_in_sysfs: Option<&str>,
     ) -> Result<Named<'a>> {
-        let row = entry.details();
+        let row = entry.essentials();
         let in_sysfs = match name_in_sysfs {
             Some(name) => self.alias(name)?.and_then(|alias| alias.measure),
             None => None,

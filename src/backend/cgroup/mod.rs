@@ -16,6 +16,11 @@ pub(crate) struct Finder {
 }
 
 impl Finder {
+    /// With the mount point, if that is known already. A host of containers has thousands of mounts to search.
+    pub(crate) fn below(mount: Option<&Path>) -> Finder {
+        Finder { root: mount.map(Path::to_owned) }
+    }
+
     /// The mount point of the `perf_event` controller: its own cgroup v1 hierarchy, or else the unified one.
     pub(crate) fn root(&mut self) -> Result<&Path> {
         let root = match self.root.take() {

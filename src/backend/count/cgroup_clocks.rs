@@ -27,7 +27,7 @@ impl CgroupClocks {
         let in_cgroups = plan.calls.iter().filter(|call| call.cgroup.is_some());
         let cpus: CpuSet = in_cgroups.filter_map(|call| call.cpu).collect();
         let mut clocks = CgroupClocks::default();
-        if !cpus.is_empty() && plan.events.machine.is_live() && !plan.target.is_in_fleet {
+        if !cpus.is_empty() && plan.events.machine.is_live() && plan.target.fleet_mount.is_none() {
             clocks.root = Some(cgroup::Finder::default().open(Path::new("/")).map_err(io::Error::other)?);
             cpus.iter().try_for_each(|cpu| clocks.start_on(cpu, function))?;
         }

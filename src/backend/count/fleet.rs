@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::counters::Counters;
@@ -36,6 +37,7 @@ pub(crate) struct Fleet {
     /// Gives the CPUs of every member.
     target: Target,
     is_strict: bool,
+    mount: Arc<Path>,
     patterns: Vec<CgroupPattern>,
     has_matched: Vec<bool>,
     tree: CgroupTree,
@@ -91,6 +93,7 @@ impl Fleet {
             events: events.clone(),
             target: target.clone(),
             is_strict,
+            mount: mount.as_path().into(),
             has_matched: vec![false; patterns.len()],
             patterns,
             tree: CgroupTree::watch(&mount)?,
@@ -189,7 +192,7 @@ impl Fleet {
     fn add(&mut self, position: Position) -> Result<()> {
         let name = patterns::name_of(&position.1);
         let mut target = self.target.one_cgroup(name);
-        target.is_in_fleet = true;
+        target.fleet_mount = Some(Arc::clone(&self.mount));
         let mut counters = match Plan::counting(&self.events, &target)?.open() {
             // It has been removed again.
             Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV)) => return Ok(()),

@@ -105,7 +105,7 @@ impl Hotplug {
     pub(super) fn watch(plan: &Plan, function: &mut OpenFunction<'_>) -> io::Result<Self> {
         let machine = &plan.events.machine;
         let mut hotplug = Hotplug::none(machine);
-        if plan.target.is_in_fleet {
+        if plan.target.fleet_mount.is_some() {
             return Ok(Hotplug { reported: Some(Vec::new()), ..hotplug });
         }
         if plan.calls.iter().all(|call| call.cpu.is_none()) || !machine.is_live() {

@@ -143,7 +143,7 @@ fn explain(doubt: Doubt, plan: &Plan, call: &Call) -> Option<Diagnostic> {
             "the kernel opens it all the same; `evc list sysfs` shows those that the core does claim",
         ),
         // The cgroups of a fleet are expected to come and go, which their rows show.
-        Doubt::CgroupWasRemoved if plan.target.is_in_fleet => None,
+        Doubt::CgroupWasRemoved if plan.target.fleet_mount.is_some() => None,
         Doubt::CgroupWasRemoved => about_target(
             Kind::Partial,
             &format!("the cgroup {} was removed", quote(&call.cgroup()?.to_string_lossy())),

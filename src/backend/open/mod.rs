@@ -98,7 +98,7 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
         sys::make_room_for_descriptors(plan.calls.len() + FEW_DESCRIPTORS);
     }
     let (mut batches, mut calls, mut files) = (Vec::new(), Vec::new(), Vec::new());
-    let mut cgroups = cgroup::Finder::default();
+    let mut cgroups = cgroup::Finder::below(plan.target.fleet_mount.as_deref());
     let mut queue: VecDeque<Batch> = plan.batches.iter().cloned().collect();
     while let Some(mut batch) = queue.pop_front() {
         opening.cgroup = batch.cgroup.as_deref().map(|name| cgroups.open(name)).transpose()?;

@@ -25,8 +25,9 @@ pub struct Target {
     pub(crate) repeats_events: bool,
     /// The argument of `--for-each-cgroup`, which [`refreshed`](Self::refreshed) matches against the cgroups that exist.
     pub(crate) cgroup_patterns: Option<Arc<OsStr>>,
-    /// Whether this is one of many cgroups whose counters share one watch on CPUs, and are expected to come and go.
-    pub(crate) is_in_fleet: bool,
+    /// If this is one of many cgroups whose counters share one watch on CPUs, and are expected to come and go: the mount
+    /// point that they are below.
+    pub(crate) fleet_mount: Option<Arc<Path>>,
     /// Whether [`refreshed`](Self::refreshed) lists every thread of the system.
     is_every_thread: bool,
     /// Whether uncore events are counted for the whole system if the target is tasks.
@@ -61,7 +62,7 @@ impl Target {
             is_delayed: false,
             repeats_events: false,
             cgroup_patterns: None,
-            is_in_fleet: false,
+            fleet_mount: None,
             is_every_thread: false,
             counts_uncore_for_system: false,
         }

@@ -76,6 +76,14 @@ impl<'a> VendorEvent<'a> {
         }
     }
 
+    /// As [`details`](Self::details), but an embedded event has only [what compiling needs](PackedEvent::essentials).
+    pub(crate) fn essentials(self) -> EventRow<&'a str> {
+        match self {
+            VendorEvent::Packed(record) => record.essentials(),
+            VendorEvent::Loaded(row) => row.borrowed(),
+        }
+    }
+
     pub(crate) fn wording(self) -> Wording<'a> {
         match self {
             VendorEvent::Packed(record) => Wording::Packed(record),

@@ -51,8 +51,10 @@ fn push_name(name: NameRecord, text: &mut String) {
     text.push_str(word(name.suffix));
 }
 
-fn is_name(name: NameRecord, text: &str) -> bool {
-    let Some(before) = text.strip_suffix(word(name.suffix)) else { return false };
+fn is_name(name: NameRecord, text: &[u8]) -> bool {
+    let Some(before) = text.strip_suffix(&WORDS.as_bytes()[extent(WORD_ENDS, name.suffix)]) else {
+        return false;
+    };
     prefix_of(name).map_or(before.is_empty(), |prefix| is_name(prefix, before))
 }
 
@@ -99,20 +101,30 @@ impl PackedEvent {
         word(self.stored_details().pmu) == ANY_CORE
     }
 
+    /// The event's row with only its numbers, flags, scale and unit, which are all that compiling needs.
+    pub(crate) fn essentials(self) -> EventRow<&'static str> {
+        let details = self.stored_details();
+        let scale = word(details.scale);
+        EventRow {
+            period: details.period,
+            scale,
+            unit: if scale.is_empty() { "" } else { word(details.unit) },
+            per_package: details.per_package != 0,
+            deprecated: details.deprecated != 0,
+            ..EventRow::default()
+        }
+    }
+
     /// The event's row, without its name and terms.
     pub(crate) fn details(self) -> EventRow<&'static str> {
         let details = self.stored_details();
         EventRow {
             pmu: word(details.pmu),
-            period: details.period,
             counters: word(details.counters),
-            scale: word(details.scale),
             unit: word(details.unit),
-            per_package: details.per_package != 0,
-            deprecated: details.deprecated != 0,
             topic: word(details.topic),
             compat: word(details.compat),
-            ..EventRow::default()
+            ..self.essentials()
         }
     }
 
@@ -141,7 +153,8 @@ impl Terms<'_> {
             Terms::Text(terms) => return text.push_str(terms),
         };
         for (field, value) in numbers {
-            text.extend([field, "=0x"]);
+            text.push_str(field);
+            text.push_str("=0x");
             // Writing to a string cannot fail.
             let _ = write!(text, "{value:x},");
         }
@@ -184,7 +197,7 @@ impl Namesakes {
         let slots = layout::slots(text, SLOTS.len()).map(|slot| Index::from_le_bytes(SLOTS[slot]));
         for first in slots.take_while(|&first| first != NONE).map(usize::from) {
             let name = EventRecord::read(RECORDS, first).name();
-            if is_name(name, text) {
+            if is_name(name, text.as_bytes()) {
                 let count = events_from(first).take_while(|event| event.0.name() == name).count();
                 return Namesakes { first, count };
             }
@@ -283,11 +296,11 @@ mod tests {
     #[test]
     fn a_part_of_a_name_is_not_that_name() {
         let record = EventRecord::read(RECORDS, Namesakes::of("mem_load_retired.l3_miss").first);
-        assert!(is_name(record.name(), "mem_load_retired.l3_miss"));
+        assert!(is_name(record.name(), b"mem_load_retired.l3_miss"));
         for other in
             ["", "miss", "em_load_retired.l3_miss", "xmem_load_retired.l3_miss", "mem_load_retired.l2_miss"]
         {
-            assert!(!is_name(record.name(), other), "{other}");
+            assert!(!is_name(record.name(), other.as_bytes()), "{other}");
         }
     }
 }

@@ -121,7 +121,7 @@ impl Listed<'_> {
 
     /// The vendor's description if an events directory supplies it, or an empty string.
     pub fn description(&self) -> &str {
-        self.row().description
+        self.vendor_event.map_or("", |event| event.entry.essentials().description)
     }
 
     /// The counters that the vendor allows the event, such as `0,1,2,3`, or an empty string.
@@ -136,7 +136,7 @@ impl Listed<'_> {
 
     /// Whether the vendor has deprecated the event.
     pub fn is_deprecated(&self) -> bool {
-        self.row().deprecated
+        self.vendor_event.is_some_and(|event| event.entry.essentials().deprecated)
     }
 }
 

@@ -224,13 +224,17 @@ impl<'a> Lister<'a, '_> {
         let (pmu, owners_name) = (owners[0].pmu, name_of(owners));
         for event in list.iter() {
             let (name, entry) = (event.name(), event.entry);
-            if !self.wanted.has_event(Source::Vendor, shown, name, entry.details().topic) {
+            if !self.wanted.is_everything()
+                && !self.wanted.has_event(Source::Vendor, shown, name, entry.details().topic)
+            {
                 continue;
             }
             let named = pmu.vendor_event(entry, if is_dotted(name) { None } else { Some(name) });
             // The table has events for fields that this kernel lacks. They cannot be counted here.
             let Some(named) = named.ok().filter(|named| define(pmu, named).is_ok()) else { continue };
-            let own = if named.measure.is_some() { Some(Box::new(details_of(&named))) } else { None };
+            let is_scaled =
+                named.measure.as_ref().is_some_and(|own| own.scale != 1.0 || !own.unit.is_empty());
+            let own = if is_scaled { Some(Box::new(details_of(&named))) } else { None };
             let (source, units, vendor_event) = (Source::Vendor, owners.len(), Some(event));
             self.listing.events.push(Listed { source, pmu: owners_name, units, vendor_event, own });
         }

@@ -20,6 +20,10 @@ impl Wanted {
         Ok(Wanted { pattern: pattern.trim().to_ascii_lowercase().replace('{', "\\{") })
     }
 
+    pub(super) fn is_everything(&self) -> bool {
+        self.pattern.is_empty()
+    }
+
     pub(super) fn has_name(&self, name: &str) -> bool {
         let name = name.to_ascii_lowercase();
         if is_glob(&self.pattern) {

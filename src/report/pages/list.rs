@@ -252,8 +252,10 @@ fn write_section(out: &mut dyn Write, catalogue: &Catalogue<'_>, section: &[&Lis
     }
     let name_width = section.iter().map(|event| event.name().len()).max().unwrap_or(0);
     let encoding_width = section.iter().map(|event| event.encoding().len()).max().unwrap_or(0);
+    let mut line = String::new();
     for event in section {
-        let mut line = String::from("  ");
+        line.clear();
+        line.push_str("  ");
         push_cell(&mut line, event.name(), name_width);
         push_cell(&mut line, event.encoding(), encoding_width);
         push_remarks(&mut line, event);
@@ -271,9 +273,9 @@ fn write_section(out: &mut dyn Write, catalogue: &Catalogue<'_>, section: &[&Lis
 
 /// Appends `cell`, and the spaces that lead to the next column.
 fn push_cell(line: &mut String, cell: &str, width: usize) {
-    const WIDEST: usize = 78;
+    const SPACES: &str = "                                                                                ";
     line.push_str(cell);
-    line.push_str(&" ".repeat(width.min(WIDEST).saturating_sub(cell.len()) + 2));
+    line.push_str(&SPACES[..width.min(SPACES.len() - 2).saturating_sub(cell.len()) + 2]);
 }
 
 fn push_remarks(line: &mut String, event: &Listed<'_>) {
