@@ -222,6 +222,22 @@ fn a_recording_of_the_last_release_opens() {
     );
 }
 
+/// The file is compressed, and is of `stores 400`. Its formulas use every operator, and `s` is the number of stores.
+#[test]
+fn a_recording_with_metrics_of_format_1_opens() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, include_bytes!("../fixtures/recording-metrics-v1.data")).unwrap();
+    let ran = finish(evc(&["report", "--json", "--sort", "command", "-i"]).arg(file.path()));
+    let truth = serde_json::json!({
+        "s": 400.0,
+        "sum": 3.5, // (s + s - 100) * 2 / s
+        "bounds": 408.0, // min(s, 7) + max(s, 7) + s % 7
+        "logic": 54.0, // (s > 1) + (s < 1) + (s & 1) + (s | 0) + (s ^ 0) + d_ratio(s, 8)
+        "choice": 1.0, // 1 if s > 399 else 2
+    });
+    assert_eq!(serde_json::from_str::<Value>(&ran.out).unwrap()["functions"][0]["metrics"], truth);
+}
+
 #[test]
 fn a_foreign_file_is_a_clear_error() {
     for (bytes, cause) in [
