@@ -16,6 +16,7 @@ expect "a rebuilt program, from perf's cache" "$mostly_hot" evc report -i before
 rm -r .debug
 expect "and without that cache" 'has changed since the recording.* rebuilt +0x' evc report -i before.data
 
-perf record -q $user -c 100000 -o whole.data spin 500000000
+# On one CPU, the mappings come before the samples. Another CPU's ring could put them in the half that is cut off.
+taskset -c 0 perf record -q $user -c 100000 -o whole.data spin 500000000
 head -c $(($(wc -c <whole.data) / 2)) whole.data >cut.data
 expect "a cut file" "is cut short.*$mostly_hot" evc report -i cut.data
