@@ -2,6 +2,8 @@
 
 # printed HEADING FILE: the command below a heading at the end of a table.
 printed() { grep -A1 "$1" "$2" | tail -n 1; }
+# Samples at a fixed rate beat against the rounds of `calls`, so any of its functions may come first.
+hottest='function +[0-9.]+% [^%]* calls +(half|third|sixth) '
 lines() { if [ "$2" = "$3" ]; then pass "$1: $2"; else fail "$1: $2, not $3"; fi; }
 
 case $CHIP in
@@ -10,7 +12,7 @@ alderlake | sapphirerapids)
     expect "the table ends with the bottleneck in words" 'Bottleneck.*: tma_backend_bound 29\.8% .*usually helps' cat one
     expect "the command that goes deeper runs" 'tma_backend_bound .*<== +tma_core_bound .* tma_memory_bound' sh -c "$(printed 'go deeper' one)"
     expect "the vendor's event is sampled" 'evc record -e (cpu_core/)?topdown.backend_bound_slots' cat one
-    expect "the command that finds the code runs" 'half.*third.*sixth' sh -c "$(printed 'find the code' one)"
+    expect "the command that finds the code runs" "$hottest" sh -c "$(printed 'find the code' one)"
 
     evc stat -o four --td-level 4 work 0:300 >/dev/null 2>&1
     expect "level 4 is folded" '-v shows [0-9]{2} more nodes' cat four
@@ -28,7 +30,7 @@ alderlake | sapphirerapids)
 amdzen4)
     evc stat --topdown calls 0:300 >one 2>&1
     expect_not "no arrow points at shares that do not add up" '<==' cat one
-    expect "without the vendor's events, each function gets its shares" 'backend_bound.*half' sh -c "$(printed 'find the code' one)"
+    expect "without the vendor's events, each function gets its shares" 'backend_bound.*(half|third|sixth)' sh -c "$(printed 'find the code' one)"
     ;;
 esac
 
