@@ -115,6 +115,16 @@ fn each_sample_is_in_the_file_under_its_event() {
 }
 
 #[test]
+fn an_event_of_the_kernel_that_is_kept_to_user_space_says_why_it_has_no_samples() {
+    let Some(folder) = folder() else { return };
+    let summary = record(&folder, "-e cs:u -c 1 sleep 0.01");
+    assert!(summary.contains("only in the kernel") && summary.contains(": 0 samples"), "{summary}");
+    assert!(!command(&folder, "--strict -e cs:u -c 1 sleep 0.01").output().unwrap().status.success());
+    let summary = record(&folder, &format!("--strict -e {NO_STORES} ./stores 50"));
+    assert!(!summary.contains("warning") && summary.contains(": 0 samples"), "{summary}");
+}
+
+#[test]
 fn lost_samples_are_booked_to_their_own_event() {
     let Some(folder) = folder() else { return };
     // While evc is stopped, the one-page ring buffer must overflow.

@@ -264,17 +264,22 @@ fn reach(plan: &Plan, online: &CpuSet) -> Vec<CpuSet> {
     reach
 }
 
-fn meaning_of_zero(event: Event<'_>, generic: Option<Generic>, call: &Call) -> Zero {
-    let resolved = event.resolved();
+/// Whether `event` happens only in the kernel, and `call` excludes the kernel.
+pub(crate) fn cannot_fire(event: Event<'_>, call: &Call) -> bool {
     // The kernel books these tracepoints to the user code that made the system call.
     let is_system_call =
         matches!(&event.mention().form, Form::Tracepoint(name) if name.starts_with("syscalls:"));
+    matches!(event.class(), Class::Scheduling | Class::Tracepoint)
+        && call.attr.has(Field::EXCLUDE_KERNEL)
+        && !is_system_call
+}
+
+fn meaning_of_zero(event: Event<'_>, generic: Option<Generic>, call: &Call) -> Zero {
+    let resolved = event.resolved();
     let filters = [Field::EXCLUDE_USER, Field::EXCLUDE_KERNEL, Field::EXCLUDE_IDLE, Field::EXCLUDE_HOST];
     let is_filtered = filters.into_iter().any(|filter| call.attr.has(filter));
     match resolved.class {
-        Class::Scheduling | Class::Tracepoint if call.attr.has(Field::EXCLUDE_KERNEL) && !is_system_call => {
-            Zero::Forced
-        }
+        _ if cannot_fire(event, call) => Zero::Forced,
         Class::Hardware if resolved.pmu.lacks_common_event(call.attr.config()) => Zero::Unclaimed,
         Class::Generic | Class::Hardware if !is_filtered && generic.is_some_and(Generic::always_advances) => {
             Zero::Impossible

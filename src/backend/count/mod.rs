@@ -13,7 +13,7 @@ mod doubt_tests;
 pub(crate) mod fleet;
 mod following;
 mod hotplug;
-mod layout;
+pub(crate) mod layout;
 pub(crate) mod local_reads;
 mod moment;
 mod notes;

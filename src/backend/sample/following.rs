@@ -3,9 +3,12 @@
 use super::Sampler;
 use super::index::{IdEntry, Index};
 use super::record::Record;
+use crate::backend::count::layout::cannot_fire;
+use crate::backend::open::permission;
+use crate::base::attr::Field;
 use crate::base::cpus::CpuSet;
 use crate::base::diagnostic::words::quote;
-use crate::base::diagnostic::{Diagnostic, Kind, Result};
+use crate::base::diagnostic::{Diagnostic, Kind, Notes, Result};
 use crate::base::sorting;
 
 impl Sampler {
@@ -34,7 +37,8 @@ impl Sampler {
         Ok(new_ids)
     }
 
-    /// A warning for the CPUs, for each cgroup and for the threads that were not sampled all the time.
+    /// A warning for the CPUs, for each cgroup and for the threads that were not sampled all the time, and for the events
+    /// that could take no sample.
     pub(crate) fn gaps(&self) -> Vec<Diagnostic> {
         let plan = self.plan();
         let warning = |message: String, help| Diagnostic::warning(Kind::Partial, message).with_help(help);
@@ -57,6 +61,25 @@ impl Sampler {
             let message = "the process starts threads so fast that some may not be sampled";
             gaps.push(warning(message.into(), "sample it from its start, or in a cgroup"));
         }
+        gaps.extend(self.silenced_events());
         gaps
+    }
+
+    /// A warning for the events that have no samples because they happen only in the kernel.
+    fn silenced_events(&self) -> Vec<Diagnostic> {
+        let (plan, mut notes) = (self.plan(), Notes::default());
+        for call in plan.calls.iter().filter(|call| call.attr.has(Field::PERIOD)) {
+            let event = plan.events.view(call.event);
+            if self.tally.samples[call.event.index()] > 0 || !cannot_fire(event, call) {
+                continue;
+            }
+            let (kind, help) = match event.resolved().attr.has(Field::EXCLUDE_KERNEL) {
+                true => (Kind::Modifier, "sample it without `:u`".into()),
+                false => (Kind::Permission, permission::help_for_kernel(plan)),
+            };
+            let message = "this happens only in the kernel, so it took no samples in user space";
+            notes.merge(plan.events.point(Diagnostic::warning(kind, message).with_help(help), call.event));
+        }
+        notes.0
     }
 }

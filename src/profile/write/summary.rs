@@ -29,8 +29,8 @@ impl Recording {
         self.tally.lost + if self.written.is_full { 0 } else { self.unwritten() }
     }
 
-    /// A warning for each part of the target that was not sampled: a set-user-id program, or a CPU or cgroup that
-    /// came or went.
+    /// A warning for each part of the target that was not sampled: a set-user-id program, a CPU or cgroup that came
+    /// or went, or an event that happens only in the kernel and was kept to user space.
     pub fn notes(&self) -> &[Diagnostic] {
         &self.notes
     }
