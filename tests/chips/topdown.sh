@@ -38,6 +38,8 @@ paranoid 2
 as_user 'evc stat -ddd work 0:100' >plain 2>&1
 expect_not "a plain user sees no excerpt of the default events" '\^|:W' cat plain
 lines "warnings of missing privileges and missing events" "$(grep '^warning' plain | grep -vc 'never scheduled')" 3
+as_user 'evc compare -r 2 true' >/dev/null 2>plain
+expect "nor of those of a comparison" '^warning: [^^]*user space[^^]*$' cat plain
 
 mkdir /sys/fs/cgroup/idle
 expect "an idle cgroup has no divisor's formula" 'insn_per_cycle.*\(nothing ran\)' evc stat -M insn_per_cycle -G idle sleep 0.05

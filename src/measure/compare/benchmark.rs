@@ -18,6 +18,7 @@ use crate::backend::plan::target::Target;
 use crate::backend::workload::Workload;
 use crate::base::diagnostic::words::{counted, quote};
 use crate::base::diagnostic::{Diagnostic, Error, Kind, Result};
+use crate::compile::input::Input;
 use crate::measure::hook::{CommandOutput, Hook};
 use crate::measure::job::Job;
 use crate::measure::life::RunFailure;
@@ -72,7 +73,7 @@ impl Benchmark {
             && !measurement.options.has_no_defaults
             && measurement.machine.core_pmus().next().is_some()
         {
-            measurement = measurement.inputs(vec![measures::DEFAULT_EVENTS.into()]);
+            measurement = measurement.inputs(vec![Input::untyped(measures::DEFAULT_EVENTS)]);
         }
         let request = match &measurement.metrics {
             Some(Metrics::Requested(request)) => Some(request.clone()),
