@@ -52,10 +52,14 @@ pub(crate) struct Fleet {
     notes: Vec<Diagnostic>,
 }
 
-/// Adds `counts` to those of an earlier cgroup of the same name.
+/// Adds `counts` to those of an earlier cgroup of the same name, if there was one.
+fn joined(earlier: Option<&Counts>, counts: Counts) -> Counts {
+    earlier.and_then(|earlier| earlier.checked_add(&counts)).unwrap_or(counts)
+}
+
 fn add_to(all: &mut BTreeMap<Position, Counts>, position: Position, counts: Counts) {
-    let sum = all.get(&position).and_then(|earlier| earlier.checked_add(&counts));
-    all.insert(position, sum.unwrap_or(counts));
+    let sum = joined(all.get(&position), counts);
+    all.insert(position, sum);
 }
 
 impl Member {
@@ -97,7 +101,7 @@ impl Fleet {
             has_matched: vec![false; patterns.len()],
             patterns,
             tree: CgroupTree::watch(&mount)?,
-            anchor: Plan::counting(&events.machine().compile("dummy")?, &root)?.open()?,
+            anchor: Plan::counting(&events.machine().compile_untyped("dummy")?, &root)?.open()?,
             late_cpus: CpuSet::default(),
             members: BTreeMap::new(),
             last_counts: BTreeMap::new(),
@@ -242,11 +246,18 @@ impl Fleet {
 
     /// Each cgroup's counts since the last call. One that has gone since then is among them for the last time.
     pub(crate) fn interval(&mut self) -> Result<Vec<Counts>> {
-        let mut all = std::mem::take(&mut self.last_counts);
+        let mut gone = std::mem::take(&mut self.last_counts).into_iter().peekable();
+        let mut all = Vec::with_capacity(self.members.len() + gone.len());
+        // Both maps are sorted, so one walk merges them.
         for (position, member) in &mut self.members {
-            add_to(&mut all, position.clone(), member.interval()?);
+            while let Some((_, counts)) = gone.next_if(|(other, _)| other < position) {
+                all.push(counts);
+            }
+            let namesake = gone.next_if(|(other, _)| other == position).map(|(_, counts)| counts);
+            all.push(joined(namesake.as_ref(), member.interval()?));
         }
-        Ok(all.into_values().collect())
+        all.extend(gone.map(|(_, counts)| counts));
+        Ok(all)
     }
 
     /// Each cgroup's counts up to the last interval.

@@ -100,8 +100,12 @@ pub(crate) fn open(plan: &Plan, function: &mut OpenFunction<'_>) -> Result<Opene
     let (mut batches, mut calls, mut files) = (Vec::new(), Vec::new(), Vec::new());
     let mut cgroups = cgroup::Finder::below(plan.target.fleet_mount.as_deref());
     let mut queue: VecDeque<Batch> = plan.batches.iter().cloned().collect();
+    let mut open_cgroup = None;
     while let Some(mut batch) = queue.pop_front() {
-        opening.cgroup = batch.cgroup.as_deref().map(|name| cgroups.open(name)).transpose()?;
+        if batch.cgroup != open_cgroup {
+            opening.cgroup = batch.cgroup.as_deref().map(|name| cgroups.open(name)).transpose()?;
+            open_cgroup.clone_from(&batch.cgroup);
+        }
         match opening.batch(&mut batch)? {
             Progress::Done(made, opened) => {
                 let first = calls.len();
