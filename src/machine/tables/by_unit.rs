@@ -56,7 +56,7 @@ impl UnitEvents {
         self.entry(0).unit()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Spelled<'_>> {
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = Spelled<'_>> {
         let UnpackedText { text, bounds } = self.unpacked.get_or_init(|| self.unpack());
         let piece = |number: usize| &text[bounds[number]..bounds[number + 1]];
         let event =

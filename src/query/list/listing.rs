@@ -181,8 +181,9 @@ pub struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     /// Joins the `parts` of a list, and sorts its events by source.
-    pub(super) fn joined(parts: impl Iterator<Item = Self>) -> Self {
+    pub(super) fn joined(parts: Vec<Self>) -> Self {
         let mut whole = Listing::default();
+        whole.events.reserve_exact(parts.iter().map(|part| part.events.len()).sum());
         for part in parts {
             whole.events.extend(part.events);
             whole.pmus.extend(part.pmus);

@@ -79,7 +79,7 @@ impl Machine {
             }
             work();
         });
-        Ok(Listing::joined(parts.into_iter().filter_map(OnceLock::into_inner)))
+        Ok(Listing::joined(parts.into_iter().filter_map(OnceLock::into_inner).collect()))
     }
 }
 
@@ -222,6 +222,9 @@ impl<'a> Lister<'a, '_> {
     /// Adds the events of `list`. `owners` are the units of the PMU `shown` that have them.
     fn add_entries(&mut self, list: &'a UnitEvents, shown: &str, owners: &[Unit<'a>]) {
         let (pmu, owners_name) = (owners[0].pmu, name_of(owners));
+        if self.wanted.is_everything() {
+            self.listing.events.reserve(list.iter().len());
+        }
         for event in list.iter() {
             let (name, entry) = (event.name(), event.entry);
             if !self.wanted.is_everything()
