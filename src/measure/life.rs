@@ -180,6 +180,11 @@ impl<'a> Life<'a> {
         self.switch.can_pause()
     }
 
+    /// Whether the run can go on after its target has ended, as in `-p PID -- sleep 10`.
+    pub(super) fn can_outlast_target(&self) -> bool {
+        self.command.is_some() && !self.tasks.is_empty()
+    }
+
     /// Lets the command exec, and hands `act` an [`Enable`](ControlRequest::Enable) when the events are due. Under a
     /// delay, this returns when that is over. See [`serve`](Self::serve) for `act`.
     ///

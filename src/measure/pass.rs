@@ -206,7 +206,11 @@ impl<'a> OpenPass<'a> {
         let (mut due, mut intervals) = (period, 0);
         loop {
             let (is_over, before) = (self.events.count_until(due, life)?, reads.enabled);
-            let counts = reads.take(&mut self.events)?;
+            let mut counts = reads.take(&mut self.events)?;
+            // The run was not over when the previous interval ended, so neither was its target.
+            if intervals > 0 && !life.can_outlast_target() {
+                counts.iter_mut().for_each(Counts::vouch_for_living_target);
+            }
             let mut notes = partial_notes(&counts);
             let mut interval = match &mut self.events {
                 OpenEvents::Fixed(_) => Run::new(tabulator, counts, notes)?,

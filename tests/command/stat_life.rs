@@ -1,7 +1,7 @@
 //! A command's life under `evc stat`: control requests in every phase, signals, and runs that fail.
 
 use crate::common::needs::{can_count, can_count_system_wide, has_strace};
-use crate::run::{Ran, STORES, column, said, shell};
+use crate::run::{Ran, STORES, build, column, said, shell};
 
 /// Defines `tell REQUEST`, which waits for the acknowledgement, for the shell that evc runs.
 const TELL: &str = r#"mkfifo control ack; echo 'tell() { echo $1 >control; read -r _ <ack; }' >tell"#;
@@ -59,6 +59,28 @@ fn a_command_that_was_idle_while_counted_has_a_count_of_zero() {
     let Some(csv) = said(&script) else { return };
     assert_eq!(column(&csv, 0), ["0"], "{csv}");
     assert!(!csv.contains("ended"), "{csv}");
+}
+
+#[test]
+fn an_idle_interval_is_an_exact_zero_until_the_run_ends_with_its_target() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("leaderless");
+    build(include_str!("../workloads/leaderless.c"), &program, &["-pthread"]);
+    let script = format!("evc stat -x, --strict -I 20 -e {STORES} {}", program.display());
+    let Some(csv) = said(&script) else { return };
+    let counts = column(&csv, 1);
+    assert!(counts.len() > 1 && counts.iter().all(|&count| count == "0"), "{csv}");
+}
+
+#[test]
+fn intervals_that_outlast_their_target_are_not_counted() {
+    // The command ends the target, waits until it has gone, and then keeps the run going.
+    let script = r#"sleep 30 & until grep -q sleep /proc/$!/comm; do sleep 0.01; done
+        evc stat -x, -I 20 -e faults:u -p $! \
+            sh -c 'kill $0; while grep -qs "sleep) [^Z]" /proc/$0/stat; do sleep 0.01; done; sleep 0.3' $!"#;
+    let Some(csv) = said(script) else { return };
+    let last_row = csv.lines().rfind(|line| line.contains(",faults:u,"));
+    assert!(last_row.is_some_and(|row| row.contains(",<not counted>,")), "{csv}");
 }
 
 #[test]

@@ -383,6 +383,16 @@ impl Counters {
     }
 
     fn refresh(&mut self, reader: &mut ReadAll<'_>) -> Result<()> {
+        let earlier_stage = self.latest.stage;
+        self.gather_evidence(reader)?;
+        // Idle tasks may have run and ended after their events were read, and before they were found to have ended.
+        if self.latest.stage == Stage::TasksEnded && earlier_stage != Stage::TasksEnded {
+            self.gather_evidence(reader)?;
+        }
+        Ok(())
+    }
+
+    fn gather_evidence(&mut self, reader: &mut ReadAll<'_>) -> Result<()> {
         self.follow();
         self.advance_time();
         self.clocks.read().map_err(|error| Error::system("read the clock of a task", &error))?;

@@ -99,6 +99,14 @@ impl Counts {
         }
         Counts { layout: Arc::clone(&self.layout), start: Some(Arc::new(earlier.end.clone())), end }
     }
+
+    /// Records that the target was alive when this stretch began. If its times then stood still, it was idle or already
+    /// exiting, and its count is a true 0.
+    pub(crate) fn vouch_for_living_target(&mut self) {
+        if self.end.stage == Stage::TasksEnded {
+            self.end.stage = Stage::Started;
+        }
+    }
 }
 
 /// A line for each total.

@@ -10,6 +10,8 @@ pub(crate) mod counters;
 pub(crate) mod counts;
 #[cfg(test)]
 mod doubt_tests;
+#[cfg(test)]
+mod ending_tests;
 pub(crate) mod fleet;
 mod following;
 mod hotplug;
