@@ -14,7 +14,8 @@ amd*) branches=0.001 small=2 ;;
 *) branches=0.003 small=2 ;;
 esac
 
-evc stat -j --hybrid-merge -e cycles work 0:40 2:40 >log 2>&1
+# `work` books its start to its first CPU, so taskset makes it start there and not on a small core.
+taskset 1 evc stat -j --hybrid-merge -e cycles work 0:40 2:40 >log 2>&1
 near "cycles on two CPUs" "$(values <log)" "2 * $(spent 0) + $small * $(spent 2)" 3
 expect "are exact" '"state" : "exact"' cat log
 
@@ -32,11 +33,11 @@ near "the branches of many short children" "$(values <log | grep -v counted | so
 
 case $CHIP in
 alderlake | sapphirerapids)
-    evc stat -x, -e '{instructions,slots},faults,topdown-retiring' work 0:50 >log 2>&1
+    taskset 1 evc stat -x, -e '{instructions,slots},faults,topdown-retiring' work 0:50 >log 2>&1
     slots=$(grep -m1 'slots' log | cut -d, -f1)
     near "slots" "$slots" "12 * $(spent 0)" 5
     near "retiring" "$(grep -v atom log | grep -m1 retiring | cut -d, -f1)" "$slots * 102 / 255" 1
-    evc stat -x, -e r538000 work 0:50 >log 2>&1
+    taskset 1 evc stat -x, -e r538000 work 0:50 >log 2>&1
     near "a topdown metric with control bits" "$(grep -m1 ',r538000,' log | cut -d, -f1)" "12 * $(spent 0) * 102 / 255" 5
     ;;
 esac

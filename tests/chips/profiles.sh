@@ -7,9 +7,19 @@ ipc='ipc=instructions / cycles'
 # An event that is not special rises by `1 + config % 97` in 1,000 cycles, times the load: 0xc5 by 4.
 misses='misses=1000 * rc5 / cycles'
 
+# Three things would move a share by several percent here:
+# - A function gains or loses up to a sample each time that it runs, so there is one long round.
+# - At the default 4,000 Hz every 16th sample can fall into the kernel's tick, so the rate is another.
+# - The CPUs share a clock, and evc's work on another would be booked to the workload, so both are on CPU 0.
+taskset 1 evc record -N --all-user -F 4093 --topdown --define "$ipc" --define "$misses" -M ipc,misses loads 0 1 long 2>said &&
+    evc report --json >report.json || fail "one long round: $(cat said)"
+near "light's share of cycles" "$(value light share)" 1/2 5
+near "plain's share of cycles" "$(value plain share)" 1/3 5
+near "heavy's share of cycles" "$(value heavy share)" 1/6 5
+
+# In short rounds, a metric would be far off if it took in the neighbouring functions' counts.
 profile --topdown --define "$ipc" --define "$misses" -M ipc,misses loads 0 15
-while read -r function share load; do
-    near "$function's share of cycles" "$(value $function share)" "$share" 5
+while read -r function load; do
     near "$function's own IPC" "$(value $function ipc)" "1.5 * $load" 2
     near "$function's own miss rate" "$(value $function misses)" "4 * $load" 2
     case $CHIP in
@@ -19,9 +29,9 @@ while read -r function share load; do
     alderlake | sapphirerapids) near "$function's share of retiring" "$(value $function tma_retiring)" 40 2 ;;
     esac
 done <<'END'
-light 1/2 0.5
-plain 1/3 1
-heavy 1/6 2
+light 0.5
+plain 1
+heavy 2
 END
 expect "perf reads the same file" ' [45][0-9]\.[0-9]+% [0-9.% ]*\[\.\] light ' perf report --stdio --sort symbol
 
@@ -34,10 +44,9 @@ fi
 near "a function's IPC beside a child" "$(value light ipc)" 0.75 2
 
 if [ "$CHIP" = alderlake ]; then
-    both='loads 0 4; loads 2 4'
-    profile -a -F 2000 --define "$ipc" sh -c "$both"
+    profile -a -F 2000 --define "$ipc" sh -c 'loads 0 4; loads 2 4'
     expect "each core type has its own values" '"core_type":"cpu_atom"[^}]*}[^}]*"ipc":0\.37[0-9]*},"name":"light"' cat report.json
-    perf record --all-user -q -o perf.data sh -c "$both"
+    taskset 1 perf record --all-user -F 1021 -q -o perf.data sh -c 'loads 0 1 long; loads 2 1 long'
     evc report --json >report.json
     expect "perf's two events for cycles are one" '"events": \[ *\{[^}]*"name":"cycles:Pu?"[^}]*\}\} *\]' cat report.json
     near "and a function has its share of both" "$(value light share)" 0.5 10
