@@ -22,10 +22,11 @@ if [ "$CHIP" = alderlake ] && [ "$KERNEL" != 6.1 ]; then
     evc record -q -o aux.data --aux-sample 8192 -e '{intel_pt//,cpu_core/cycles/}:u' true
     expect "a size behind --aux-sample" 'aux_sample_size: 8192' perf evlist -v -i aux.data
 
-    # 18 ms have 13 samples, and each holds the trace up to the call of the sampled function.
-    evc record -q -o aux.data --aux-sample -c 1000003 -e '{intel_pt//,cpu_atom/cycles/}:u' calls 2:300 >/dev/null
+    # 36 ms have 38 samples, and each holds the trace up to the call of the sampled function. The period does not divide
+    # the kernel's 4 ms tick, in which a sample has no function.
+    evc record -q -o aux.data --aux-sample -c 700001 -e '{intel_pt//,cpu_atom/cycles/}:u' calls 2:600 >/dev/null
     near "AUX samples decode" "$(perf script -i aux.data --itrace=be -F comm,event,flags,ip,sym,addr |
-        awk '/ call .*=>/ { last = $NF } /cycles/ { n += $NF == last; last = "" } END { print n + 0 }')" 13.5 12
+        awk '/ call .*=>/ { last = $NF } /cycles/ { n += $NF == last; last = "" } END { print n + 0 }')" 38.5 12
 
     # The trace is five times as long as its area.
     expect_not "a trace without gaps" 'gaps' evc record -z -o trace.data -m 64,16 -e intel_pt//u calls 0:20 2:1700
