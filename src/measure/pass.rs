@@ -207,7 +207,7 @@ impl<'a> OpenPass<'a> {
         loop {
             let (is_over, before) = (self.events.count_until(due, life)?, reads.enabled);
             let mut counts = reads.take(&mut self.events)?;
-            // The run was not over when the previous interval ended, so neither was its target.
+            // This run ends when its target does, so each interval after the first began with the target alive.
             if intervals > 0 && !life.can_outlast_target() {
                 counts.iter_mut().for_each(Counts::vouch_for_living_target);
             }

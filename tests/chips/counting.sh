@@ -14,7 +14,7 @@ amd*) branches=0.001 small=2 ;;
 *) branches=0.003 small=2 ;;
 esac
 
-# `work` books its start to its first CPU, so taskset makes it start there and not on a small core.
+# `work` reports the time before `main` as spent on the first CPU that it is given. taskset makes that true.
 taskset 1 evc stat -j --hybrid-merge -e cycles work 0:40 2:40 >log 2>&1
 near "cycles on two CPUs" "$(values <log)" "2 * $(spent 0) + $small * $(spent 2)" 3
 expect "are exact" '"state" : "exact"' cat log

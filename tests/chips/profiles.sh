@@ -2,17 +2,15 @@
 # value FUNCTION KEY: a number of that function in report.json.
 value() { grep -F "\"name\":\"$1\"" report.json | head -1 | sed -n "s/.*\"$2\":\(-\?[0-9.]*\).*/\1/p"; }
 # profile ARGUMENT...: records, and leaves the report in report.json. Reading the kernel's symbols would take seconds.
-profile() { evc record -N --all-user "$@" 2>said && evc report --json >report.json || fail "evc record $*: $(cat said)"; }
+# evc stays on CPU 0, since the CPUs share a clock and its work on another CPU would be booked to the workload.
+profile() { taskset 1 evc record -N --all-user "$@" 2>said && evc report --json >report.json || fail "evc record $*: $(cat said)"; }
 ipc='ipc=instructions / cycles'
 # An event that is not special rises by `1 + config % 97` in 1,000 cycles, times the load: 0xc5 by 4.
 misses='misses=1000 * rc5 / cycles'
 
-# Three things would move a share by several percent here:
-# - A function gains or loses up to a sample each time that it runs, so there is one long round.
-# - At the default 4,000 Hz every 16th sample can fall into the kernel's tick, so the rate is another.
-# - The CPUs share a clock, and evc's work on another would be booked to the workload, so both are on CPU 0.
-taskset 1 evc record -N --all-user -F 4093 --topdown --define "$ipc" --define "$misses" -M ipc,misses loads 0 1 long 2>said &&
-    evc report --json >report.json || fail "one long round: $(cat said)"
+# A function gains or loses up to a sample each time that it runs, so shares are checked on one long round. The rate is
+# not the default 4,000 Hz, at which every 16th sample can fall into the kernel's tick and so miss its function.
+profile -F 4093 --topdown --define "$ipc" --define "$misses" -M ipc,misses loads 0 1 long
 near "light's share of cycles" "$(value light share)" 1/2 5
 near "plain's share of cycles" "$(value plain share)" 1/3 5
 near "heavy's share of cycles" "$(value heavy share)" 1/6 5

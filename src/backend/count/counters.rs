@@ -385,7 +385,8 @@ impl Counters {
     fn refresh(&mut self, reader: &mut ReadAll<'_>) -> Result<()> {
         let earlier_stage = self.latest.stage;
         self.gather_evidence(reader)?;
-        // Idle tasks may have run and ended after their events were read, and before they were found to have ended.
+        // The events are read before the tasks are looked up. A task that ran and ended in between has counts that only
+        // a second read shows.
         if self.latest.stage == Stage::TasksEnded && earlier_stage != Stage::TasksEnded {
             self.gather_evidence(reader)?;
         }

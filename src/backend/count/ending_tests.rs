@@ -1,5 +1,6 @@
 //! A target that ends in the middle of a read, on the running kernel.
 
+use std::io::Write;
 use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
@@ -19,13 +20,16 @@ fn a_task_that_runs_and_ends_during_a_read_is_counted() {
     let plan = Plan::counting(&"task-clock:u".parse().unwrap(), &Target::threads([child.id()])).unwrap();
     let mut end_child = || {
         kill_process(id, Signal::CONT).unwrap();
-        // This closes its input first.
+        // `wait` closes the input of `cat`, which then exits.
         child.wait().unwrap();
     };
     let mut counters = match plan.open() {
         Err(error) if error.kind() == Kind::Permission || error.raw_os_error() == Some(libc::ENOSYS) => {
             end_child();
-            return assert!(std::env::var_os("EVC_REQUIRE_KERNEL").is_none(), "{error}");
+            assert!(std::env::var_os("EVC_REQUIRE_KERNEL").is_none(), "{error}");
+            // The test harness captures `eprintln!`, but not a direct write.
+            writeln!(std::io::stderr(), "skipped {}: {}", module_path!(), error.message()).unwrap();
+            return;
         }
         outcome => outcome.unwrap(),
     };
